@@ -1,0 +1,1 @@
+"""Event types, their Avro schemas and the codec between the two."""

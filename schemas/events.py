@@ -1,0 +1,164 @@
+"""The lifecycle events. Building one checks nothing: `schemas.validation` does that."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, get_args, get_type_hints
+
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    StrictBool,
+    StrictStr,
+    ValidationInfo,
+    with_config,
+)
+
+from schemas import times
+from schemas.limits import MAX_ID_BYTES, MAX_LANGUAGE_CHARACTERS, MAX_TEXT_CHARACTERS
+
+Audience = Literal["public", "unlisted", "followers"]
+AccountStatus = Literal["active", "suspended", "deleted"]
+
+
+def check_id(value: object) -> str:
+    if type(value) is int:
+        value = str(value)
+    if not isinstance(value, str):
+        raise ValueError("an id must be a string or an integer")
+    if not value:
+        raise ValueError("an id must not be empty")
+    if len(value.encode()) > MAX_ID_BYTES:
+        raise ValueError(f"an id is limited to {MAX_ID_BYTES} bytes")
+    return value
+
+
+def _check_time(value: object, info: ValidationInfo) -> int:
+    # A bare number in JSON could be in any unit; from Avro it is microseconds.
+    if type(value) is int and info.mode == "python":
+        if not times.EARLIEST <= value <= times.LATEST:
+            raise ValueError("the time is outside the years 1 to 9999")
+        return value
+    if not isinstance(value, str):
+        raise ValueError("must be an RFC 3339 string such as 2026-01-05T10:00:00Z")
+    return times.parse_time(value)
+
+
+Id = Annotated[str, PlainValidator(check_id, json_schema_input_type=str | int)]
+Time = Annotated[int, PlainValidator(_check_time, json_schema_input_type=str)]
+Text = Annotated[StrictStr, Field(max_length=MAX_TEXT_CHARACTERS)]
+Language = Annotated[StrictStr, Field(max_length=MAX_LANGUAGE_CHARACTERS)]
+_NullIsEmpty = BeforeValidator(lambda value: () if value is None else value)
+_NullIsPublic = BeforeValidator(lambda value: "public" if value is None else value)
+
+
+# Unknown fields are refused: a misspelt `audience` would otherwise publish a private post.
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(kw_only=True)
+class _Event:
+    at: Time
+    event_id: Id | None = None
+
+
+@dataclass(kw_only=True)
+class PostPublished(_Event):
+    type: Literal["post.published"] = "post.published"
+    post_id: Id
+    author_id: Id
+    text: Text
+    lang: Language | None = None
+    audience: Annotated[Audience, _NullIsPublic] = "public"
+    reply_to: Id | None = None
+    reply_to_author_id: Id | None = None
+    quote_of: Id | None = None
+    mentions: Annotated[tuple[Id, ...], _NullIsEmpty] = ()
+    links: Annotated[tuple[Text, ...], _NullIsEmpty] = ()
+    media: Annotated[tuple[Id, ...], _NullIsEmpty] = ()
+
+
+@dataclass(kw_only=True)
+class PostEdited(_Event):
+    type: Literal["post.edited"] = "post.edited"
+    post_id: Id
+    author_id: Id
+    text: Text | None = None
+    audience: Audience | None = None
+
+    def __post_init__(self) -> None:
+        if self.text is None and self.audience is None:
+            raise ValueError("an edit needs text, audience or both")
+
+
+@dataclass(kw_only=True)
+class PostDeleted(_Event):
+    type: Literal["post.deleted"] = "post.deleted"
+    post_id: Id
+    author_id: Id
+
+
+@dataclass(kw_only=True)
+class Engagement(_Event):
+    type: Literal["repost.created", "repost.removed", "like.created", "like.removed"]
+    actor_id: Id
+    post_id: Id
+
+
+@dataclass(kw_only=True)
+class Relationship(_Event):
+    type: Literal[
+        "follow.created",
+        "follow.removed",
+        "block.created",
+        "block.removed",
+        "mute.created",
+        "mute.removed",
+    ]
+    actor_id: Id
+    target_id: Id
+
+
+@dataclass(kw_only=True)
+class AccountUpdated(_Event):
+    type: Literal["account.updated"] = "account.updated"
+    account_id: Id
+    handle: Id | None = None
+    status: AccountStatus | None = None
+    protected: StrictBool | None = None
+
+    def __post_init__(self) -> None:
+        if self.handle is None and self.status is None and self.protected is None:
+            raise ValueError("an account update needs handle, status or protected")
+
+
+@dataclass(kw_only=True)
+class ListChange(_Event):
+    type: Literal["list.member_added", "list.member_removed"]
+    actor_id: Id
+    list_id: Id
+    target_id: Id
+
+
+Event = (
+    PostPublished
+    | PostEdited
+    | PostDeleted
+    | Engagement
+    | Relationship
+    | AccountUpdated
+    | ListChange
+)
+
+EVENT_CLASSES: dict[str, type[Event]] = {
+    name: event_class
+    for event_class in get_args(Event)
+    for name in get_args(get_type_hints(event_class)["type"])
+}
+
+
+def actor_of(event: Event) -> str:
+    """The account that an event comes from, which keys it on the log."""
+    if isinstance(event, AccountUpdated):
+        return event.account_id
+    if isinstance(event, Engagement | Relationship | ListChange):
+        return event.actor_id
+    return event.author_id

@@ -1,0 +1,95 @@
+"""Turns untrusted JSON or fields into events, or says exactly what is wrong with them."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+
+from schemas.errors import FeedloomError
+from schemas.events import EVENT_CLASSES, Event
+from schemas.limits import MAX_EVENT_BYTES
+from schemas.times import format_time
+
+EVENT_ADAPTER: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
+_MAX_PROBLEMS = 10
+
+
+class Problem(NamedTuple):
+    field: str | None
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}" if self.field else self.message
+
+
+class InvalidEvent(FeedloomError):
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__("; ".join(map(str, problems)))
+        self.problems = problems
+
+
+def check_size(size_bytes: int) -> None:
+    if size_bytes > MAX_EVENT_BYTES:
+        raise InvalidEvent(Problem(None, f"one event is limited to {MAX_EVENT_BYTES // 1024} KiB"))
+
+
+def parse_json(line: bytes | str) -> Event:
+    """Read one event in its JSON form."""
+    check_size(len(line.encode(errors="replace") if isinstance(line, str) else line))
+    try:
+        return EVENT_ADAPTER.validate_json(line)
+    except ValidationError as error:
+        raise _explain(error) from None
+
+
+def validate(fields: Mapping[str, Any]) -> Event:
+    """Check the JSON form's fields. Here `at` may also be a count of microseconds."""
+    try:
+        event: Event = EVENT_ADAPTER.validator.validate_python(fields)
+    except ValidationError as error:
+        raise _explain(error) from None
+    return event
+
+
+def to_json_fields(event: Event) -> dict[str, Any]:
+    """The JSON form of an event, less the fields that are absent."""
+    fields = {name: value for name, value in vars(event).items() if value not in (None, ())}
+    return {"type": event.type, **fields, "at": format_time(event.at)}
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    nearest = get_close_matches(word[:100], list(choices), n=1)
+    return f" (did you mean {nearest[0]!r}?)" if nearest else ""
+
+
+def _explain(error: ValidationError) -> InvalidEvent:
+    return InvalidEvent(*map(_problem, error.errors(include_url=False)[:_MAX_PROBLEMS]))
+
+
+def _problem(detail: ErrorDetails) -> Problem:
+    context = detail.get("ctx", {})
+    field = ".".join(map(str, detail["loc"][1:]))[:100] or None  # loc[0] is the event's type.
+    match detail["type"]:
+        case "json_invalid":
+            return Problem(None, f"not valid JSON: {context['error']}".replace("line 1 ", ""))
+        case "union_tag_not_found":
+            return Problem("type", "required")
+        case "union_tag_invalid":
+            tag = str(context["tag"])[:60]
+            return Problem("type", f"unknown event type {tag!r}{did_you_mean(tag, EVENT_CLASSES)}")
+        case "unexpected_keyword_argument":
+            known = dataclasses.fields(EVENT_CLASSES[str(detail["loc"][0])])
+            hint = did_you_mean(field or "", (each.name for each in known))
+            return Problem(field, f"unknown field{hint}")
+        case "missing":
+            return Problem(field, "required")
+        case "string_too_long":
+            return Problem(field, f"limited to {context['max_length']:,} characters")
+        case "value_error":
+            return Problem(field, str(context["error"]))
+        case "dict_type" | "model_attributes_type":
+            return Problem(field, "an event must be a JSON object")
+    return Problem(field, detail["msg"])
