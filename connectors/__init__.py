@@ -1,0 +1,1 @@
+"""The outside world: logs, stores, sockets and files."""

@@ -1,0 +1,27 @@
+"""Where a record goes when a flow cannot decode or validate it."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+
+class DeadLetter(Struct):
+    projection: str
+    partition: int
+    offset: int
+    reason: str
+    message: bytes
+    rejected_at: int
+
+
+class DeadLetters(Protocol):
+    def add(self, letters: Sequence[DeadLetter]) -> None:
+        """Store durably. A projection's letter for one position counts once."""
+
+    def counts(self) -> dict[str, int]:
+        """Letters by projection."""
+
+    def read(self, limit: int) -> list[DeadLetter]: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,83 @@
+"""One SQLite file that several processes and threads share."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from connectors.locks import FileLock
+from schemas.errors import FeedloomError
+
+_BUSY_SECONDS = 30
+
+
+class Database:
+    def __init__(
+        self,
+        path: Path,
+        *,
+        tables: str,
+        format_version: int,
+        unavailable: type[FeedloomError],
+        survive_power_loss: bool,
+    ) -> None:
+        self.path = path
+        self._unavailable = unavailable
+        # Two connections, so that a read never waits behind a write's fsync.
+        self._read_turn, self._write_turn = threading.Lock(), threading.Lock()
+        # SQLite's own busy handler polls, which lets one eager writer starve the others.
+        self._process_turn = FileLock(path.with_suffix(".lock"))
+        try:
+            with self._process_turn:
+                self._writer = self._connect()
+                self._create(tables, format_version)
+            sync = "FULL" if survive_power_loss else "NORMAL"
+            self._writer.execute(f"PRAGMA synchronous = {sync}")
+            self._reader = self._connect()
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(
+            self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+
+    def _create(self, tables: str, format_version: int) -> None:
+        (found,) = self._writer.execute("PRAGMA user_version").fetchone()
+        if found > format_version:
+            raise FeedloomError(
+                f"{self.path} has format {found}, but this release reads up to {format_version}:"
+                " upgrade Feedloom"
+            )
+        if found == 0:
+            self._writer.execute("PRAGMA journal_mode = WAL")
+            self._writer.executescript(
+                f"BEGIN; {tables} PRAGMA user_version = {format_version}; COMMIT;"
+            )
+
+    def _explain(self, error: sqlite3.Error) -> FeedloomError:
+        return self._unavailable(f"{self.path}: {error}")
+
+    def select(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        try:
+            with self._read_turn:
+                return self._reader.execute(sql, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._write_turn, self._process_turn, self._writer:
+                self._writer.execute("BEGIN IMMEDIATE")
+                yield self._writer
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def close(self) -> None:
+        with self._read_turn, self._write_turn:
+            self._reader.close()
+            self._writer.close()
+            self._process_turn.close()

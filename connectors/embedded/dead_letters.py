@@ -1,0 +1,46 @@
+"""Dead letters on one machine."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import astuple
+
+from connectors.dead_letters import DeadLetter
+from connectors.embedded.database import Database
+from schemas.errors import FeedloomError
+
+FORMAT_VERSION = 1
+_TABLES = """
+    CREATE TABLE letters (
+        projection TEXT, partition INTEGER, offset INTEGER,
+        reason TEXT NOT NULL, message BLOB NOT NULL, rejected_at INTEGER NOT NULL,
+        PRIMARY KEY (projection, partition, offset)
+    );
+"""
+
+
+class EmbeddedDeadLetters:
+    def __init__(self, path: Path) -> None:
+        self._database = Database(
+            path,
+            tables=_TABLES,
+            format_version=FORMAT_VERSION,
+            unavailable=FeedloomError,
+            survive_power_loss=True,
+        )
+
+    def add(self, letters: Sequence[DeadLetter]) -> None:
+        with self._database.transaction() as connection:
+            connection.executemany(
+                "INSERT OR IGNORE INTO letters VALUES (?, ?, ?, ?, ?, ?)", map(astuple, letters)
+            )
+
+    def counts(self) -> dict[str, int]:
+        return dict(self._database.select("SELECT projection, count(*) FROM letters GROUP BY 1"))
+
+    def read(self, limit: int) -> list[DeadLetter]:
+        rows = self._database.select("SELECT * FROM letters ORDER BY rowid LIMIT ?", (limit,))
+        return [DeadLetter(*row) for row in rows]
+
+    def close(self) -> None:
+        self._database.close()

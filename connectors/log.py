@@ -1,0 +1,100 @@
+"""The event log as the rest of Feedloom sees it, whether embedded or Kafka."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from schemas.errors import FeedloomError
+
+# For each partition, the offset of the next record. A partition that is absent is at 0.
+Offsets = dict[int, int]
+
+
+def covers(reached: Mapping[int, int], wanted: Mapping[int, int]) -> bool:
+    return all(reached.get(partition, 0) >= offset for partition, offset in wanted.items())
+
+
+def lowest(positions: Sequence[Mapping[int, int]]) -> Offsets:
+    partitions = {partition for each in positions for partition in each}
+    return {p: min(each.get(p, 0) for each in positions) for p in partitions}
+
+
+def highest(positions: Iterable[Mapping[int, int]]) -> Offsets:
+    merged: Offsets = {}
+    for each in positions:
+        for partition, offset in each.items():
+            merged[partition] = max(offset, merged.get(partition, 0))
+    return merged
+
+
+def distance(start: Mapping[int, int], end: Mapping[int, int]) -> int:
+    return sum(max(0, offset - start.get(partition, 0)) for partition, offset in end.items())
+
+
+class LogUnavailable(FeedloomError):
+    """The log cannot be reached just now. Trying again may work."""
+
+
+class LogDamaged(FeedloomError):
+    """Records that a reader needs are corrupt or gone. Skipping them could undo a delete."""
+
+
+class Record(NamedTuple):
+    key: bytes
+    value: bytes
+
+
+class Origin(NamedTuple):
+    """The region that first accepted a record, and its epoch as write authority."""
+
+    region: str = "local"
+    epoch: int = 0
+
+
+@dataclass(slots=True)
+class RecordBatch:
+    """Records of one partition and origin, in order, as columns."""
+
+    partition: int
+    offsets: Sequence[int]
+    appended_at: Sequence[int]
+    values: Sequence[bytes]
+    # Where reading resumes. It can lie past the last record, as offsets may have gaps.
+    next_offset: int
+    origin: Origin
+
+
+class Share(NamedTuple):
+    """The part of some numbered things (partitions, shards) that one of several workers takes."""
+
+    worker: int = 0
+    workers: int = 1
+
+    def includes(self, number: int) -> bool:
+        return number % self.workers == self.worker
+
+
+class LogReader(Protocol):
+    def read(self, max_records: int, max_bytes: int, wait_seconds: float) -> list[RecordBatch]:
+        """The next records, or none after the wait. The last batch may overshoot the limits."""
+
+    def close(self) -> None: ...
+
+
+class EventLog(Protocol):
+    @property
+    def log_id(self) -> str:
+        """Differs between any two logs, even one made again under the same name."""
+
+    def append(self, records: Sequence[Record]) -> Offsets:
+        """Store all the records durably or none. Gives the offsets just past them."""
+
+    def head(self) -> Offsets:
+        """The offsets that a reader has once it is caught up."""
+
+    def appended_at(self, partition: int, offset: int) -> int | None:
+        """When the first record at or after the offset arrived, if that is known."""
+
+    def reader(self, start: Offsets, share: Share) -> LogReader: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,186 @@
+"""Requests and replies between processes: length-prefixed frames on authenticated TCP."""
+
+import hmac
+import logging
+import secrets
+import socket
+import struct
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+
+PROTOCOL = b"FLRPC\x01"
+MAX_FRAME_BYTES = 64 * 1024 * 1024
+_MAX_CONNECTIONS = 256
+_MAX_IDLE_CONNECTIONS = 16
+_HANDSHAKE_SECONDS = 5
+_NONCE_BYTES = 16
+_PROOF_BYTES = 32
+_LENGTH = struct.Struct("<I")
+
+logger = logging.getLogger(__name__)
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _proof(secret: bytes, role: bytes, nonce: bytes) -> bytes:
+    return hmac.digest(secret, PROTOCOL + role + nonce, "sha256")
+
+
+class Connection:
+    """Each method raises OSError when the peer is gone, too slow or not one of ours."""
+
+    def __init__(self, peer: socket.socket) -> None:
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        peer.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        self._peer = peer
+        self._incoming = peer.makefile("rb", buffering=64 * 1024)
+
+    def set_deadline(self, deadline: float | None) -> None:
+        # Never zero: a reply that has already arrived is worth reading however late it is.
+        self._peer.settimeout(None if deadline is None else max(deadline - time.monotonic(), 0.001))
+
+    def prove(self, secret: bytes, own_role: bytes, peer_role: bytes) -> None:
+        """Each side shows that it knows the secret, without sending it."""
+        nonce = secrets.token_bytes(_NONCE_BYTES)
+        self._peer.sendall(PROTOCOL + nonce)
+        if self._read(len(PROTOCOL)) != PROTOCOL:
+            raise ConnectionError("the peer speaks another protocol")
+        peer_nonce = self._read(_NONCE_BYTES)
+        self._peer.sendall(_proof(secret, own_role, peer_nonce + nonce))
+        proof = self._read(_PROOF_BYTES)
+        if not hmac.compare_digest(proof, _proof(secret, peer_role, nonce + peer_nonce)):
+            raise ConnectionError("the peer has another secret")
+
+    def send(self, frame: bytes) -> None:
+        self._peer.sendall(_LENGTH.pack(len(frame)) + frame)
+
+    def receive(self) -> bytes:
+        (size,) = _LENGTH.unpack(self._read(_LENGTH.size))
+        if size > MAX_FRAME_BYTES:
+            raise ConnectionError(f"a frame of {size} bytes is over the limit of {MAX_FRAME_BYTES}")
+        return self._read(size)
+
+    def _read(self, size: int) -> bytes:
+        data = self._incoming.read(size)
+        if len(data) < size:
+            raise ConnectionError("the peer closed the connection")
+        return data
+
+    def interrupt(self) -> None:
+        with suppress(OSError):
+            self._peer.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._incoming.close()
+        self._peer.close()
+
+
+class RpcServer:
+    """Answers each connection's frames in turn, on a thread of its own."""
+
+    def __init__(
+        self, host: str, port: int, secret: bytes, answer: Callable[[bytes], bytes]
+    ) -> None:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self._listener = socket.create_server((host, port), family=family)
+        self.port: int = self._listener.getsockname()[1]
+        self._secret = secret
+        self._answer = answer
+        self._serving: dict[Connection, threading.Thread] = {}
+        self._closing = False
+        self._acceptor = threading.Thread(target=self._accept, name="rpc-accept", daemon=True)
+        self._acceptor.start()
+
+    def _accept(self) -> None:
+        while not self._closing:
+            try:
+                peer, _ = self._listener.accept()
+                connection = Connection(peer)
+            except OSError:
+                if not self._closing:
+                    time.sleep(0.05)  # Out of file descriptors, most likely.
+                continue
+            if len(self._serving) >= _MAX_CONNECTIONS:
+                connection.close()
+                continue
+            thread = threading.Thread(target=self._serve, args=(connection,), daemon=True)
+            self._serving[connection] = thread
+            thread.start()
+
+    def _serve(self, connection: Connection) -> None:
+        try:
+            connection.set_deadline(time.monotonic() + _HANDSHAKE_SECONDS)
+            connection.prove(self._secret, b"server", b"client")
+            connection.set_deadline(None)
+            while True:
+                connection.send(self._answer(connection.receive()))
+        except OSError as error:
+            logger.debug("connection ended: %s", error)
+        finally:
+            connection.close()
+            del self._serving[connection]
+
+    def close(self) -> None:
+        """Returns once no answer is under way."""
+        self._closing = True
+        with suppress(OSError):  # Linux wakes accept() on shutdown, macOS on close.
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+        self._acceptor.join()
+        for connection, thread in list(self._serving.items()):
+            connection.interrupt()
+            thread.join()
+
+
+class ConnectionPool:
+    """Kept connections by peer. A peer is an address and one run of the process behind it."""
+
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
+        self._idle: defaultdict[tuple[str, str], list[Connection]] = defaultdict(list)
+        self._lock = threading.Lock()
+
+    def take(self, peer: tuple[str, str], deadline: float) -> Connection:
+        with self._lock:
+            idle = self._idle.get(peer)
+            connection = idle.pop() if idle else None
+        if connection is None:
+            return self._connect(peer[0], deadline)
+        connection.set_deadline(deadline)
+        return connection
+
+    def _connect(self, address: str, deadline: float) -> Connection:
+        seconds_left = max(deadline - time.monotonic(), 0.001)
+        connection = Connection(socket.create_connection(split_address(address), seconds_left))
+        try:
+            connection.prove(self._secret, b"client", b"server")
+        except OSError:
+            connection.close()
+            raise
+        return connection
+
+    def give_back(self, peer: tuple[str, str], connection: Connection) -> None:
+        with self._lock:
+            if len(self._idle[peer]) < _MAX_IDLE_CONNECTIONS:
+                self._idle[peer].append(connection)
+                return
+        connection.close()
+
+    def keep_only(self, peers: set[tuple[str, str]]) -> None:
+        with self._lock:
+            for peer in self._idle.keys() - peers:
+                for connection in self._idle.pop(peer):
+                    connection.close()
+
+    def close(self) -> None:
+        self.keep_only(set())
