@@ -1,0 +1,1 @@
+"""One folder a projection: its state, its queries and what its dataflow routes."""

@@ -1,0 +1,13 @@
+"""`author`: what each account wrote and reposted, newest first. Placed by account."""
+
+from flows.author.shard import AuthorShard
+from flows.projection import Projection
+from schemas.events import actor_of
+
+PROJECTION = Projection(
+    name="author",
+    version=1,
+    event_types=frozenset({"post.published", "repost.created"}),
+    owners=lambda event: (actor_of(event),),
+    shard_class=AuthorShard,
+)

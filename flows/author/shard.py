@@ -1,0 +1,66 @@
+"""A shard of `author`: unfiltered places, which the reader checks against `posts`.
+
+P account, rank, post    it wrote the post then
+R account, rank, post    it reposted the post then
+H P|R account            the rank at the head of that stream
+"""
+
+import heapq
+from collections.abc import Iterator
+from typing import Any
+
+from connectors.shard_store import Writes
+from flows.keys import id_part, read_signed, signed_part
+from flows.places import Place
+from flows.shard import ProjectionSettings, Shard, query
+from schemas.events import Engagement, Event, PostPublished
+
+_RANK_BYTES = 8
+
+
+class AuthorShard(Shard[ProjectionSettings]):
+    def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
+        heads: dict[bytes, bytes] = {}
+        for event in events:
+            if isinstance(event, PostPublished):
+                stream = b"P" + id_part(event.author_id)
+            else:
+                assert isinstance(event, Engagement)
+                stream = b"R" + id_part(event.actor_id)
+            rank = signed_part(-event.at)
+            writes.put(stream + rank + event.post_id.encode(), b"")
+            heads[stream] = min(rank, heads.get(stream, rank))
+        keys = [b"H" + stream for stream in heads]
+        for key, rank, stored in zip(keys, heads.values(), self.store.get_many(keys), strict=True):
+            if stored is None or rank < stored:
+                writes.put(key, rank)
+
+    @query
+    def merge(
+        self, account_ids: list[str], after: Place, limit: int, with_reposts: bool
+    ) -> list[Place]:
+        """The next places of all the accounts, by a lazy k-way merge.
+
+        A stream enters the heap as its head's rank alone, and is opened only if that reaches the
+        top. So a page over 2,000 accounts opens about as many streams as it has places.
+        """
+        kinds = (b"P", b"R") if with_reposts else (b"P",)
+        streams = [kind + id_part(account_id) for account_id in account_ids for kind in kinds]
+        heads = self.store.get_many([b"H" + stream for stream in streams])
+        heap = [(head, stream) for head, stream in zip(heads, streams, strict=True) if head]
+        heapq.heapify(heap)
+
+        start = signed_part(after.rank) + after.post_id.encode() + b"\x00"
+        opened: dict[bytes, Iterator[tuple[bytes, bytes]]] = {}
+        taken: list[bytes] = []
+        while heap and len(taken) < limit:
+            place, stream = heap[0]
+            if stream not in opened:
+                opened[stream] = self.store.scan(stream, start)
+            elif not taken or place != taken[-1]:
+                taken.append(place)
+            if (row := next(opened[stream], None)) is None:
+                heapq.heappop(heap)
+            else:
+                heapq.heapreplace(heap, (row[0][len(stream) :], stream))
+        return [Place(read_signed(it[:_RANK_BYTES]), it[_RANK_BYTES:].decode()) for it in taken]

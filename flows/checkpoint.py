@@ -1,0 +1,59 @@
+"""What a shard commits with every change: who it is, and how much of the log it holds."""
+
+from pathlib import Path
+
+from msgspec import Struct, field, msgpack
+
+from connectors.log import Offsets
+from schemas.errors import FeedloomError
+
+FORMAT_VERSION = 1
+# Projections start their own keys with a letter.
+CHECKPOINT_KEY = b"\x00checkpoint"
+
+
+class ShardIdentity(Struct, frozen=True):
+    projection: str
+    version: int
+    generation: int
+    number: int
+    count: int
+    log_id: str
+
+
+class Checkpoint(Struct):
+    identity: ShardIdentity
+    offsets: Offsets = field(default_factory=dict)
+    counters: dict[str, int] = field(default_factory=dict)
+    format_version: int = FORMAT_VERSION
+
+
+class _AnyCheckpoint(Struct):
+    format_version: int
+
+
+def open_checkpoint(stored: bytes | None, expected: ShardIdentity, path: Path) -> Checkpoint:
+    """The stored checkpoint if it is the expected shard's. Other state is refused, never wiped."""
+    if stored is None:
+        return Checkpoint(expected)
+    format_version = msgpack.decode(stored, type=_AnyCheckpoint).format_version
+    if format_version > FORMAT_VERSION:
+        raise FeedloomError(
+            f"{path} has format {format_version}, but this release reads up to {FORMAT_VERSION}:"
+            " upgrade Feedloom"
+        )
+    checkpoint = msgpack.decode(stored, type=Checkpoint)
+    found = checkpoint.identity
+    if found.log_id != expected.log_id:
+        raise FeedloomError(
+            f"{path} was built from log {found.log_id}, not this one ({expected.log_id}):"
+            f" point Feedloom at that log, or move {path.parent.parent} away to start again"
+        )
+    if found.version != expected.version:
+        raise FeedloomError(
+            f"{path} holds version {found.version} of {found.projection},"
+            f" but this release runs version {expected.version}"
+        )
+    if found != expected:
+        raise FeedloomError(f"{path} holds {found}, where {expected} belongs")
+    return checkpoint

@@ -1,0 +1,29 @@
+"""`graph`: accounts, handles, and the follows, blocks and mutes between them. Placed by account."""
+
+from flows.graph.accounts import fold_handle
+from flows.graph.shard import GraphShard
+from flows.projection import Projection
+from schemas.events import AccountUpdated, Relationship
+
+
+def _owners(event: Relationship | AccountUpdated) -> tuple[str, ...]:
+    if isinstance(event, AccountUpdated):
+        if event.handle is None:
+            return (event.account_id,)
+        return event.account_id, fold_handle(event.handle)
+    # A block binds both sides, so that one shard knows everything about a viewer.
+    if event.type.startswith("block."):
+        return event.actor_id, event.target_id
+    return (event.actor_id,)
+
+
+PROJECTION = Projection(
+    name="graph",
+    version=1,
+    event_types=frozenset(
+        f"{kind}.{verb}" for kind in ("follow", "block", "mute") for verb in ("created", "removed")
+    )
+    | {"account.updated"},
+    owners=_owners,
+    shard_class=GraphShard,
+)

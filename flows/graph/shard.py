@@ -1,0 +1,148 @@
+"""A shard of `graph` and its queries.
+
+A account            its fields
+E account, other     the edges between the two, as the account sees them
+N handle, account    the account has had this handle
+"""
+
+import struct
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, msgpack
+
+from connectors.shard_store import MIB, Writes
+from flows.bounded_cache import BoundedCache
+from flows.edges import NEVER, edge_stamp, is_present
+from flows.graph.accounts import Account, fold_handle
+from flows.keys import id_hash, id_part, shard_of
+from flows.shard import ProjectionSettings, Shard, query
+from schemas.events import AccountUpdated, Event, Relationship
+
+_EDGES = struct.Struct("<4Q")
+_FOLLOW, _BLOCK, _MUTE, _BLOCKED_BY = range(4)
+_SLOTS = {"follow": _FOLLOW, "block": _BLOCK, "mute": _MUTE}
+_FOLLOWING_CACHE_BYTES = 32 * MIB
+_MAX_HANDLE_HOLDERS = 1_000
+_decode_account = msgpack.Decoder(Account).decode
+
+
+class Edges(Struct, array_like=True, gc=False):
+    """Between a viewer and another account, as stamps (see `flows.edges`)."""
+
+    follow: int = NEVER
+    block: int = NEVER
+    mute: int = NEVER
+    blocked_by: int = NEVER
+
+
+class Standing(Struct, array_like=True):
+    """Only what differs from the defaults."""
+
+    accounts: dict[str, Account]
+    edges: dict[str, Edges]
+
+
+class GraphShard(Shard[ProjectionSettings]):
+    def load(self) -> None:
+        self._following_hashes: BoundedCache[str, bytes] = BoundedCache(_FOLLOWING_CACHE_BYTES)
+
+    def _holds(self, identifier: str) -> bool:
+        identity = self.identity
+        return identity.count == 1 or shard_of(identifier, identity.count) == identity.number
+
+    def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
+        self._apply_edges([it for it in events if isinstance(it, Relationship)], writes)
+        self._apply_accounts([it for it in events if isinstance(it, AccountUpdated)], writes)
+
+    def _apply_edges(self, events: list[Relationship], writes: Writes) -> None:
+        offers: list[tuple[bytes, int, int]] = []
+        for event in events:
+            actor, target = event.actor_id, event.target_id
+            if actor == target:
+                continue
+            slot = _SLOTS[event.type.partition(".")[0]]
+            if self._holds(actor):
+                offers.append((_edge_prefix(actor) + target.encode(), slot, edge_stamp(event)))
+            if slot == _BLOCK and self._holds(target):
+                key = _edge_prefix(target) + actor.encode()
+                offers.append((key, _BLOCKED_BY, edge_stamp(event)))
+            if slot == _FOLLOW:
+                self._following_hashes.discard(actor)
+
+        keys = [key for key, _, _ in offers]
+        edges = {
+            key: list(_EDGES.unpack(stored)) if stored else [NEVER] * 4
+            for key, stored in zip(keys, self.store.get_many(keys), strict=True)
+        }
+        for key, slot, stamp in offers:
+            stamps = edges[key]
+            if stamp > stamps[slot]:
+                if slot == _FOLLOW:
+                    self.counters["follows"] += is_present(stamp) - is_present(stamps[slot])
+                stamps[slot] = stamp
+                writes.put(key, _EDGES.pack(*stamps))
+
+    def _apply_accounts(self, events: list[AccountUpdated], writes: Writes) -> None:
+        accounts = self._accounts([event.account_id for event in events])
+        for event in events:
+            encoded_id = event.account_id.encode()
+            if self._holds(event.account_id):
+                account = accounts.setdefault(event.account_id, Account())
+                account.take(event)
+                writes.put(b"A" + encoded_id, msgpack.encode(account))
+            if event.handle is not None and self._holds(handle := fold_handle(event.handle)):
+                writes.put(b"N" + id_part(handle) + encoded_id, b"")
+
+    def _accounts(self, account_ids: list[str]) -> dict[str, Account]:
+        stored = self.store.get_many([b"A" + each.encode() for each in account_ids])
+        return {
+            it: _decode_account(data) for it, data in zip(account_ids, stored, strict=True) if data
+        }
+
+    @query
+    def standing(self, account_ids: list[str], viewer: str | None, others: list[str]) -> Standing:
+        """Accounts that this shard holds and, if it holds the viewer, their edges to the others."""
+        edges = {}
+        if viewer is not None:
+            prefix = _edge_prefix(viewer)
+            stored = self.store.get_many([prefix + other.encode() for other in others])
+            edges = {
+                other: Edges(*_EDGES.unpack(data))
+                for other, data in zip(others, stored, strict=True)
+                if data
+            }
+        return Standing(self._accounts(account_ids), edges)
+
+    @query
+    def following(self, account_id: str) -> list[str]:
+        prefix = _edge_prefix(account_id)
+        return [
+            key[len(prefix) :].decode()
+            for key, stamps in self.store.scan(prefix)
+            if is_present(_EDGES.unpack(stamps)[_FOLLOW])
+        ]
+
+    @query
+    def following_hashes(self, account_id: str) -> bytes:
+        """Eight bytes for each followed account: enough to count them and to find their reposts."""
+        hashes = self._following_hashes.get(account_id)
+        if hashes is None:
+            hashes = np.fromiter(map(id_hash, self.following(account_id)), "<u8").tobytes()
+            self._following_hashes.put(account_id, hashes, len(hashes))
+        return hashes
+
+    @query
+    def handle_holders(self, folded_handles: list[str]) -> dict[str, list[str]]:
+        """Accounts that have ever had each handle. Their own shards know who has it now."""
+        holders = {}
+        for handle in folded_handles:
+            prefix = b"N" + id_part(handle)
+            keys = islice(self.store.scan(prefix), _MAX_HANDLE_HOLDERS)
+            holders[handle] = [key[len(prefix) :].decode() for key, _ in keys]
+        return holders
+
+
+def _edge_prefix(account_id: str) -> bytes:
+    return b"E" + id_part(account_id)

@@ -1,0 +1,18 @@
+"""The one order of every timeline."""
+
+from msgspec import Struct
+
+
+class Place(Struct, array_like=True, frozen=True, order=True, gc=False):
+    """Where a post may stand in a timeline. Ascending order is newest first, then by post id."""
+
+    rank: int  # Minus the time.
+    post_id: str
+
+    @property
+    def at(self) -> int:
+        return -self.rank
+
+
+# Before every real place: no time is this late, and no id is empty.
+TOP = Place(-(1 << 62), "")

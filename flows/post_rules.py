@@ -1,0 +1,157 @@
+"""Which of a post's publishes, edits and deletes stand, whatever order they came in."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
+
+from connectors.shard_store import ShardStore, Writes
+from flows.keys import id_part
+from schemas.events import Audience, Event, PostDeleted, PostEdited, PostPublished
+
+RESTRICTIVENESS: dict[Audience, int] = {"public": 0, "unlisted": 1, "followers": 2}
+
+
+class Post(Struct, array_like=True, frozen=True, gc=False):
+    post_id: str
+    author_id: str
+    at: int
+    text: str
+    audience: Audience
+    lang: str | None
+    reply_to: str | None
+    reply_to_author_id: str | None
+    quote_of: str | None
+    mentions: tuple[str, ...]
+    links: tuple[str, ...]
+    media: tuple[str, ...]
+    deleted: bool = False
+    # The time of the edit whose text stands.
+    edited_at: int | None = None
+
+
+class Changes(Struct, array_like=True, gc=False):
+    """The winning edits and the delete of one post, by one claimed author."""
+
+    text: tuple[int, str] | None = None
+    audience: tuple[int, Audience] | None = None
+    deleted: bool = False
+
+    def take(self, event: PostEdited | PostDeleted) -> None:
+        if isinstance(event, PostDeleted):
+            self.deleted = True
+            return
+        # Strings compare by code point, which is the order of their UTF-8 bytes.
+        if event.text is not None and (self.text is None or (event.at, event.text) > self.text):
+            self.text = (event.at, event.text)
+        if event.audience is not None:
+            offered = (event.at, event.audience)
+            self.audience = max(
+                offered, self.audience or offered, key=lambda it: (it[0], RESTRICTIVENESS[it[1]])
+            )
+
+    def applied_to(self, post: Post) -> Post:
+        if self.text is not None and self.text[0] >= post.at:
+            post = replace(post, text=self.text[1], edited_at=self.text[0])
+        if self.audience is not None and self.audience[0] >= post.at:
+            post = replace(post, audience=self.audience[1])
+        return replace(post, deleted=True, text="") if self.deleted else post
+
+
+def published(event: PostPublished) -> Post:
+    return Post(
+        event.post_id,
+        event.author_id,
+        event.at,
+        event.text,
+        event.audience,
+        event.lang,
+        event.reply_to,
+        event.reply_to_author_id,
+        event.quote_of,
+        event.mentions,
+        event.links,
+        event.media,
+    )
+
+
+def standing_publish(one: Post, other: Post) -> Post:
+    """The earlier stands. At one time the greater author does, then each greater value."""
+    if one.at != other.at:
+        return one if one.at < other.at else other
+    if one.author_id != other.author_id:
+        return one if one.author_id > other.author_id else other
+    return replace(
+        max(one, other, key=_details),
+        text=max(one.text, other.text),
+        audience=max(one.audience, other.audience, key=RESTRICTIVENESS.__getitem__),
+    )
+
+
+def _details(post: Post) -> tuple[object, ...]:
+    optional = (post.lang, post.reply_to, post.reply_to_author_id, post.quote_of)
+    return (
+        *(() if it is None else (it,) for it in optional),
+        post.mentions,
+        post.links,
+        post.media,
+    )
+
+
+decode_post = msgpack.Decoder(Post).decode
+_decode_changes = msgpack.Decoder(Changes).decode
+
+
+class PostTable:
+    """Posts as they now stand, under the keys `P` and `C` of a shard that is placed by post."""
+
+    def __init__(self, store: ShardStore) -> None:
+        self._store = store
+
+    def get_many(self, post_ids: list[str]) -> dict[str, Post]:
+        stored = self._store.get_many([b"P" + post_id.encode() for post_id in post_ids])
+        return {it: decode_post(data) for it, data in zip(post_ids, stored, strict=True) if data}
+
+    def apply(self, events: Iterable[Event], writes: Writes) -> list[tuple[Post | None, Post]]:
+        """Takes the post events among these. Gives each changed post, before and after."""
+        publishes: list[PostPublished] = []
+        edits: list[PostEdited | PostDeleted] = []
+        for event in events:
+            if isinstance(event, PostPublished):
+                publishes.append(event)
+            elif isinstance(event, PostEdited | PostDeleted):
+                edits.append(event)
+        before = self.get_many([it.post_id for it in publishes] + [it.post_id for it in edits])
+        after = dict(before)
+        for publish in publishes:
+            post, rival = published(publish), after.get(publish.post_id)
+            after[post.post_id] = post if rival is None else standing_publish(rival, post)
+
+        changes = self._take_edits(edits, writes)
+        keys = [_changes_key(post.post_id, post.author_id) for post in after.values()]
+        changed = []
+        for post, key, stored in zip(after.values(), keys, self._store.get_many(keys), strict=True):
+            own = changes.get(key) or (_decode_changes(stored) if stored else None)
+            current = post if own is None else own.applied_to(post)
+            if current != (previous := before.get(post.post_id)):
+                writes.put(b"P" + post.post_id.encode(), msgpack.encode(current))
+                changed.append((previous, current))
+        return changed
+
+    def _take_edits(
+        self, edits: list[PostEdited | PostDeleted], writes: Writes
+    ) -> dict[bytes, Changes]:
+        keys = [_changes_key(edit.post_id, edit.author_id) for edit in edits]
+        changes = {
+            key: _decode_changes(stored) if stored else Changes()
+            for key, stored in zip(keys, self._store.get_many(keys), strict=True)
+        }
+        for key, edit in zip(keys, edits, strict=True):
+            changes[key].take(edit)
+        for key, own in changes.items():
+            writes.put(key, msgpack.encode(own))
+        return changes
+
+
+def _changes_key(post_id: str, author_id: str) -> bytes:
+    return b"C" + id_part(post_id) + author_id.encode()

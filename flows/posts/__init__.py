@@ -1,0 +1,12 @@
+"""`posts`: every post as it now stands, and who reposts it. Placed by post."""
+
+from flows.posts.shard import PostsShard
+from flows.projection import POST_EVENTS, REPOST_EVENTS, Projection
+
+PROJECTION = Projection(
+    name="posts",
+    version=1,
+    event_types=POST_EVENTS | REPOST_EVENTS,
+    owners=lambda event: (event.post_id,),
+    shard_class=PostsShard,
+)

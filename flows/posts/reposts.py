@@ -1,0 +1,114 @@
+"""Who reposts each post, kept so that "which of these accounts?" is cheap at any size of either.
+
+S post             how many actors ever had an event for it, and its earliest repost time
+H post, page       those actors' hashes, in order of arrival
+R post, hash       each actor with that hash, and their edge
+"""
+
+import struct
+from collections import defaultdict
+
+import numpy as np
+from msgspec import msgpack
+from numpy.typing import NDArray
+
+from connectors.shard_store import ShardStore, Writes
+from flows.edges import NEVER, edge_stamp, is_present, stamp_time
+from flows.keys import id_hash, id_part
+from schemas.events import Engagement
+from schemas.times import LATEST
+
+Hashes = NDArray[np.uint64]
+
+_SUMMARY = struct.Struct("<Qq")
+_HASH = struct.Struct("<Q")
+_PAGE_HASHES = 256
+# One point lookup costs about as much as comparing this many hashes in bulk.
+_HASHES_PER_LOOKUP = 32
+_decode_edges = msgpack.Decoder(dict[str, int]).decode
+
+
+def _summary_key(post_id: str) -> bytes:
+    return b"S" + post_id.encode()
+
+
+def _page_key(post_id: str, page: int) -> bytes:
+    return b"H" + id_part(post_id) + page.to_bytes(4)
+
+
+def _edge_key(post_id: str, actor_hash: int) -> bytes:
+    return b"R" + id_part(post_id) + _HASH.pack(actor_hash)
+
+
+class RepostTable:
+    def __init__(self, store: ShardStore) -> None:
+        self._store = store
+
+    def apply(self, events: list[Engagement], writes: Writes) -> None:
+        keys = [_edge_key(event.post_id, id_hash(event.actor_id)) for event in events]
+        edges = {
+            key: _decode_edges(stored) if stored else {}
+            for key, stored in zip(keys, self._store.get_many(keys), strict=True)
+        }
+        new_hashes: defaultdict[str, bytearray] = defaultdict(bytearray)
+        earliest: dict[str, int] = {}
+        for key, event in zip(keys, events, strict=True):
+            actors, stamp = edges[key], edge_stamp(event)
+            if stamp <= actors.get(event.actor_id, NEVER):
+                continue
+            if not actors:
+                new_hashes[event.post_id] += key[-_HASH.size :]
+            actors[event.actor_id] = stamp
+            writes.put(key, msgpack.encode(actors))
+            offered = event.at if is_present(stamp) else LATEST
+            earliest[event.post_id] = min(offered, earliest.get(event.post_id, LATEST))
+
+        post_ids = list(earliest)
+        for post_id, (count, first_at) in zip(post_ids, self._summaries(post_ids), strict=True):
+            added = new_hashes[post_id]
+            self._append_hashes(post_id, count, bytes(added), writes)
+            count += len(added) // _HASH.size
+            writes.put(
+                _summary_key(post_id), _SUMMARY.pack(count, min(first_at, earliest[post_id]))
+            )
+
+    def _append_hashes(self, post_id: str, count: int, added: bytes, writes: Writes) -> None:
+        if not added:
+            return
+        first_page, filled = divmod(count, _PAGE_HASHES)
+        if filled:
+            added = (self._store.get(_page_key(post_id, first_page)) or b"") + added
+        page_bytes = _PAGE_HASHES * _HASH.size
+        for page, start in enumerate(range(0, len(added), page_bytes), first_page):
+            writes.put(_page_key(post_id, page), added[start : start + page_bytes])
+
+    def _summaries(self, post_ids: list[str]) -> list[tuple[int, int]]:
+        stored = self._store.get_many([_summary_key(post_id) for post_id in post_ids])
+        return [_SUMMARY.unpack(data) if data else (0, LATEST) for data in stored]
+
+    def earliest_times(self, post_ids: list[str]) -> list[int]:
+        """For each post, a time that no repost of it is before."""
+        return [first_at for _, first_at in self._summaries(post_ids)]
+
+    def among(self, post_ids: list[str], sorted_hashes: Hashes) -> dict[str, list[tuple[int, str]]]:
+        """The time and actor of each standing repost by an account with one of the hashes."""
+        found = {}
+        for post_id, (count, _) in zip(post_ids, self._summaries(post_ids), strict=True):
+            suspects = sorted_hashes
+            if count < len(sorted_hashes) * _HASHES_PER_LOOKUP:
+                actors = self._actor_hashes(post_id, count)
+                nearest = sorted_hashes.take(sorted_hashes.searchsorted(actors), mode="clip")
+                suspects = actors[nearest == actors]
+            keys = [_edge_key(post_id, each) for each in suspects.tolist()]
+            found[post_id] = sorted(
+                (stamp_time(stamp), actor_id)
+                for stored in self._store.get_many(keys)
+                if stored
+                for actor_id, stamp in _decode_edges(stored).items()
+                if is_present(stamp)
+            )
+        return found
+
+    def _actor_hashes(self, post_id: str, count: int) -> Hashes:
+        keys = [_page_key(post_id, page) for page in range(-(-count // _PAGE_HASHES))]
+        return np.frombuffer(b"".join(filter(None, self._store.get_many(keys))), "<u8")

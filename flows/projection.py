@@ -1,0 +1,28 @@
+"""How a projection describes itself to the runtime."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from flows.shard import ProjectionSettings, Shard
+
+POST_EVENTS = frozenset({"post.published", "post.edited", "post.deleted"})
+REPOST_EVENTS = frozenset({"repost.created", "repost.removed"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Projection:
+    name: str
+    # Goes up whenever state written by the last version would give other answers.
+    version: int
+    # All other types are skipped without being decoded.
+    event_types: frozenset[str]
+    # The ids whose shards need an event, or None for every shard.
+    owners: Callable[[Any], Sequence[str] | None]
+    shard_class: type[Shard[Any]]
+    settings_class: type[ProjectionSettings] = ProjectionSettings
+    # Work on one event that needs no state, done before the shard's lock is taken. It must not
+    # use `at`, which the shard may still replace, and its result must pickle.
+    analyse: Callable[[Any], Any] | None = None
+    # Values of this size or more go to RocksDB's blob files.
+    blob_bytes: int | None = None

@@ -1,0 +1,139 @@
+"""The asking side of shard queries: one batched request a worker, all sent before any is read."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+from msgspec import Raw, msgpack
+
+from connectors.control import WorkerReport
+from connectors.rpc import Connection, ConnectionPool
+from flows.keys import shard_of
+from flows.runtime.wire import Request, decode_reply, result_decoder
+from schemas.errors import FeedloomError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class ShardUnavailable(FeedloomError):
+    pass
+
+
+@dataclass
+class Gathered(Generic[R]):
+    answers: dict[int, R] = field(default_factory=dict)
+    # Why each of the other shards did not answer.
+    missing: dict[int, str] = field(default_factory=dict)
+
+
+def peer_of(report: WorkerReport) -> tuple[str, str]:
+    return report.address, report.incarnation
+
+
+class ShardClient:
+    """One projection's shards, for the length of one read. Pass query arguments by position."""
+
+    def __init__(
+        self,
+        projection: str,
+        shard_count: int,
+        owners: Mapping[int, WorkerReport],
+        pool: ConnectionPool,
+        deadline: float,
+    ) -> None:
+        self.projection = projection
+        self.shard_count = shard_count
+        self.deadline = deadline
+        self._owners = owners
+        self._pool = pool
+
+    def ask(
+        self,
+        owner_id: str,
+        method: Callable[Concatenate[Any, P], R],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> R:
+        """Ask the shard that holds an id."""
+        shard = shard_of(owner_id, self.shard_count)
+        return self.complete(self.scatter(method, {shard: args}))[0]
+
+    def ask_all(
+        self, method: Callable[Concatenate[Any, P], R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Gathered[R]:
+        return self.scatter(method, dict.fromkeys(range(self.shard_count), args))
+
+    def ask_each(
+        self,
+        method: Callable[Concatenate[Any, list[str], P], R],
+        ids: Collection[str],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> Gathered[R]:
+        """Ask each shard about those of the ids that it holds."""
+        split: defaultdict[int, list[str]] = defaultdict(list)
+        if self.shard_count == 1 and ids:
+            split[0] = list(ids)
+        else:
+            for each in ids:
+                split[shard_of(each, self.shard_count)].append(each)
+        return self.scatter(method, {shard: (held, *args) for shard, held in split.items()})
+
+    def look_up(
+        self,
+        method: Callable[Concatenate[Any, list[str], P], dict[str, R]],
+        ids: Collection[str],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> dict[str, R]:
+        """`ask_each` for a query that answers by id, when every shard must answer."""
+        parts = self.complete(self.ask_each(method, ids, *args, **kwargs))
+        return parts[0] if len(parts) == 1 else {k: v for part in parts for k, v in part.items()}
+
+    def complete(self, gathered: Gathered[R]) -> list[R]:
+        for shard, cause in gathered.missing.items():
+            raise ShardUnavailable(f"shard {shard} of {self.projection} is unavailable: {cause}")
+        return list(gathered.answers.values())
+
+    def scatter(
+        self, method: Callable[..., R], calls: Mapping[int, tuple[Any, ...]]
+    ) -> Gathered[R]:
+        gathered: Gathered[R] = Gathered()
+        by_peer: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+        for shard in calls:
+            if shard in self._owners:
+                by_peer[peer_of(self._owners[shard])].append(shard)
+            else:
+                gathered.missing[shard] = "no running worker holds it"
+
+        waiting: dict[tuple[str, str], Connection] = {}
+        for peer, shards in by_peer.items():
+            encoded = [(shard, Raw(msgpack.encode(calls[shard]))) for shard in shards]
+            try:
+                waiting[peer] = self._pool.take(peer, self.deadline)
+                waiting[peer].send(msgpack.encode(Request(peer[1], method.__name__, encoded)))
+            except OSError as error:
+                gathered.missing |= dict.fromkeys(shards, str(error))
+                if peer in waiting:
+                    waiting.pop(peer).close()
+
+        for peer, connection in waiting.items():
+            try:
+                connection.set_deadline(self.deadline)
+                reply = decode_reply(connection.receive())
+            except OSError as error:
+                connection.close()
+                gathered.missing |= dict.fromkeys(by_peer[peer], str(error))
+                continue
+            self._pool.give_back(peer, connection)
+            if reply.error is not None:
+                gathered.missing |= dict.fromkeys(by_peer[peer], reply.error)
+            else:
+                results = map(result_decoder(method).decode, reply.results)
+                gathered.answers.update(zip(by_peer[peer], results, strict=True))
+        return gathered

@@ -1,0 +1,124 @@
+"""The Bytewax dataflow of a projection. No other module imports Bytewax.
+
+Bytewax's own recovery stays off: the checkpoint that a shard commits is the only one.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import bytewax.operators as op
+from bytewax.dataflow import Dataflow
+from bytewax.inputs import DynamicSource, StatelessSourcePartition
+from bytewax.outputs import FixedPartitionedSink, StatefulSinkPartition
+from bytewax.testing import run_main
+
+from connectors.dead_letters import DeadLetters
+from flows.projection import Projection
+from flows.runtime import steps
+from flows.runtime.intake import Intake, Stretch
+from flows.shard import Delivery, Shard
+from schemas.codec import Codec
+
+_EPOCH = timedelta(milliseconds=250)
+
+
+@dataclass(frozen=True)
+class Wiring:
+    projection: Projection
+    shard_count: int
+    local_shards: Mapping[int, Shard[Any]]
+    intake: Intake
+    codec: Codec
+    dead_letters: DeadLetters
+    on_commit: Callable[[], None]
+
+
+def build_dataflow(wiring: Wiring) -> Dataflow:
+    projection = wiring.projection
+
+    def set_aside(decoded: steps.Decoded) -> steps.Decoded:
+        # In line, not a stream of its own: letters must be stored before a checkpoint passes them.
+        if decoded.rejects:
+            wiring.dead_letters.add(decoded.rejects)
+        return decoded
+
+    flow = Dataflow(projection.name)
+    stretches = op.input("read", flow, _LogSource(wiring.intake))
+    decoded = op.map("decode", stretches, partial(steps.decode, projection, wiring.codec))
+    events = op.map("set_aside", decoded, set_aside)
+    routed = op.flat_map("route", events, partial(steps.route, projection, wiring.shard_count))
+    analysed = op.map("analyse", routed, partial(steps.analyse, projection))
+    keyed = op.key_on("address", analysed, lambda delivery: _part_name(delivery.shard))
+    op.output("commit", keyed, _ShardSink(wiring))
+    return flow
+
+
+def run_dataflow(wiring: Wiring) -> None:
+    try:
+        run_main(build_dataflow(wiring), epoch_interval=_EPOCH)
+    except Exception as error:
+        raise _first_cause(error) from None
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """Bytewax wraps what a step raises in several layers of its own."""
+    while type(error).__name__ == "BytewaxRuntimeError" and error.__cause__ is not None:
+        error = error.__cause__
+    return error
+
+
+def _part_name(shard: int) -> str:
+    return f"{shard:04d}"  # Bytewax sorts the names as strings.
+
+
+class _LogSource(DynamicSource[Stretch], StatelessSourcePartition[Stretch]):
+    """One reader a process, over all its partitions, so that a batch is as large as the backlog."""
+
+    def __init__(self, intake: Intake) -> None:
+        self._intake = intake
+
+    def build(self, step_id: str, worker_index: int, worker_count: int) -> "_LogSource":
+        return self
+
+    def next_batch(self) -> list[Stretch]:
+        if self._intake.is_finished():
+            raise StopIteration
+        stretch = self._intake.take()
+        return [] if stretch is None else [stretch]
+
+
+class _ShardSink(FixedPartitionedSink[Delivery, None]):
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+
+    def list_parts(self) -> list[str]:
+        return [_part_name(shard) for shard in self._wiring.local_shards]
+
+    def part_fn(self, item_key: str) -> int:
+        return int(item_key)
+
+    def build_part(self, step_id: str, for_part: str, resume_state: None) -> "_ShardPartition":
+        return _ShardPartition(self._wiring.local_shards[int(for_part)], self._wiring.on_commit)
+
+
+class _ShardPartition(StatefulSinkPartition[Delivery, None]):
+    def __init__(self, shard: Shard[Any], on_commit: Callable[[], None]) -> None:
+        self._shard = shard
+        self._on_commit = on_commit
+
+    def write_batch(self, values: list[Delivery]) -> None:
+        number = self._shard.identity.number
+        # Bytewax silently misroutes when some shard is listed by no worker.
+        if strays := [delivery.shard for delivery in values if delivery.shard != number]:
+            raise RuntimeError(f"shard {number} was sent the events of shard {strays[0]}")
+        before = self._shard.progress
+        self._shard.accept(values)
+        if self._shard.progress is not before:
+            self._on_commit()
+        self._shard.maintain()
+
+    def snapshot(self) -> None:
+        return None

@@ -1,0 +1,65 @@
+"""The steps of every dataflow, as plain functions on batches."""
+
+from dataclasses import dataclass, field
+
+from connectors.dead_letters import DeadLetter
+from connectors.log import Offsets, RecordBatch
+from flows.keys import shard_of
+from flows.projection import Projection
+from flows.shard import Delivery
+from schemas import times
+from schemas.codec import Codec
+from schemas.events import Event
+from schemas.validation import InvalidEvent
+
+
+@dataclass(slots=True)
+class Decoded:
+    offsets: Offsets = field(default_factory=dict)
+    events: list[Event] = field(default_factory=list)
+    appended_at: list[int] = field(default_factory=list)
+    rejects: list[DeadLetter] = field(default_factory=list)
+
+
+def decode(projection: Projection, codec: Codec, batches: list[RecordBatch]) -> Decoded:
+    """The events of the projection's types, and the records that are no events at all."""
+    decoded = Decoded()
+    wanted = projection.event_types
+    for batch in batches:
+        records = zip(batch.offsets, batch.appended_at, batch.values, strict=True)
+        for offset, appended_at, message in records:
+            try:
+                reader = codec.reader_for(message)
+                if reader.event_type in wanted:
+                    decoded.events.append(reader.read(message))
+                    decoded.appended_at.append(appended_at)
+            except InvalidEvent as error:
+                decoded.rejects.append(
+                    DeadLetter(
+                        projection.name, batch.partition, offset, str(error), message, times.now()
+                    )
+                )
+        decoded.offsets[batch.partition] = batch.next_offset
+    return decoded
+
+
+def route(projection: Projection, shard_count: int, decoded: Decoded) -> list[Delivery]:
+    """Every shard gets a delivery, even an empty one: a quiet shard must not pin the offsets."""
+    if shard_count == 1:
+        return [Delivery(0, decoded.offsets, decoded.events, decoded.appended_at, [])]
+    deliveries = [Delivery(shard, decoded.offsets, [], [], []) for shard in range(shard_count)]
+    for event, appended_at in zip(decoded.events, decoded.appended_at, strict=True):
+        owners = projection.owners(event)
+        shards = (
+            range(shard_count) if owners is None else {shard_of(o, shard_count) for o in owners}
+        )
+        for shard in shards:
+            deliveries[shard].events.append(event)
+            deliveries[shard].appended_at.append(appended_at)
+    return deliveries
+
+
+def analyse(projection: Projection, delivery: Delivery) -> Delivery:
+    if projection.analyse is not None:
+        delivery.analyses = list(map(projection.analyse, delivery.events))
+    return delivery

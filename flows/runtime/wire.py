@@ -1,0 +1,34 @@
+"""Shard queries as MessagePack, typed by the annotations of the shard's methods."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, get_type_hints
+
+from msgspec import Raw, Struct, msgpack
+
+
+class Request(Struct, array_like=True):
+    incarnation: str
+    method: str
+    # Each shard's arguments: one request serves all the shards that a worker holds.
+    calls: list[tuple[int, Raw]]
+
+
+class Reply(Struct, array_like=True):
+    results: list[Raw]
+    error: str | None = None
+
+
+decode_request = msgpack.Decoder(Request).decode
+decode_reply = msgpack.Decoder(Reply).decode
+
+
+@cache
+def arguments_decoder(method: Callable[..., Any]) -> "msgpack.Decoder[Any]":
+    types = tuple(hint for name, hint in get_type_hints(method).items() if name != "return")
+    return msgpack.Decoder(tuple[types])  # type: ignore[valid-type]
+
+
+@cache
+def result_decoder(method: Callable[..., Any]) -> "msgpack.Decoder[Any]":
+    return msgpack.Decoder(get_type_hints(method)["return"])

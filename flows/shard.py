@@ -1,0 +1,130 @@
+"""What every projection's shard has in common: one lock, one checkpoint, atomic commits."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from msgspec import msgpack
+from pydantic import BaseModel, ConfigDict, Field
+
+from connectors.control import ShardProgress, Stats
+from connectors.locks import FairLock
+from connectors.log import Offsets, covers, highest
+from connectors.shard_store import ShardStore, Writes
+from flows.checkpoint import CHECKPOINT_KEY, Checkpoint, ShardIdentity, open_checkpoint
+from flows.future_times import FutureTimes
+from schemas.events import Event
+
+MAX_SHARDS = 1_024
+
+
+class Section(BaseModel):
+    """A table of settings."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ProjectionSettings(Section):
+    shards: int = Field(
+        1, ge=1, le=MAX_SHARDS, description="RocksDB shards; fixed once state exists."
+    )
+    cache_mib: int = Field(
+        64, ge=8, description="RocksDB block cache of one worker, shared out among its shards."
+    )
+    batch_events: int = Field(
+        4_096, ge=1, le=1_000_000, description="About how many events one commit takes at most."
+    )
+
+
+SettingsT = TypeVar("SettingsT", bound=ProjectionSettings)
+MethodT = TypeVar("MethodT", bound=Callable[..., Any])
+
+
+def query(method: MethodT) -> MethodT:
+    """Lets other processes call a shard's method. Its annotations define the wire types."""
+    method.is_query = True  # type: ignore[attr-defined]
+    return method
+
+
+@dataclass(slots=True)
+class Delivery:
+    """One shard's part of a stretch of the log. With no events it only marks progress."""
+
+    shard: int
+    offsets: Offsets
+    events: list[Event]
+    appended_at: list[int]
+    analyses: list[Any]
+
+
+class Shard(ABC, Generic[SettingsT]):
+    """One thread applies and maintains. Queries come on others, under the lock.
+
+    An exception on the applying thread ends the worker, so memory never outlives a failed commit.
+    """
+
+    def __init__(self, store: ShardStore, identity: ShardIdentity, settings: SettingsT) -> None:
+        checkpoint = open_checkpoint(store.get(CHECKPOINT_KEY), identity, store.path)
+        self.store = store
+        self.identity = identity
+        self.settings = settings
+        self.lock = FairLock()
+        self.offsets = checkpoint.offsets
+        # Committed with the state, and shown in the status as sums over shards.
+        self.counters = Counter(checkpoint.counters)
+        self.is_intact = True
+        self._future_times = FutureTimes(store)
+        self.load()
+        self.progress = self._measure()
+
+    def load(self) -> None:
+        """Set up what the shard keeps in memory."""
+
+    @abstractmethod
+    def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
+        """Take events in any order. One that was applied before must change nothing.
+
+        `analyses` has the projection's analysis of each event, if it makes one.
+        """
+
+    def maintain(self) -> None:
+        """Deferred work, in short transactions. Runs after each commit, and when idle."""
+
+    def finish(self) -> None:
+        """Last work before a clean stop. A kill skips it, so no answer may depend on it."""
+
+    def gauges(self) -> Stats:
+        """Figures of the moment for the status, beside the counters."""
+        return {}
+
+    @contextmanager
+    def transaction(self) -> Iterator[Writes]:
+        """Queries wait, then see all the changes or none. So does a restart."""
+        with self.lock:
+            self.is_intact = False
+            writes = self.store.new_writes()
+            yield writes
+            checkpoint = Checkpoint(self.identity, self.offsets, self.counters)
+            writes.put(CHECKPOINT_KEY, msgpack.encode(checkpoint))
+            self.store.commit(writes)
+            self.is_intact = True
+            self.progress = self._measure()
+
+    def accept(self, deliveries: Sequence[Delivery]) -> None:
+        """Commit whatever the checkpoint does not cover yet."""
+        fresh = [each for each in deliveries if not covers(self.offsets, each.offsets)]
+        if not fresh:
+            return
+        events = [event for each in fresh for event in each.events]
+        appended_at = [time for each in fresh for time in each.appended_at]
+        analyses = [analysis for each in fresh for analysis in each.analyses]
+        with self.transaction() as writes:
+            if events:
+                self.apply(self._future_times.settle(events, appended_at, writes), analyses, writes)
+            self.offsets = highest([self.offsets, *(each.offsets for each in fresh)])
+
+    def _measure(self) -> ShardProgress:
+        return ShardProgress(self.offsets, {**self.counters, **self.gauges()})
