@@ -1,0 +1,19 @@
+"""`search`: an inverted index of the posts, newest first. Placed by post."""
+
+from flows.projection import POST_EVENTS, REPOST_EVENTS, Projection
+from flows.search.settings import SearchSettings
+from flows.search.shard import SearchShard, analyse
+from flows.text import ANALYZER_VERSION
+
+# Goes up with any change to the stored terms, keys or values.
+_LAYOUT_VERSION = 1
+
+PROJECTION = Projection(
+    name="search",
+    version=_LAYOUT_VERSION + ANALYZER_VERSION - 1,
+    event_types=POST_EVENTS | REPOST_EVENTS | {"like.created", "like.removed"},
+    owners=lambda event: (event.post_id,),
+    shard_class=SearchShard,
+    settings_class=SearchSettings,
+    analyse=analyse,
+)

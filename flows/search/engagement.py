@@ -1,0 +1,35 @@
+"""How many likes and reposts each post has now, which `sort=top` weighs."""
+
+from collections import Counter
+
+from connectors.shard_store import ShardStore, Writes
+from flows.edges import NEVER, edge_stamp, is_present
+from flows.keys import id_part
+from schemas.events import Engagement
+
+_EDGES = b"E"
+_TOTALS = b"N"
+
+
+class EngagementTable:
+    def __init__(self, store: ShardStore) -> None:
+        self._store = store
+
+    def totals(self, post_ids: list[str]) -> list[int]:
+        stored = self._store.get_many([_TOTALS + post_id.encode() for post_id in post_ids])
+        return [int.from_bytes(total or b"") for total in stored]
+
+    def apply(self, events: list[Engagement], writes: Writes) -> None:
+        keys = [_EDGES + id_part(it.post_id) + (it.type[0] + it.actor_id).encode() for it in events]
+        stamps = {
+            key: int.from_bytes(stored) if stored else NEVER
+            for key, stored in zip(keys, self._store.get_many(keys), strict=True)
+        }
+        gains: Counter[str] = Counter()
+        for key, event in zip(keys, events, strict=True):
+            if (stamp := edge_stamp(event)) > stamps[key]:
+                gains[event.post_id] += is_present(stamp) - is_present(stamps[key])
+                stamps[key] = stamp
+                writes.put(key, stamp.to_bytes(8))
+        for (post_id, gain), total in zip(gains.items(), self.totals(list(gains)), strict=True):
+            writes.put(_TOTALS + post_id.encode(), (total + gain).to_bytes(5))

@@ -1,0 +1,72 @@
+"""A parsed query."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from flows.search.terms import Unit
+
+# Each value of `from:` and `to:`, and the account ids that it stands for.
+Accounts = Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Phrase:
+    """Units next to each other. A lone word, tag, link or emoji is a phrase of one."""
+
+    units: tuple[Unit, ...]
+    # The last unit need only start so.
+    is_prefix: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    name: Literal["from", "to", "lang", "url", "is:reply", "has:link", "has:media"]
+    value: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Since:
+    """`until:` is the negation of this."""
+
+    at: int
+
+
+@dataclass(frozen=True, slots=True)
+class Not:
+    part: "Query"
+
+
+@dataclass(frozen=True, slots=True)
+class And:
+    parts: tuple["Query", ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Or:
+    parts: tuple["Query", ...]
+
+
+Leaf = Phrase | Filter | Since
+Query = Leaf | Not | And | Or
+
+
+def leaves(query: Query, is_wanted: bool = True) -> Iterator[tuple[Leaf, bool]]:
+    """Each leaf, and whether it is wanted rather than excluded."""
+    if isinstance(query, Not):
+        yield from leaves(query.part, not is_wanted)
+    elif isinstance(query, And | Or):
+        for part in query.parts:
+            yield from leaves(part, is_wanted)
+    else:
+        yield query, is_wanted
+
+
+def wanted_phrases(query: Query) -> list[Phrase]:
+    """The ones that are scored and highlighted."""
+    found = (leaf for leaf, is_wanted in leaves(query) if is_wanted and isinstance(leaf, Phrase))
+    return list(dict.fromkeys(found))
+
+
+def filter_values(query: Query, *names: str) -> set[str]:
+    return {it.value for it, _ in leaves(query) if isinstance(it, Filter) and it.name in names}

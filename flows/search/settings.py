@@ -1,0 +1,20 @@
+"""The `[search]` settings."""
+
+from pydantic import Field
+
+from flows.shard import ProjectionSettings
+
+
+class SearchSettings(ProjectionSettings):
+    fresh_posts: int = Field(
+        16_384, ge=1, le=262_144, description="The fresh segment is sealed at this many posts."
+    )
+    merge_factor: int = Field(
+        8, ge=2, le=32, description="How many segments of one size are merged into one."
+    )
+    query_seconds: float = Field(
+        0.05,
+        ge=0,
+        le=5,
+        description="How long a shard works on one query before it answers with what it has.",
+    )

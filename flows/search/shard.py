@@ -1,0 +1,109 @@
+"""A shard of `search` and its queries."""
+
+import time
+from typing import Any
+
+from connectors.control import Stats
+from connectors.shard_store import Writes
+from flows.places import Place
+from flows.post_rules import PostTable
+from flows.search.candidates import Candidates
+from flows.search.engagement import EngagementTable
+from flows.search.index import Index
+from flows.search.matching import Reading, is_searchable
+from flows.search.parser import parse
+from flows.search.query import Phrase, wanted_phrases
+from flows.search.ranking import Evidence, Signals
+from flows.search.retrieval import Matches, Retrieval
+from flows.search.settings import SearchSettings
+from flows.search.terms import text_terms
+from flows.shard import Shard, query
+from schemas.events import Engagement, Event, PostEdited, PostPublished
+
+MAX_MATCHES = 2_000
+
+# Merging gets time in step with indexing, several times what it needs, so that it keeps up.
+_MERGE_SECONDS_PER_POST = 30e-6
+_MIN_MERGE_SECONDS = 0.02
+
+
+def analyse(event: Event) -> tuple[str, tuple[str, ...]] | None:
+    """The event's text and its terms."""
+    if isinstance(event, PostPublished | PostEdited) and event.text is not None:
+        return event.text, text_terms(event.text)
+    return None
+
+
+class SearchShard(Shard[SearchSettings]):
+    def load(self) -> None:
+        self._posts = PostTable(self.store)
+        self._engagement = EngagementTable(self.store)
+        self._index = Index(self.store, self._posts, self.settings)
+        self._added_since_upkeep = 0
+
+    def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
+        changed = self._posts.apply(events, writes)
+        removed = [post for post, _ in changed if post is not None and is_searchable(post)]
+        added = [post for _, post in changed if is_searchable(post)]
+        # The text that stands may be that of an edit which came in an earlier batch.
+        known = dict(filter(None, analyses))
+        self._index.remove(removed, writes)
+        self._index.add(added, (known.get(it.text) or text_terms(it.text) for it in added), writes)
+        self._engagement.apply([it for it in events if isinstance(it, Engagement)], writes)
+
+        self._added_since_upkeep += len(added)
+        self.counters["posts"] += len(added) - len(removed)
+        self.counters["characters"] += sum(len(post.text) for post in added)
+        self.counters["characters"] -= sum(len(post.text) for post in removed)
+
+    def maintain(self) -> None:
+        self._index.seal_if_full(self.transaction)
+        allowed = _MIN_MERGE_SECONDS + self._added_since_upkeep * _MERGE_SECONDS_PER_POST
+        self._added_since_upkeep = 0
+        until = time.monotonic() + allowed
+        while self.merge_step() and time.monotonic() < until:
+            pass
+
+    def merge_step(self) -> bool:
+        """Whether there was any merging to do."""
+        return self._index.merge_step(self.transaction)
+
+    def gauges(self) -> Stats:
+        index = self._index
+        return {
+            "segments": len(index.sealed),
+            "fresh_posts": index.fresh.size,
+            "tombstones": sum(len(segment.dead) for segment in index.segments),
+        }
+
+    @query
+    def latest(
+        self, text: str, accounts: dict[str, list[str]], start: Place, count: int
+    ) -> Matches:
+        """Up to `count` matches from `start` on, itself included, newest first."""
+        retrieval = Retrieval(self._posts, parse(text), accounts, self._deadline())
+        spot = (start.rank, start.post_id)
+        return retrieval.newest(self._index.segments, spot, min(count, MAX_MATCHES))
+
+    @query
+    def evidence(self, text: str, post_ids: list[str]) -> Evidence:
+        """What `sort=top` needs to score these posts."""
+        phrases, deadline = wanted_phrases(parse(text)), self._deadline()
+        frequencies = [self._frequency(phrase, deadline) for phrase in phrases]
+        posts = self._posts.get_many(post_ids[:MAX_MATCHES])
+        signals, timed_out = {}, False
+        for post, total in zip(posts.values(), self._engagement.totals(list(posts)), strict=True):
+            timed_out = timed_out or time.monotonic() >= deadline
+            reading = Reading(post)
+            counts = [] if timed_out else [len(list(reading.find(it))) for it in phrases]
+            signals[post.post_id] = Signals(counts, len(post.text), total)
+        size = self.counters["posts"], self.counters["characters"]
+        return Evidence(*size, frequencies, signals, timed_out)
+
+    def _frequency(self, phrase: Phrase, deadline: float) -> int:
+        if phrase.is_prefix or time.monotonic() >= deadline:
+            return 0
+        return sum(len(Candidates(it, {}, deadline).live(phrase)) for it in self._index.segments)
+
+    def _deadline(self) -> float:
+        return time.monotonic() + self.settings.query_seconds

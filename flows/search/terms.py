@@ -1,0 +1,132 @@
+"""What a post is indexed under. Posts and queries both go through `units_of`, so they agree."""
+
+from collections.abc import Iterable
+from itertools import chain
+from operator import add
+from typing import NamedTuple
+from urllib.parse import quote
+
+from flows.post_rules import Post
+from flows.text import Kind, Token, fold, fold_link, link_host, plain_tokens, tokenize_chunk
+from flows.text.memo import ChunkMemo
+
+MAX_TERM_CHARACTERS = 96
+_MAX_HOST_CHARACTERS = 253
+
+# No word starts with a colon, so a word's prefix never reaches these.
+AUTHOR, TARGET, LANGUAGE, DOMAIN, LINK = ":a", ":t", ":l", ":d", ":u"
+IS_REPLY, HAS_LINK, HAS_MEDIA = ":reply", ":haslink", ":media"
+# A reply that names only its parent, whose author another shard may be the one to know.
+TARGET_UNKNOWN = ":notarget"
+
+_WORD, _LINK, _UNSPACED = Kind.WORD, Kind.LINK, Kind.UNSPACED
+TAGGED = frozenset({Kind.HASHTAG, Kind.CASHTAG, Kind.MENTION})
+
+
+class Unit(NamedTuple):
+    """One step of a phrase. It never holds a space."""
+
+    word: str
+    is_unspaced: bool = False
+    # On the first unit of a hashtag, cashtag or mention: the whole of it.
+    tag: str | None = None
+
+
+def units_of(token: Token) -> list[Unit]:
+    """A tag reads as the words inside it too, so that `cats` finds `#cats`."""
+    kind, folded, _ = token
+    if kind is _LINK:
+        return [Unit(_link_word(folded))]
+    if kind not in TAGGED:
+        return [Unit(folded.replace(" ", "_"), kind is _UNSPACED)]
+    first, *rest = [unit for it in plain_tokens(folded[1:]) for unit in units_of(it)] or [Unit("_")]
+    return [Unit(first.word, first.is_unspaced, folded.replace(" ", "_")), *rest]
+
+
+def link_token(link: str) -> Token:
+    return Token(_LINK, fold_link(link), link)
+
+
+def _link_word(folded: str) -> str:
+    # Escaped, so that no unspaced run can be found inside it.
+    is_plain = folded.isascii() and folded.isprintable() and " " not in folded
+    return LINK + (folded if is_plain else quote(folded, safe="/?#&=%:+,;@!$'()*[]|"))
+
+
+def stored_form(term: str) -> str:
+    """Short and on one line. Where that loses something, `is_lossless` has hits checked."""
+    return term[:MAX_TERM_CHARACTERS].replace("\n", " ")
+
+
+def is_lossless(term: str) -> bool:
+    return len(term) < MAX_TERM_CHARACTERS and " " not in term and "\n" not in term
+
+
+def pairs(run: str) -> Iterable[str]:
+    return map(add, run, run[1:])
+
+
+def domains_of(link: str) -> list[str]:
+    """The link's host and every domain above it."""
+    domains = [link_host(link)[-_MAX_HOST_CHARACTERS:]]
+    while parent := domains[-1].partition(".")[2]:
+        domains.append(parent)
+    return domains
+
+
+def languages_of(lang: str) -> set[str]:
+    """`en-GB` is found by `lang:en-gb` and by `lang:en`."""
+    folded = fold(lang).replace("_", "-")
+    return {folded, folded.partition("-")[0]}
+
+
+_domain_terms = ChunkMemo(
+    lambda host: (HAS_LINK, *(stored_form(DOMAIN + it) for it in domains_of(host)))
+)
+_language_terms = ChunkMemo(
+    lambda lang: tuple(stored_form(LANGUAGE + it) for it in languages_of(lang))
+)
+
+
+def _terms_of(tokens: list[Token]) -> tuple[str, ...]:
+    terms: list[str] = []
+    for token in tokens:
+        kind, folded, _ = token
+        # The first three cases are what `units_of` would give, for the commonest tokens.
+        if kind is _WORD and " " not in folded:
+            terms.append(folded[:MAX_TERM_CHARACTERS])
+        elif kind is _LINK:
+            terms.append(_link_word(folded)[:MAX_TERM_CHARACTERS])
+            terms += _domain_terms[folded.partition("/")[0]]
+        elif kind in TAGGED and folded.isascii() and (inside := folded[1:]).isalnum():
+            terms += (folded[:MAX_TERM_CHARACTERS], inside[:MAX_TERM_CHARACTERS])
+        else:
+            for word, is_unspaced, tag in units_of(token):
+                terms += (*word, *pairs(word)) if is_unspaced else (stored_form(word),)
+                if tag is not None:
+                    terms.append(stored_form(tag))
+    return tuple(terms)
+
+
+_chunk_terms = ChunkMemo(lambda chunk: _terms_of(tokenize_chunk(chunk))).__getitem__
+
+
+def text_terms(text: str) -> tuple[str, ...]:
+    """With repeats."""
+    return tuple(chain.from_iterable(map(_chunk_terms, text.split())))
+
+
+def field_terms(post: Post) -> list[str]:
+    """The terms that come from everything but the text."""
+    terms = [stored_form(AUTHOR + post.author_id)]
+    if post.lang is not None:
+        terms += _language_terms[post.lang]
+    if post.reply_to_author_id is not None:
+        terms += (IS_REPLY, stored_form(TARGET + post.reply_to_author_id))
+    elif post.reply_to is not None:
+        terms += (IS_REPLY, TARGET_UNKNOWN)
+    if post.links:
+        terms += _terms_of([link_token(link) for link in post.links])
+    if post.media:
+        terms.append(HAS_MEDIA)
+    return terms
