@@ -1,0 +1,49 @@
+"""`trends`: which terms have far more authors than usual. Placed by post.
+
+`ledger` settles what counts, `history` keeps it in buckets of sketches, and `board` merges the
+shards' aggregates into a ranked list.
+"""
+
+from flows.projection import POST_EVENTS, REPOST_EVENTS, Projection
+from flows.text import ANALYZER_VERSION
+from flows.trends.ledger import affects_trends
+from flows.trends.shard import TrendsSettings, TrendsShard
+from flows.trends.terms import hashed_terms
+from schemas.events import (
+    AccountUpdated,
+    Engagement,
+    Event,
+    PostDeleted,
+    PostEdited,
+    PostPublished,
+)
+
+_LAYOUT_VERSION = 1
+
+
+def _owners(
+    event: PostPublished | PostEdited | PostDeleted | Engagement | AccountUpdated,
+) -> tuple[str, ...] | None:
+    if isinstance(event, AccountUpdated):
+        # Any shard may hold the account's posts and reposts.
+        return None if affects_trends(event) else ()
+    return (event.post_id,)
+
+
+def _analyse(event: Event) -> bytes | None:
+    if isinstance(event, PostPublished) and event.audience == "public":
+        return hashed_terms(event.text)
+    return None
+
+
+PROJECTION = Projection(
+    name="trends",
+    version=_LAYOUT_VERSION + ANALYZER_VERSION,
+    event_types=POST_EVENTS | REPOST_EVENTS | {"account.updated"},
+    owners=_owners,
+    shard_class=TrendsShard,
+    settings_class=TrendsSettings,
+    analyse=_analyse,
+    counters=("folds",),
+    blob_bytes=64 * 1024,
+)

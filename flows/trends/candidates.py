@@ -1,0 +1,106 @@
+"""From the shards' merged aggregates to scored terms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from flows.trends import scoring
+from flows.trends.sketch import Counts, Floats, Hashes
+from flows.trends.tally import Tally, authors_of, run_starts, slots_of
+from flows.trends.terms import ALL_TRAFFIC
+
+_FINALISTS = 256
+_HASHTAG_FINALISTS = 128
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A term's sampled authors in order of hash, each with their latest use."""
+
+    limit: int
+    authors: Hashes
+    parts: Counts
+    signatures: Hashes
+
+
+@dataclass(frozen=True)
+class Candidate:
+    term: int
+    score: float
+    authors: float
+    expected_authors: float
+    series: list[int]
+    # Shares of its authors that the score leaves out.
+    pasted: float
+    new_accounts: float
+    # Without those authors it would not trend.
+    is_suspect: bool
+    sample: Sample
+
+
+def score_terms(
+    tally: Tally,
+    baselines: Floats,
+    min_authors: int,
+    seen_before: Callable[[list[int]], list[bool]],
+) -> list[Candidate]:
+    """The terms that trend, best first. `baselines` has a row of decayed counts for each."""
+    traffic = int(tally.terms.searchsorted(np.uint64(ALL_TRAFFIC)))
+    uses, authors = tally.uses.sum(axis=1, dtype=np.float64), tally.distinct_authors()
+    expected_uses = scoring.expected_uses(baselines, uses, traffic)
+    expected = scoring.expected_authors(expected_uses, authors[traffic])
+    surprise = scoring.surprise(authors, expected_uses, authors[traffic])
+    is_trending = (
+        (authors >= min_authors)
+        & (uses >= scoring.ORDINARY_LIFT * expected_uses)
+        & (surprise >= scoring.MIN_SURPRISE)
+        & (tally.terms != ALL_TRAFFIC)
+    )
+    ranked = np.argsort(-surprise, kind="stable")
+    ranked = ranked[is_trending[ranked]]
+    hashtags = ranked[tally.terms[ranked] & np.uint64(1) == 1]
+    finalists = np.union1d(ranked[:_FINALISTS], hashtags[:_HASHTAG_FINALISTS]).tolist()
+    if not finalists:
+        return []
+
+    bounds = tally.bounds()
+    samples = {index: _sample(tally, bounds, index) for index in [*finalists, traffic]}
+    everyone = np.unique(np.concatenate([sample.authors for sample in samples.values()]))
+    is_new = ~np.array(seen_before(everyone.tolist()), bool)
+    new = {i: int(is_new[everyone.searchsorted(it.authors)].sum()) for i, it in samples.items()}
+    usual_share = new[traffic] / max(len(samples[traffic].authors), 1)
+
+    candidates = []
+    for index in finalists:
+        sample = samples[index]
+        pasted = scoring.pasted_share(sample.signatures)
+        new_accounts = scoring.excess_new_share(new[index], len(sample.authors), usual_share)
+        voices = authors[index] * (1 - pasted) * (1 - new_accounts)
+        believed = float(scoring.surprise(voices, expected_uses[index], authors[traffic]))
+        is_suspect = believed < scoring.MIN_SURPRISE
+        # A suspect keeps one author's share: it ranks below every real trend, and shows why.
+        strength = float(surprise[index] / authors[index]) if is_suspect else believed
+        candidates.append(
+            Candidate(
+                term=int(tally.terms[index]),
+                score=round(strength * scoring.recency(sample.parts), 4),
+                authors=float(authors[index]),
+                expected_authors=float(expected[index]),
+                series=tally.uses[index].tolist(),
+                pasted=pasted,
+                new_accounts=new_accounts,
+                is_suspect=is_suspect,
+                sample=sample,
+            )
+        )
+    return sorted(candidates, key=lambda it: (-it.score, it.term))
+
+
+def _sample(tally: Tally, bounds: Counts, index: int) -> Sample:
+    start, end = bounds[index : index + 2]
+    next_authors = np.append(run_starts(authors_of(tally.keys[start:end])), end - start)[1:]
+    latest = start + next_authors - 1
+    keys = tally.keys[latest]
+    limit = int(tally.limits[index])
+    return Sample(limit, authors_of(keys), slots_of(keys), tally.signatures[latest])

@@ -1,0 +1,162 @@
+"""A shard's buckets on disk.
+
+New uses are appended as blocks, and folded into the bucket's summary once there are enough to pay
+for rewriting it. Reads fold in whatever is left, so they never wait for upkeep.
+
+N span, start                  some post or repost has a time in this bucket
+W bucket                       how many blocks, and terms in them, wait to be folded
+K bucket, "b", number          those blocks
+K bucket, "s" and "t"          the sketch and the tally
+"""
+
+import struct
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from msgspec import msgpack
+
+from connectors.shard_store import ShardStore, Writes
+from flows.bounded_cache import BoundedCache
+from flows.keys import read_signed, signed_part
+from flows.trends import sketch
+from flows.trends.sketch import Floats
+from flows.trends.summary import fold
+from flows.trends.tally import EncodedTally, Tally
+from flows.trends.uses import BLOCK_TERMS, Block, UseWriter, join_blocks, read_uses, weighted_terms
+from flows.trends.windows import ALL_LOCALES, HOUR, Baseline, Bucket, floor_to
+from schemas.times import EARLIEST
+
+_WAITING = struct.Struct("<QQ")
+# Early enough that the last batch still fits in one block with the rest.
+_FOLD_AT_TERMS = BLOCK_TERMS // 2
+_FOLD_AT_BLOCKS = 256
+_decode_block = msgpack.Decoder(Block).decode
+_decode_tally = msgpack.Decoder(EncodedTally).decode
+
+
+def _time_part(span: int, start: int) -> bytes:
+    return (b"h" if span == HOUR else b"m") + signed_part(start)
+
+
+def _bucket_part(bucket: Bucket) -> bytes:
+    return _time_part(bucket.span, bucket.start) + bucket.locale.encode() + b"/"
+
+
+class History:
+    def __init__(self, store: ShardStore, kept_buckets: Mapping[int, int], cache_bytes: int):
+        self._store = store
+        self._kept_buckets = kept_buckets
+        self._tallies: BoundedCache[Bucket, Tally] = BoundedCache(cache_bytes)
+        self._starts = {
+            span: [read_signed(key[2:]) for key, _ in store.scan(b"N" + _time_part(span, 0)[:1])]
+            for span in kept_buckets
+        }
+        # Stored, so that raising the bound cannot bring back a bucket that has lost uses.
+        self.horizons = {
+            span: read_signed(store.get(self._horizon_key(span)) or signed_part(EARLIEST))
+            for span in kept_buckets
+        }
+        # A restart forgets these until their next use, which costs reads a little and no more.
+        self.due: set[Bucket] = set()
+
+    @staticmethod
+    def _horizon_key(span: int) -> bytes:
+        return b"H" + _time_part(span, 0)[:1]
+
+    def bucket_count(self) -> int:
+        return sum(map(len, self._starts.values()))
+
+    def extend_to(self, times: Iterable[int], writes: Writes) -> None:
+        """Note that these times have traffic, and drop the oldest buckets past the bound."""
+        moments = np.fromiter(times, np.int64)
+        for span, starts in self._starts.items():
+            for start in set((moments - moments % span).tolist()):
+                key = b"N" + _time_part(span, start)
+                if start >= self.horizons[span] and self._store.get(key) is None:
+                    insort(starts, start)
+                    writes.put(key, b"")
+            if (excess := len(starts) - self._kept_buckets[span]) > 0:
+                for start in starts[:excess]:
+                    self._drop(_time_part(span, start), writes)
+                self.horizons[span] = starts[excess - 1] + span
+                writes.put(self._horizon_key(span), signed_part(self.horizons[span]))
+                del starts[:excess]
+
+    def _drop(self, time_part: bytes, writes: Writes) -> None:
+        writes.delete(b"N" + time_part)
+        for prefix in (b"W", b"K"):
+            for key, _ in self._store.scan(prefix + time_part):
+                writes.delete(key)
+
+    def append(self, uses: UseWriter, writes: Writes) -> None:
+        blocks: defaultdict[Bucket, list[Block]] = defaultdict(list)
+        for at, locale, block in uses.blocks():
+            for span, horizon in self.horizons.items():
+                if (start := floor_to(at, span)) >= horizon:
+                    blocks[Bucket(span, start, ALL_LOCALES)].append(block)
+                    if locale is not None:
+                        blocks[Bucket(span, start, locale)].append(block)
+        parts = [_bucket_part(bucket) for bucket in blocks]
+        waiting = self._store.get_many([b"W" + part for part in parts])
+        for (bucket, added), part, stored in zip(blocks.items(), parts, waiting, strict=True):
+            block_count, term_count = _WAITING.unpack(stored) if stored else (0, 0)
+            for block in join_blocks(added):
+                writes.put(b"K" + part + b"b" + block_count.to_bytes(4), msgpack.encode(block))
+                block_count += 1
+                term_count += block.term_count
+            writes.put(b"W" + part, _WAITING.pack(block_count, term_count))
+            self._tallies.discard(bucket)
+            if term_count >= _FOLD_AT_TERMS or block_count >= _FOLD_AT_BLOCKS:
+                self.due.add(bucket)
+
+    def fold_one_due(self, writes: Writes) -> None:
+        bucket = self.due.pop()
+        if bucket.start < self.horizons[bucket.span]:
+            return
+        part, blocks = _bucket_part(bucket), self._blocks(bucket)
+        counted, tally = self._summary(bucket, blocks)
+        writes.put(b"K" + part + b"s", sketch.encode(counted))
+        writes.put(b"K" + part + b"t", msgpack.encode(tally.encode()))
+        for number in range(len(blocks)):
+            writes.delete(b"K" + part + b"b" + number.to_bytes(4))
+        writes.delete(b"W" + part)
+
+    def tally(self, bucket: Bucket) -> Tally:
+        if bucket.start < self.horizons[bucket.span]:
+            return Tally.empty(np.empty(0, np.uint64))
+        tally = self._tallies.get(bucket)
+        if tally is None:
+            blocks = self._blocks(bucket)
+            tally = self._summary(bucket, blocks)[1] if blocks else self._stored_tally(bucket)
+            self._tallies.put(bucket, tally, tally.size_bytes)
+        return tally
+
+    def decayed_sketch(self, baseline: Baseline) -> Floats:
+        decayed = np.zeros(sketch.CELLS)
+        for bucket, weight in baseline:
+            if stored := self._store.get(b"K" + _bucket_part(bucket) + b"s"):
+                sketch.add_encoded(decayed, stored, weight)
+            for block in join_blocks(self._blocks(bucket)):
+                terms, counts = weighted_terms(block)
+                sketch.add(decayed, terms, counts * weight)
+        return decayed
+
+    def _blocks(self, bucket: Bucket) -> list[Block]:
+        part = _bucket_part(bucket)
+        stored = self._store.get(b"W" + part)
+        numbers = range(_WAITING.unpack(stored)[0] if stored else 0)
+        keys = [b"K" + part + b"b" + number.to_bytes(4) for number in numbers]
+        return [_decode_block(data) for data in self._store.get_many(keys) if data]
+
+    def _stored_tally(self, bucket: Bucket) -> Tally:
+        stored = self._store.get(b"K" + _bucket_part(bucket) + b"t")
+        return Tally.decode(_decode_tally(stored)) if stored else Tally.empty(np.empty(0, "<u8"))
+
+    def _summary(self, bucket: Bucket, blocks: list[Block]) -> tuple[Floats, Tally]:
+        counted, tally = np.zeros(sketch.CELLS), self._stored_tally(bucket)
+        sketch.add_encoded(counted, self._store.get(b"K" + _bucket_part(bucket) + b"s") or b"")
+        for block in join_blocks(blocks):
+            tally = fold(counted, tally, read_uses(block, bucket.span))
+        return counted, tally

@@ -1,0 +1,157 @@
+"""A shard of `trends`, and the aggregates that it gives to `flows.trends.board`."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Struct
+from pydantic import Field
+
+from connectors.control import Stats
+from connectors.shard_store import MIB, Writes
+from flows.keys import read_signed, signed_part
+from flows.shard import ProjectionSettings, Shard, query
+from flows.trends import scoring, sketch
+from flows.trends.history import History
+from flows.trends.ledger import Ledger, acts_among
+from flows.trends.sketch import Floats, Hashes
+from flows.trends.tally import EncodedTally, Tally, unite
+from flows.trends.terms import ALL_TRAFFIC, spelled_terms
+from flows.trends.windows import FIVE_MINUTES, HOUR, Window
+from schemas.events import Event
+
+_LATEST_KEY = b"L"
+_NOMINEES = 384
+_HASHTAG_NOMINEES = 128
+_POSTS_PER_WITNESS = 64
+_TALLY_CACHE_BYTES = 32 * MIB
+
+
+class TrendsSettings(ProjectionSettings):
+    hourly_buckets: int = Field(9_600, ge=1, description="Non-empty hours kept for `at=`.")
+    five_minute_buckets: int = Field(288, ge=1, description="Non-empty five-minute buckets kept.")
+    min_authors: int = Field(3, ge=1, description="Distinct authors that a trend needs.")
+    denied_terms: tuple[Annotated[str, Field(max_length=200)], ...] = Field(
+        (), max_length=10_000, description="Hashtags, words and two-word phrases never shown."
+    )
+
+
+class Overview(Struct, array_like=True):
+    latest: int | None
+    horizons: dict[int, int]
+    min_authors: int
+    denied_terms: tuple[str, ...]
+
+
+class Measures(Struct, array_like=True):
+    tally: EncodedTally
+    # Float64 cells by baseline, row of the sketch and term. Shards' cells are added before the
+    # least is taken, which gives just what one sketch of everything would.
+    baseline_cells: bytes
+
+
+class Sighting(Struct, array_like=True, frozen=True, order=True, gc=False):
+    term: int
+    author: int
+    post_id: str
+    spelling: str
+
+
+class TrendsShard(Shard[TrendsSettings]):
+    def load(self) -> None:
+        kept = {HOUR: self.settings.hourly_buckets, FIVE_MINUTES: self.settings.five_minute_buckets}
+        self._ledger = Ledger(self.store)
+        self._history = History(self.store, kept, _TALLY_CACHE_BYTES // self.identity.count)
+        latest = self.store.get(_LATEST_KEY)
+        self._latest = read_signed(latest) if latest else None
+
+    def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
+        if acts := acts_among(events):
+            self._ledger.note_acts(acts, writes)
+            times = [at for _, _, at in acts]
+            self._history.extend_to(times, writes)
+            self._latest = max(times if self._latest is None else [self._latest, *times])
+            writes.put(_LATEST_KEY, signed_part(self._latest))
+        self._history.append(self._ledger.apply(events, analyses, writes), writes)
+
+    def maintain(self) -> None:
+        while self._history.due:
+            with self.transaction() as writes:
+                self._history.fold_one_due(writes)
+                self.counters["folds"] += 1
+
+    def gauges(self) -> Stats:
+        return {"buckets": self._history.bucket_count()}
+
+    @query
+    def overview(self) -> Overview:
+        settings = self.settings
+        horizons = self._history.horizons
+        return Overview(self._latest, horizons, settings.min_authors, settings.denied_terms)
+
+    @query
+    def nominate(self, window: Window) -> dict[int, float]:
+        """The terms that look most surprising from here, and by how much."""
+        names, uses, authors = [], [], []
+        for bucket in window.buckets():
+            tally = self._history.tally(bucket)
+            within = tally.uses[:, np.array(window.parts_of(bucket)) >= 0].sum(axis=1)
+            names.append(tally.terms[within > 0])
+            uses.append(within[within > 0])
+            authors.append(np.minimum(tally.distinct_authors(), within)[within > 0])
+        terms, indexes = np.unique(np.concatenate(names), return_inverse=True)
+        if ALL_TRAFFIC not in terms:
+            return {}
+        traffic = int(terms.searchsorted(np.uint64(ALL_TRAFFIC)))
+        baselines = self._baseline_cells(window, terms).min(axis=1)
+        all_uses = np.bincount(indexes, np.concatenate(uses)).astype(np.float64)
+        expected = scoring.expected_uses(baselines, all_uses, traffic)
+        # Authors are summed over buckets here, which can only flatter a term.
+        observed = np.bincount(indexes, np.concatenate(authors)).astype(np.float64)
+        surprise = scoring.surprise(observed, expected, observed[traffic])
+        ranked = np.argsort(-surprise, kind="stable")
+        hashtags = ranked[terms[ranked] & np.uint64(1) == 1]
+        chosen = np.union1d(ranked[:_NOMINEES], hashtags[:_HASHTAG_NOMINEES])
+        return dict(zip(terms[chosen].tolist(), surprise[chosen].tolist(), strict=True))
+
+    @query
+    def measure(self, window: Window, sorted_terms: list[int]) -> Measures:
+        terms = np.array(sorted_terms, np.uint64)
+        total = Tally.empty(terms)
+        for bucket in window.buckets():
+            tally = self._history.tally(bucket)
+            if len(tally.terms):
+                total = unite([total, tally.only(terms).in_parts(window.parts_of(bucket))])
+        return Measures(total.encode(), self._baseline_cells(window, terms).tobytes())
+
+    @query
+    def seen_before(self, authors: list[int], at: int) -> list[bool]:
+        return self._ledger.seen_before(authors, at)
+
+    @query
+    def sightings(self, window: Window, witnesses: list[tuple[int, int, int]]) -> list[Sighting]:
+        """For each term, author and part of the window, a post that the use came from."""
+        places = {(author, part) for _, author, part in witnesses}
+        post_ids = {
+            (author, part): self._ledger.post_ids_by(
+                author, *window.times_of(part), _POSTS_PER_WITNESS
+            )
+            for author, part in places
+        }
+        counted = self._ledger.counted({it for ids in post_ids.values() for it in ids})
+        found = {}
+        for term, author, part in witnesses:
+            packed = term.to_bytes(8, "little")
+            ids = [it for it in post_ids[author, part] if it in counted]
+            if ids := [it for it in ids if packed in counted[it].terms]:
+                found[term, author] = min(ids)
+        posts = self._ledger.posts.get_many(list(set(found.values())))
+        spelled = {post_id: spelled_terms(post.text) for post_id, post in posts.items()}
+        return [
+            Sighting(term, author, post_id, spelled[post_id][term])
+            for (term, author), post_id in found.items()
+            if term in spelled[post_id]
+        ]
+
+    def _baseline_cells(self, window: Window, terms: Hashes) -> Floats:
+        cells = sketch.cells_of(terms)
+        return np.array([self._history.decayed_sketch(each)[cells] for each in window.baselines])

@@ -1,0 +1,46 @@
+"""A bucket in fixed space: a sketch of every term, and a tally of the commonest."""
+
+import numpy as np
+
+from flows.trends import sketch
+from flows.trends.sketch import Counts, Floats
+from flows.trends.tally import MAX_TERMS, SAMPLE_SIZE, Tally, entry_keys, find, unite
+from flows.trends.uses import Uses
+from flows.trends.windows import SLOTS
+
+# From 512 entries for the 16 commonest terms down to 32 for the last: about 250,000 in all.
+_SAMPLE_SIZES = np.minimum(SAMPLE_SIZE, 2048 / np.sqrt(np.arange(MAX_TERMS) + 1)).astype(np.int64)
+
+
+def fold(counted: Floats, tally: Tally, uses: Uses) -> Tally:
+    """Adds the uses to the sketch, in place, and gives the new tally of its heavy hitters."""
+    used, used_index = np.unique(uses.terms, return_inverse=True)
+    signs = uses.signs[uses.use_of_term]
+    sketch.add(counted, used, np.bincount(used_index, signs))
+
+    rivals = np.concatenate([used, tally.terms[find(used, tally.terms) < 0]])
+    estimates = sketch.estimate(counted, rivals)
+    chosen = _commonest(estimates)
+    ranks = np.argsort(rivals[chosen])
+    tally = tally.only(rivals[chosen[ranks]])
+
+    indexes = find(tally.terms, used)[used_index]
+    rows = np.flatnonzero(indexes >= 0)
+    indexes, signs, use = indexes[rows], signs[rows], uses.use_of_term[rows]
+    cells = indexes * SLOTS + uses.slots.astype(np.int64)[use]
+    by_slot = np.bincount(cells, signs, tally.uses.size).astype(np.int64).reshape(-1, SLOTS)
+
+    rows = np.flatnonzero(uses.authors[use] < tally.limits[indexes])
+    use = use[rows]
+    keys = entry_keys(indexes[rows], uses.authors[use], uses.slots[use])
+    added = Tally(tally.terms, tally.limits, by_slot, keys, signs[rows], uses.signatures[use])
+    return unite([tally, added], _SAMPLE_SIZES[ranks])
+
+
+def _commonest(estimates: Floats) -> Counts:
+    """The places of the greatest estimates above zero, greatest first."""
+    floor = 1.0
+    if len(estimates) > MAX_TERMS:
+        floor = max(floor, np.partition(estimates, -MAX_TERMS)[-MAX_TERMS])
+    places = np.flatnonzero(estimates >= floor)
+    return places[np.argsort(-estimates[places], kind="stable")[:MAX_TERMS]]

@@ -1,0 +1,91 @@
+import pytest
+
+from tests.flows.trends.rig import MINUTE, NOON, background, chatter, post, repost
+
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+
+def _hourly(saying, count, ends):
+    return [it for end in ends for it in chatter(f"{saying}{end}", count, end - HOUR, end, saying)]
+
+
+def test_always_popular_term_does_not_trend_even_when_all_traffic_grows_tenfold(new_rig):
+    events = background() + _hourly("#always", 100, [NOON - 2 * HOUR, NOON - HOUR, NOON])
+    events += chatter("more", 2_700, NOON - HOUR, NOON)
+    events += chatter("more always", 900, NOON - HOUR, NOON, "#always")
+    events += chatter("news", 30, NOON - HOUR, NOON, "#quake")
+    assert new_rig().feed(events).authors(hashtags_only=True) == {"#quake": 30}
+
+
+def test_term_in_every_post_does_not_trend(new_rig):
+    events = _hourly("#always", 100, [NOON - HOUR]) + _hourly("#always", 1_000, [NOON])
+    assert new_rig().feed(events).authors(hashtags_only=True) == {}
+
+
+def test_daily_habit_does_not_trend_at_its_usual_hour(new_rig):
+    events = background(hours=74, per_hour=40) + _hourly("#quake", 40, [NOON])
+    events += _hourly("#lunch", 40, [NOON - age * DAY for age in range(4)])
+    assert new_rig().feed(events).authors(hashtags_only=True) == {"#quake": 40}
+
+
+@pytest.mark.parametrize(("window", "length"), [("5m", 5 * MINUTE), ("1h", HOUR), ("24h", DAY)])
+def test_trend_fades_steadily_across_midnight_with_no_new_events(new_rig, window, length):
+    end = NOON + 12 * HOUR - length // 2
+    rig = new_rig().feed(chatter("news", 50, end - length // 12, end, "#quake"))
+    found = [rig.trends(end + step * length // 12, window, limit=1) for step in range(13)]
+    scores = [trends[0].score for trends in found[:12]]
+    assert scores == pytest.approx([scores[0] * 0.5 ** (n / 12) for n in range(12)], rel=0.01)
+    assert found[12] == []
+
+
+def test_window_ends_inside_a_bucket_and_leaves_out_what_came_later(new_rig):
+    rig = new_rig().feed(chatter("news", 180, NOON - HOUR, NOON + 2 * HOUR, "#quake"))
+    assert rig.authors(NOON - 40 * MINUTE, limit=1) == {"#quake": 20}
+    assert rig.authors(NOON - 57 * MINUTE - MINUTE // 2, "5m", limit=1) == {"#quake": 3}
+
+
+def test_each_locale_has_its_own_trends_and_all_has_every_one(new_rig):
+    events = chatter("en", 20, NOON - HOUR, NOON, "#quake", lang="en-US")
+    events += chatter("de", 10, NOON - HOUR, NOON, "#beben", lang="DE")
+    events += chatter("none", 5, NOON - HOUR, NOON, "#other", lang="x-klingon")
+    rig = new_rig().feed([*events, repost("fan", "de-0", NOON - 1)])
+    assert rig.authors(locale="en") == {"#quake": 20}
+    assert rig.authors(locale="de") == {"#beben": 11}
+    assert rig.authors(locale="fr") == {}
+    assert rig.authors() == {"#quake": 20, "#beben": 11, "#other": 5}
+
+
+def test_reposts_are_not_pasted_text_but_copies_are(new_rig):
+    start, text = NOON - MINUTE, "bridge closed after crane collapse downtown"
+    events = [post("original", "regular0", start, f"{text} #bridge")]
+    events += [repost(f"regular{n}", "original", start) for n in range(1, 40)]
+    events += [
+        post(f"c{n}", f"regular{n}", start, "win cheap watches, visit shop #ad") for n in range(99)
+    ]
+    bridge, ad = new_rig().feed(background() + events).trends(hashtags_only=True)
+    assert (bridge.term, bridge.head.pasted) == ("#bridge", 0)
+    assert (ad.term, ad.head.pasted) == ("#ad", 1)
+    assert ad.score < 1 < bridge.score
+
+
+def test_one_account_repeating_a_steady_term_does_not_make_it_trend(new_rig):
+    events = background() + _hourly("#steady", 10, [NOON - 2 * HOUR, NOON - HOUR, NOON])
+    events += chatter("spam", 500, NOON - HOUR, NOON, "#steady", authors=["spammer"])
+    assert new_rig().feed(events).authors(hashtags_only=True) == {}
+
+
+def test_story_is_shown_under_its_hashtag_and_apart_from_another_by_the_same_authors(new_rig):
+    events = chatter("tagged", 20, NOON - HOUR, NOON, "Earthquake hits, #quake")
+    others = [f"regular{n}" for n in range(20, 40)]
+    events += chatter("plain", 20, NOON - HOUR, NOON, "earthquake", authors=others)
+    events += chatter("match", 15, NOON - HOUR, NOON, "#final")
+    quake, final = new_rig().feed(events).trends()
+    assert (quake.term, final.term, final.related) == ("#quake", "#final", [])
+    assert {"earthquake", "earthquake hits"} <= {term.lower() for term in quake.related}
+
+
+def test_denied_word_is_hidden_as_a_word_a_hashtag_and_in_phrases(new_rig):
+    events = chatter("news", 20, NOON - HOUR, NOON, "#SCAM, big scam")
+    [trend] = new_rig(denied_terms=["Scam"]).feed(events).trends()
+    assert (trend.term, trend.related) == ("big", [])
