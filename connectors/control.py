@@ -33,6 +33,7 @@ class WorkerReport(Struct):
     incarnation: str
     address: str
     state: WorkerState
+    started_at: int
     reported_at: int
     shard_count: int
     shards: dict[int, ShardProgress]
@@ -46,6 +47,7 @@ class SafetyEntry(Struct, array_like=True):
 
     message: bytes
     position: Offsets
+    added_at: int
 
 
 class Control(Protocol):

@@ -24,5 +24,7 @@ class Projection:
     # Work on one event that needs no state, done before the shard's lock is taken. It must not
     # use `at`, which the shard may still replace, and its result must pickle.
     analyse: Callable[[Any], Any] | None = None
+    # Counters that the status shows from the start, at zero.
+    counters: tuple[str, ...] = ()
     # Values of this size or more go to RocksDB's blob files.
     blob_bytes: int | None = None

@@ -16,6 +16,7 @@ from connectors.log import Offsets, covers, highest
 from connectors.shard_store import ShardStore, Writes
 from flows.checkpoint import CHECKPOINT_KEY, Checkpoint, ShardIdentity, open_checkpoint
 from flows.future_times import FutureTimes
+from flows.keys import shard_of
 from schemas.events import Event
 
 MAX_SHARDS = 1_024
@@ -99,6 +100,10 @@ class Shard(ABC, Generic[SettingsT]):
     def gauges(self) -> Stats:
         """Figures of the moment for the status, beside the counters."""
         return {}
+
+    def holds(self, identifier: str) -> bool:
+        identity = self.identity
+        return identity.count == 1 or shard_of(identifier, identity.count) == identity.number
 
     @contextmanager
     def transaction(self) -> Iterator[Writes]:

@@ -12,6 +12,7 @@ from typing import Any
 from connectors.shard_store import Writes
 from flows.keys import id_part, read_signed, signed_part
 from flows.places import Place
+from flows.sample import Sample
 from flows.shard import ProjectionSettings, Shard, query
 from schemas.events import Engagement, Event, PostPublished
 
@@ -37,7 +38,12 @@ class AuthorShard(Shard[ProjectionSettings]):
 
     @query
     def merge(
-        self, account_ids: list[str], after: Place, limit: int, with_reposts: bool
+        self,
+        account_ids: list[str],
+        after: Place,
+        limit: int,
+        with_reposts: bool,
+        sample: Sample | None,
     ) -> list[Place]:
         """The next places of all the accounts, by a lazy k-way merge.
 
@@ -52,12 +58,17 @@ class AuthorShard(Shard[ProjectionSettings]):
 
         start = signed_part(after.rank) + after.post_id.encode() + b"\x00"
         opened: dict[bytes, Iterator[tuple[bytes, bytes]]] = {}
+        unsampled = id_part(sample.reader_id) if sample else b""
         taken: list[bytes] = []
         while heap and len(taken) < limit:
             place, stream = heap[0]
             if stream not in opened:
                 opened[stream] = self.store.scan(stream, start)
-            elif not taken or place != taken[-1]:
+            elif (not taken or place != taken[-1]) and (
+                sample is None
+                or stream[1:] == unsampled
+                or sample.keeps(place[_RANK_BYTES:].decode())
+            ):
                 taken.append(place)
             if (row := next(opened[stream], None)) is None:
                 heapq.heappop(heap)

@@ -16,7 +16,7 @@ from connectors.shard_store import MIB, Writes
 from flows.bounded_cache import BoundedCache
 from flows.edges import NEVER, edge_stamp, is_present
 from flows.graph.accounts import Account, fold_handle
-from flows.keys import id_hash, id_part, shard_of
+from flows.keys import id_hash, id_part
 from flows.shard import ProjectionSettings, Shard, query
 from schemas.events import AccountUpdated, Event, Relationship
 
@@ -48,10 +48,6 @@ class GraphShard(Shard[ProjectionSettings]):
     def load(self) -> None:
         self._following_hashes: BoundedCache[str, bytes] = BoundedCache(_FOLLOWING_CACHE_BYTES)
 
-    def _holds(self, identifier: str) -> bool:
-        identity = self.identity
-        return identity.count == 1 or shard_of(identifier, identity.count) == identity.number
-
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
         self._apply_edges([it for it in events if isinstance(it, Relationship)], writes)
         self._apply_accounts([it for it in events if isinstance(it, AccountUpdated)], writes)
@@ -63,9 +59,9 @@ class GraphShard(Shard[ProjectionSettings]):
             if actor == target:
                 continue
             slot = _SLOTS[event.type.partition(".")[0]]
-            if self._holds(actor):
+            if self.holds(actor):
                 offers.append((_edge_prefix(actor) + target.encode(), slot, edge_stamp(event)))
-            if slot == _BLOCK and self._holds(target):
+            if slot == _BLOCK and self.holds(target):
                 key = _edge_prefix(target) + actor.encode()
                 offers.append((key, _BLOCKED_BY, edge_stamp(event)))
             if slot == _FOLLOW:
@@ -88,11 +84,11 @@ class GraphShard(Shard[ProjectionSettings]):
         accounts = self._accounts([event.account_id for event in events])
         for event in events:
             encoded_id = event.account_id.encode()
-            if self._holds(event.account_id):
+            if self.holds(event.account_id):
                 account = accounts.setdefault(event.account_id, Account())
                 account.take(event)
                 writes.put(b"A" + encoded_id, msgpack.encode(account))
-            if event.handle is not None and self._holds(handle := fold_handle(event.handle)):
+            if event.handle is not None and self.holds(handle := fold_handle(event.handle)):
                 writes.put(b"N" + id_part(handle) + encoded_id, b"")
 
     def _accounts(self, account_ids: list[str]) -> dict[str, Account]:

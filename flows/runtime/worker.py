@@ -35,11 +35,11 @@ class Worker:
         self, projection: Projection, settings: ProjectionSettings, backend: Backend, state: Path
     ) -> None:
         self.projection = projection
-        self.stopping = threading.Event()
         self._settings = settings
         self._backend = backend
         self._directory = StateDirectory(state, projection, settings)
         self._incarnation = secrets.token_hex(8)
+        self._started_at = times.now()
         self._shards: dict[int, Shard[Any]] = {}
         self._address = ""
         self._intake: Intake | None = None
@@ -91,7 +91,7 @@ class Worker:
     def applied(self) -> Offsets:
         return lowest([shard.progress.offsets for shard in self._shards.values()])
 
-    def run(self, *, once: bool) -> None:
+    def run(self, stopping: threading.Event, *, once: bool) -> None:
         """Apply events until `stopping` is set, or with `once` up to the log's present end."""
         log, start = self._backend.log, self.applied
         reader = log.reader(start, Share())
@@ -100,7 +100,7 @@ class Worker:
             start,
             batch_events=self._settings.batch_events,
             stop_at=log.head() if once else None,
-            stopping=self.stopping,
+            stopping=stopping,
             should_pause=lambda: self._pause_wanted,
         )
         wiring = Wiring(
@@ -116,6 +116,10 @@ class Worker:
             run_dataflow(wiring)
         finally:
             reader.close()
+        self._report()
+
+    def finish(self) -> None:
+        """Does the work that shards have deferred, so that the next start has none."""
         for shard in self._shards.values():
             shard.finish()
         self._report()
@@ -144,6 +148,7 @@ class Worker:
                 incarnation=self._incarnation,
                 address=self._address,
                 state=state or self._state(),
+                started_at=self._started_at,
                 reported_at=times.now(),
                 shard_count=self._directory.shard_count,
                 shards={number: shard.progress for number, shard in self._shards.items()},

@@ -1,0 +1,18 @@
+"""`home`: bounded inboxes, a cache of the merge that defines a home timeline. Placed by reader."""
+
+from flows.home.settings import HomeSettings
+from flows.home.shard import HomeShard
+from flows.projection import Projection
+from schemas.events import Relationship
+
+PROJECTION = Projection(
+    name="home",
+    version=1,
+    event_types=frozenset({"post.published", "repost.created", "follow.created", "follow.removed"}),
+    # Every shard gets each post once, so nothing crosses between shards for each reference.
+    owners=lambda event: (event.actor_id,) if isinstance(event, Relationship) else None,
+    shard_class=HomeShard,
+    settings_class=HomeSettings,
+    counters=("refs_written",),
+    blob_bytes=4_096,
+)

@@ -1,0 +1,80 @@
+"""Pushed posts and reposts, numbered in order of arrival. An inbox holds only the numbers."""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xxhash import xxh3_128_digest
+
+from connectors.shard_store import ShardStore, Writes
+from flows.home.layout import ENTRY, SEEN, Meta
+from flows.keys import signed_part
+
+_HEAD = struct.Struct("<qqI")
+
+# Time, post id and actor id.
+Arrival = tuple[int, str, str]
+
+
+class Entry(NamedTuple):
+    at: int
+    # No entry with this number or a lower one is newer. It tells a read when it can stop.
+    ceiling: int
+    author: int
+    post_id: str
+
+
+def _decode(stored: bytes) -> Entry:
+    at, ceiling, author = _HEAD.unpack_from(stored)
+    return Entry(at, ceiling, author, stored[_HEAD.size :].decode())
+
+
+class Entries:
+    def __init__(self, store: ShardStore, meta: Meta) -> None:
+        self._store = store
+        self._meta = meta
+
+    def unseen(self, arrivals: list[Arrival], writes: Writes) -> list[Arrival]:
+        """Oldest first, less repeats and what is too old for any inbox to cover."""
+        horizon = self._meta.horizon
+        ordered = [each for each in sorted(dict.fromkeys(arrivals)) if each[0] > horizon]
+        # Led by the time, so that keys arrive nearly in order and expire as one range.
+        keys = [
+            SEEN + signed_part(at) + xxh3_128_digest(f"{len(post)}:{post}{actor}".encode())
+            for at, post, actor in ordered
+        ]
+        fresh = []
+        for arrival, key, seen in zip(ordered, keys, self._store.get_many(keys), strict=True):
+            if seen is None:
+                writes.put(key, b"")
+                fresh.append(arrival)
+        return fresh
+
+    def add(self, at: int, post_id: str, author: int, writes: Writes) -> None:
+        meta = self._meta
+        if at > meta.ceiling:
+            meta.ceiling = at
+        stored = _HEAD.pack(at, meta.ceiling, author) + post_id.encode()
+        writes.put(ENTRY + meta.next_entry.to_bytes(8), stored)
+        meta.next_entry += 1
+
+    def get_many(self, numbers: list[int]) -> list[Entry]:
+        stored = self._store.get_many([ENTRY + number.to_bytes(8) for number in numbers])
+        return [_decode(each) for each in stored if each is not None]
+
+    def unwritten(self) -> Iterator[Entry]:
+        for _, stored in self._store.scan(ENTRY, self._meta.written_to.to_bytes(8)):
+            yield _decode(stored)
+
+    def expirable_to(self, max_entries: int) -> int | None:
+        """Expiry goes in steps of a sixteenth, as each leaves a range tombstone."""
+        meta = self._meta
+        end = min(meta.next_entry - max_entries, meta.written_to)
+        return end if end - meta.first_kept > max_entries // 16 else None
+
+    def expire(self, end: int, writes: Writes) -> None:
+        [last] = self.get_many([end - 1])
+        self._meta.first_kept = end
+        self._meta.horizon = max(self._meta.horizon, last.ceiling)
+        writes.delete_range(ENTRY, ENTRY + end.to_bytes(8))
+        writes.delete_range(SEEN, SEEN + signed_part(self._meta.horizon + 1))

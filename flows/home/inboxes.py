@@ -1,0 +1,112 @@
+"""Inboxes, stored 64 readers to a bucket as runs of 4-byte entry numbers.
+
+A run is 65 byte offsets, then each reader's references, oldest first. Slot 0 is the bucket's
+trimmed base; each block write adds a run in the next slot, until they are merged into the base.
+"""
+
+import struct
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from connectors.shard_store import ShardStore
+from flows.home.layout import BUCKET
+
+BUCKET_READERS = 64
+REF_BYTES = 4
+_RUNS_PER_MERGE = 16
+_OFFSETS = struct.Struct(f"<{BUCKET_READERS + 1}I")
+_SPAN = struct.Struct("<II")
+# Runs since the last merge, runs that make the next one due, their bytes, and a bit for each
+# reader whose inbox was ever trimmed.
+_DIRECTORY = struct.Struct("<BBQQ")
+
+# A key with its new value, or None to delete it.
+Change = tuple[bytes, bytes | None]
+
+
+def _key(bucket: int) -> bytes:
+    return BUCKET + bucket.to_bytes(4)
+
+
+def _run_key(bucket: int, slot: int) -> bytes:
+    return BUCKET + (bucket << 8 | slot).to_bytes(5)
+
+
+def _directory(bucket: int, stored: bytes | None) -> tuple[int, int, int, int]:
+    # Buckets start at different points of the cycle, so that their merges never come all at once.
+    return _DIRECTORY.unpack(stored) if stored else (0, 1 + bucket % _RUNS_PER_MERGE, 0, 0)
+
+
+def cut_into_runs(
+    readers: NDArray[np.uint32], counts: NDArray[np.int64], first_entry: int
+) -> Iterator[tuple[int, bytes]]:
+    """Each bucket's run. `readers` has `counts[0]` readers of the first entry, and so on."""
+    if not len(readers):
+        return
+    buckets = int(readers.max()) // BUCKET_READERS + 1
+    entry_bits = (len(counts) - 1).bit_length()
+    # One plain sort of reader and entry packed together, in 32 bits where they fit.
+    packed_type: Any = np.uint32 if buckets * BUCKET_READERS << entry_bits < 1 << 32 else np.uint64
+    packed = readers.astype(packed_type)
+    packed <<= entry_bits
+    packed |= np.arange(len(counts), dtype=packed_type).repeat(counts)
+    packed.sort()
+
+    firsts = np.arange(buckets * BUCKET_READERS + 1, dtype=packed_type) << entry_bits
+    starts = packed.searchsorted(firsts) * REF_BYTES
+    packed &= (1 << entry_bits) - 1
+    refs = packed.astype("<u4", copy=False)
+    refs += first_entry & 0xFFFFFFFF  # Numbers wrap; a read restores the high bits.
+
+    spans = np.lib.stride_tricks.sliding_window_view(starts, BUCKET_READERS + 1)[::BUCKET_READERS]
+    offsets = (spans - spans[:, :1] + _OFFSETS.size).astype("<u4")
+    ref_bytes = refs.data.cast("B")
+    for bucket, (start, end) in enumerate(spans[:, ::BUCKET_READERS].tolist()):
+        if start < end:
+            yield bucket, offsets[bucket].tobytes() + ref_bytes[start:end]
+
+
+class Inboxes:
+    def __init__(self, store: ShardStore, inbox_size: int) -> None:
+        self._store = store
+        self._inbox_bytes = inbox_size * REF_BYTES
+
+    def add(self, bucket: int, run: bytes) -> list[Change]:
+        """The changes that add a run to a bucket."""
+        runs, due, size, trimmed = _directory(bucket, self._store.get(_key(bucket)))
+        size += len(run) - _OFFSETS.size
+        if runs < due and size <= self._inbox_bytes * BUCKET_READERS:
+            directory = _DIRECTORY.pack(runs + 1, due, size, trimmed)
+            return [(_run_key(bucket, runs + 1), run), (_key(bucket), directory)]
+        keys = [_run_key(bucket, slot) for slot in range(runs + 1)]
+        base, newly_trimmed = self._merge([*filter(None, self._store.get_many(keys)), run])
+        directory = _DIRECTORY.pack(0, _RUNS_PER_MERGE, 0, trimmed | newly_trimmed)
+        return [(keys[0], base), *((key, None) for key in keys[1:]), (_key(bucket), directory)]
+
+    def _merge(self, runs: list[bytes]) -> tuple[bytes, int]:
+        # Slicing bytes beats sorting: the runs are in order already.
+        pieces = [
+            [run[start:end] for start, end in pairwise(_OFFSETS.unpack_from(run))] for run in runs
+        ]
+        inboxes = list(map(b"".join, zip(*pieces, strict=True)))
+        bound = self._inbox_bytes
+        trimmed = sum(1 << slot for slot, inbox in enumerate(inboxes) if len(inbox) > bound)
+        kept = [inbox[-bound:] for inbox in inboxes]
+        offsets = _OFFSETS.pack(*accumulate(map(len, kept), initial=_OFFSETS.size))
+        return b"".join([offsets, *kept]), trimmed
+
+    def read(self, reader: int) -> tuple[bool, Iterator[NDArray[np.uint32]]]:
+        """Whether the inbox was ever trimmed, and its references, newest first, a run at a time."""
+        bucket, slot = divmod(reader, BUCKET_READERS)
+        runs, _, _, trimmed = _directory(bucket, self._store.get(_key(bucket)))
+        return bool(trimmed >> slot & 1), self._refs(bucket, slot, runs)
+
+    def _refs(self, bucket: int, slot: int, runs: int) -> Iterator[NDArray[np.uint32]]:
+        for number in range(runs, -1, -1):
+            if run := self._store.get(_run_key(bucket, number)):
+                start, end = _SPAN.unpack_from(run, slot * REF_BYTES)
+                yield np.frombuffer(run[start:end], "<u4")[::-1]
