@@ -1,0 +1,82 @@
+"""One read: its viewer, its shards, its deadline, and how fresh all that was."""
+
+import time
+from functools import partial
+
+from msgspec import Struct
+
+from connectors.log import lowest
+from connectors.rpc import ConnectionPool
+from flows.registry import AUTHORITIES
+from flows.runtime.client import ShardClient
+from serving.progress import Snapshot
+from serving.safety import SafetyMirror
+from serving.settings import ServiceSettings
+from serving.tokens import Cursors
+from serving.viewer import Viewer
+
+
+class Lag(Struct):
+    lag_events: int
+    lag_seconds: float
+
+
+class Freshness(Struct):
+    stale: bool
+    lag_seconds: float
+    # Projections that did not answer in full: the page may lack posts, or took a slower way.
+    degraded: list[str]
+    projections: dict[str, Lag]
+
+
+class ReadContext:
+    def __init__(
+        self,
+        viewer_id: str | None,
+        snapshot: Snapshot,
+        safety: SafetyMirror,
+        pool: ConnectionPool,
+        secret: bytes,
+        settings: ServiceSettings,
+    ) -> None:
+        self.settings = settings
+        self.snapshot = snapshot
+        # On the clock of `time.monotonic`.
+        self.deadline = time.monotonic() + settings.reads.deadline_seconds
+        self._pool = pool
+        self._secret = secret
+        self._clients: dict[str, ShardClient] = {}
+        self._degraded: list[str] = []
+        applied = lowest([snapshot.of(name).applied for name in AUTHORITIES])
+        pending = partial(safety.pending, applied=applied) if safety else None
+        self.viewer = Viewer(viewer_id, self.shards("posts"), self.shards("graph"), pending)
+
+    def shards(self, projection: str) -> ShardClient:
+        """Asking for a projection also counts it in the read's freshness."""
+        if projection not in self._clients:
+            progress = self.snapshot.of(projection)
+            self._clients[projection] = ShardClient(
+                projection, progress.shard_count, progress.owners, self._pool, self.deadline
+            )
+        return self._clients[projection]
+
+    def cursors(self, *query: object) -> Cursors:
+        """Cursors that work only for this viewer and these arguments."""
+        return Cursors(self._secret, (self.viewer.account_id, *query))
+
+    def degrade(self, projection: str) -> None:
+        if projection not in self._degraded:
+            self._degraded.append(projection)
+
+    def freshness(self) -> Freshness:
+        used = {name: self.snapshot.of(name) for name in self._clients}
+        lag_seconds = max(progress.lag_seconds for progress in used.values())
+        is_held_up = any(
+            not it.is_alive or (it.state == "paused" and it.lag_events > 0) for it in used.values()
+        )
+        return Freshness(
+            stale=is_held_up or lag_seconds > self.settings.reads.stale_after_seconds,
+            lag_seconds=lag_seconds,
+            degraded=self._degraded,
+            projections={name: Lag(it.lag_events, it.lag_seconds) for name, it in used.items()},
+        )

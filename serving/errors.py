@@ -1,0 +1,44 @@
+"""Why a request was not served. Each kind has its HTTP status."""
+
+from schemas.errors import FeedloomError
+
+
+class RequestError(FeedloomError):
+    status = 400
+
+    def __init__(self, detail: str, **extensions: object) -> None:
+        super().__init__(detail)
+        # Further members of the problem document.
+        self.extensions = extensions
+
+
+class BadRequest(RequestError):
+    status = 400
+
+
+class Unauthorized(RequestError):
+    status = 401
+
+
+class Forbidden(RequestError):
+    status = 403
+
+
+class NotFound(RequestError):
+    status = 404
+
+
+class TooLarge(RequestError):
+    status = 413
+
+
+class UnsupportedMediaType(RequestError):
+    status = 415
+
+
+class Unprocessable(RequestError):
+    status = 422
+
+
+class Unavailable(RequestError):
+    status = 503

@@ -1,0 +1,39 @@
+"""Puts the routes together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.responses import RedirectResponse
+
+from serving.http.events import event_routes
+from serving.http.guard import Guard
+from serving.http.operations import operation_routes
+from serving.http.parameters import RouteOnRawPath
+from serving.http.problems import explain_errors
+from serving.http.reads import read_routes
+from serving.http.responses import Documentation
+from serving.service import Service
+
+
+class _Api(FastAPI):
+    documentation: Documentation
+
+    def openapi(self) -> dict[str, object]:
+        document = super().openapi()
+        components = document.setdefault("components", {})
+        components.setdefault("schemas", {}).update(self.documentation.components)
+        return document
+
+
+def create_app(service: Service, api_key: str | None = None) -> FastAPI:
+    app = _Api(
+        title="Feedloom", version=version("feedloom"), redoc_url=None, redirect_slashes=False
+    )
+    app.documentation = Documentation()
+    for routes in (read_routes, event_routes, operation_routes):
+        app.include_router(routes(service, app.documentation))
+    app.add_api_route("/", lambda: RedirectResponse("/docs"), include_in_schema=False)
+    explain_errors(app)
+    app.add_middleware(RouteOnRawPath)
+    app.add_middleware(Guard, api_key=api_key)
+    return app

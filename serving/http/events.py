@@ -1,0 +1,84 @@
+"""`POST /v1/events`."""
+
+import codecs
+
+from fastapi import APIRouter, Request, Response
+from msgspec import Struct
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from schemas.limits import MAX_REQUEST_BYTES
+from schemas.validation import InvalidEvent, parse_json
+from serving.errors import BadRequest, TooLarge, Unprocessable, UnsupportedMediaType
+from serving.http.responses import Documentation, json_response
+from serving.publishing import Prepared, prepare
+from serving.service import Service
+from serving.tokens import write_position
+
+_MEDIA_TYPE = "application/x-ndjson"
+_ACCEPTED_TYPES = (_MEDIA_TYPE, "application/jsonl", "application/ndjson", "application/json", "")
+_MAX_REPORTED_ERRORS = 100
+
+
+class Accepted(Struct):
+    accepted: int
+    position: str
+
+
+async def _body(request: Request) -> bytes:
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type not in _ACCEPTED_TYPES:
+        raise UnsupportedMediaType(f"send one JSON event a line, as Content-Type: {_MEDIA_TYPE}")
+    if request.headers.get("content-encoding", "identity").lower() != "identity":
+        raise UnsupportedMediaType("send the body without a Content-Encoding")
+    too_large = TooLarge(f"a request body is limited to {MAX_REQUEST_BYTES >> 20} MiB")
+    if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_REQUEST_BYTES:
+                raise too_large
+    except ClientDisconnect:
+        raise BadRequest("the connection closed before the body's end") from None
+    return bytes(body)
+
+
+def _parse(service: Service, body: bytes) -> list[Prepared]:
+    batch: list[Prepared] = []
+    errors: list[dict[str, object]] = []
+    causes: list[str] = []
+    for number, line in enumerate(body.removeprefix(codecs.BOM_UTF8).split(b"\n"), 1):
+        if not line or line.isspace():
+            continue
+        try:
+            batch.append(prepare(service.backend.codec, parse_json(line)))
+        except InvalidEvent as error:
+            causes.append(f"line {number}: {error}")
+            errors += [
+                {"line": number, "field": it.field, "detail": it.message} for it in error.problems
+            ]
+            if len(errors) >= _MAX_REPORTED_ERRORS:
+                break
+    if errors:
+        more = " (more under `errors`)" if len(causes) > 1 else ""
+        raise Unprocessable(f"nothing was written; {causes[0]}{more}", errors=errors)
+    return batch
+
+
+def event_routes(service: Service, docs: Documentation) -> APIRouter:
+    router = APIRouter(prefix="/v1", tags=["writes"])
+    lines = {"required": True, "content": {_MEDIA_TYPE: {"schema": {"type": "string"}}}}
+
+    def accept(body: bytes) -> Accepted:
+        batch = _parse(service, body)
+        position = service.publisher.publish(batch) if batch else {}
+        return Accepted(len(batch), write_position(service.backend.log.log_id, position))
+
+    @router.post("/events", responses=docs.returns(Accepted), openapi_extra={"requestBody": lines})
+    async def post_events(request: Request) -> Response:
+        """Appends one JSON event a line, all or nothing, and answers once they are durable."""
+        return json_response(await run_in_threadpool(accept, await _body(request)))
+
+    return router

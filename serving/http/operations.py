@@ -1,0 +1,39 @@
+"""The routes for operators and their probes. They answer however far anything lags."""
+
+from fastapi import APIRouter, Response
+from msgspec import Struct
+
+from flows.registry import AUTHORITIES
+from serving.errors import Unavailable
+from serving.http.responses import Documentation, json_response
+from serving.service import Service
+from serving.status import Status, status
+
+
+class Health(Struct):
+    status: str
+
+
+def operation_routes(service: Service, docs: Documentation) -> APIRouter:
+    router = APIRouter(tags=["operations"])
+
+    @router.get("/v1/status", responses=docs.returns(Status))
+    def get_status() -> Response:
+        """Each projection's state and lag."""
+        return json_response(status(service.backend))
+
+    @router.get("/healthz", responses=docs.returns(Health))
+    async def alive() -> Response:
+        """200 while the server runs."""
+        return json_response(Health("ok"))
+
+    @router.get("/readyz", responses=docs.returns(Health))
+    def ready() -> Response:
+        """200 when content can be served, else 503 with the reason."""
+        snapshot = service.safe_snapshot()
+        for name in AUTHORITIES:
+            if not snapshot.of(name).is_alive:
+                raise Unavailable(f"{name} is {snapshot.of(name).state}")
+        return json_response(Health("ready"))
+
+    return router

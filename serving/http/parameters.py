@@ -1,0 +1,55 @@
+"""The parameters that routes share."""
+
+from typing import Annotated
+from urllib.parse import unquote_to_bytes
+
+from fastapi import Path, Query
+from pydantic import AfterValidator
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from schemas.events import check_id
+from serving.pages import MAX_LIMIT
+
+_MAX_TOKEN_CHARACTERS = 16_384
+
+
+class RouteOnRawPath:
+    """Ids may hold a slash, so paths are matched while still percent-encoded."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if raw_path := scope.get("raw_path"):
+            scope["path"] = raw_path.decode("latin-1")
+        await self._app(scope, receive, send)
+
+
+def _decode_id(encoded: str) -> str:
+    try:
+        return check_id(unquote_to_bytes(encoded.encode("latin-1")).decode())
+    except UnicodeDecodeError:
+        raise ValueError("an id must be percent-encoded UTF-8") from None
+
+
+def _check_optional_id(value: str | None) -> str | None:
+    return check_id(value) if value else None
+
+
+PathId = Annotated[str, Path(description="Percent-encoded."), AfterValidator(_decode_id)]
+ViewerId = Annotated[
+    str | None,
+    Query(description="Without one, only public posts are visible."),
+    AfterValidator(_check_optional_id),
+]
+Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT)]
+Cursor = Annotated[
+    str | None, Query(max_length=_MAX_TOKEN_CHARACTERS, description="A page's `next_cursor`.")
+]
+MinPosition = Annotated[
+    str | None,
+    Query(
+        max_length=_MAX_TOKEN_CHARACTERS,
+        description="Wait up to 5 s for a write's `position`, or for `PARTITION:OFFSET`.",
+    ),
+]

@@ -1,0 +1,57 @@
+"""Every error leaves as an RFC 9457 problem document."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from msgspec import json
+from starlette.exceptions import HTTPException
+
+from schemas.errors import FeedloomError
+from serving.errors import RequestError
+
+MEDIA_TYPE = "application/problem+json"
+
+
+def problem(
+    status: int,
+    detail: str,
+    extensions: Mapping[str, object] | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    sent = dict(headers or {})
+    if status in (429, 503):
+        sent["Retry-After"] = "1"
+    if status == 401:
+        sent["WWW-Authenticate"] = "Bearer"
+    document = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": detail,
+        **(extensions or {}),
+    }
+    return Response(json.encode(document), status, sent, MEDIA_TYPE)
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestError):
+        return problem(error.status, str(error), error.extensions)
+    if isinstance(error, FeedloomError):  # A log, shard or store that could not be reached.
+        return problem(503, str(error))
+    if isinstance(error, HTTPException):
+        return problem(error.status_code, error.detail, headers=error.headers)
+    if isinstance(error, RequestValidationError):
+        errors = [
+            {"field": str(it["loc"][-1]), "detail": it["msg"].removeprefix("Value error, ")}
+            for it in error.errors()
+        ]
+        detail = "; ".join(f"{it['field']}: {it['detail']}" for it in errors)
+        return problem(400, detail, {"errors": errors})
+    return problem(500, "an internal error, which the server's log describes")
+
+
+def explain_errors(app: FastAPI) -> None:
+    for kind in (FeedloomError, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, _explain)

@@ -1,0 +1,40 @@
+"""JSON responses from msgspec structs, and their place in the OpenAPI document."""
+
+from typing import Any
+
+from fastapi import Response
+from msgspec import Struct, json
+
+from serving.http.problems import MEDIA_TYPE
+
+_REFERENCE = "#/components/schemas/{name}"
+
+
+class Problem(Struct):
+    """An RFC 9457 problem document."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+
+
+def json_response(body: object) -> Response:
+    return Response(json.encode(body), media_type="application/json")
+
+
+class Documentation:
+    """FastAPI describes only pydantic models, which are too slow for pages."""
+
+    def __init__(self) -> None:
+        self.components: dict[str, Any] = {}
+
+    def returns(self, body: type) -> dict[int | str, dict[str, Any]]:
+        (success, failure), components = json.schema_components(
+            [body, Problem], ref_template=_REFERENCE
+        )
+        self.components |= components
+        return {
+            200: {"content": {"application/json": {"schema": success}}},
+            "default": {"description": "A problem", "content": {MEDIA_TYPE: {"schema": failure}}},
+        }

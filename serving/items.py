@@ -1,0 +1,95 @@
+"""Posts as clients get them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import UNSET, Struct, UnsetType
+
+from flows.post_rules import Post
+from schemas.events import Audience
+from schemas.times import format_time
+from serving.viewer import Viewer
+
+
+class Shown(NamedTuple):
+    """A post that the viewer may see, and the repost that brought it, if one did."""
+
+    post: Post
+    reposted_by: str | None = None
+    reposted_at: int | None = None
+
+
+class Quoted(Struct):
+    """All but the first two fields are null when the viewer may not see the quoted post."""
+
+    post_id: str
+    available: bool
+    author_id: str | None = None
+    author_handle: str | None = None
+    text: str | None = None
+    at: str | None = None
+
+
+class Item(Struct, gc=False):
+    post_id: str
+    author_id: str
+    author_handle: str | None
+    text: str
+    at: str
+    edited_at: str | None
+    reposted_by: str | None
+    reposted_by_handle: str | None
+    reposted_at: str | None
+    audience: Audience
+    lang: str | None
+    reply_to: str | None
+    reply_to_author_id: str | None
+    quote_of: str | None
+    quoted: Quoted | None
+    mentions: tuple[str, ...]
+    links: tuple[str, ...]
+    media: tuple[str, ...]
+    # In search results: where the text matched, as start and end offsets in code points.
+    highlights: list[tuple[int, int]] | UnsetType = UNSET
+
+
+def present(viewer: Viewer, shown: Sequence[Shown], looked_at: str | None = None) -> list[Item]:
+    """`looked_at` is the account whose posts the viewer asked for; a mute of it does not apply."""
+    quotes = _quotes(viewer, {it.post.quote_of for it in shown if it.post.quote_of}, looked_at)
+    met = viewer.met
+    return [
+        Item(
+            post.post_id,
+            post.author_id,
+            met[post.author_id].account.handle,
+            post.text,
+            format_time(post.at),
+            None if post.edited_at is None else format_time(post.edited_at),
+            reposted_by,
+            None if reposted_by is None else met[reposted_by].account.handle,
+            None if reposted_at is None else format_time(reposted_at),
+            post.audience,
+            post.lang,
+            post.reply_to,
+            post.reply_to_author_id,
+            post.quote_of,
+            None if post.quote_of is None else quotes[post.quote_of],
+            post.mentions,
+            post.links,
+            post.media,
+        )
+        for post, reposted_by, reposted_at in shown
+    ]
+
+
+def _quotes(viewer: Viewer, post_ids: set[str], looked_at: str | None) -> dict[str, Quoted]:
+    quotes = {post_id: Quoted(post_id, available=False) for post_id in post_ids}
+    posts = [stored.post for stored in viewer.posts(post_ids).values()]
+    viewer.meet(post.author_id for post in posts)
+    for post in posts:
+        if viewer.can_see(post) if post.author_id == looked_at else viewer.is_shown(post):
+            handle = viewer.met[post.author_id].account.handle
+            quotes[post.post_id] = Quoted(
+                post.post_id, True, post.author_id, handle, post.text, format_time(post.at)
+            )
+    return quotes

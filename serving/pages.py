@@ -1,0 +1,81 @@
+"""Fills a page from candidates, of which visibility may remove any number."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from serving.context import Freshness, ReadContext
+from serving.items import Item, Shown, present
+from serving.tokens import Cursors
+
+DEFAULT_LIMIT = 50
+MAX_LIMIT = 200
+_MAX_BATCH = 1_000
+
+# A place in the page's order, which a cursor can hold.
+PlaceT = TypeVar("PlaceT")
+
+
+class Page(Struct):
+    items: list[Item]
+    next_cursor: str | None
+    freshness: Freshness
+    lossy: bool = False
+
+
+@dataclass(slots=True)
+class Candidates(Generic[PlaceT]):
+    places: Sequence[PlaceT]
+    # Where the source goes on, at or past the last place. None only at its true end.
+    resume_after: PlaceT | None
+    # Asking again now would not help: a shard is missing or has used up its time.
+    is_cut_short: bool = False
+
+
+@dataclass(slots=True)
+class Filled(Generic[PlaceT]):
+    shown: list[Shown]
+    resume_after: PlaceT | None
+
+
+def fill(
+    context: ReadContext,
+    source: Callable[[PlaceT, int], Candidates[PlaceT]],
+    admit: Callable[[Sequence[PlaceT]], Sequence[Shown | None]],
+    after: PlaceT,
+    limit: int,
+) -> Filled[PlaceT]:
+    """`admit` says what each candidate shows, if anything.
+
+    It looks for one post more than the limit, so that a last page is known to be the last.
+    """
+    shown: list[Shown] = []
+    budget = max(context.settings.reads.max_candidates, limit + 1)
+    # Half the time is kept for the batch under way and for dressing the page.
+    stop_at = context.deadline - context.settings.reads.deadline_seconds / 2
+    wanted = limit + limit // 4 + 2
+    while True:
+        candidates = source(after, min(wanted, budget))
+        for place, admitted in zip(candidates.places, admit(candidates.places), strict=True):
+            if admitted is not None:
+                if len(shown) == limit:
+                    return Filled(shown, after)
+                shown.append(admitted)
+            after = place
+        budget -= wanted
+        is_spent = budget <= 0 or candidates.is_cut_short or time.monotonic() > stop_at
+        if candidates.resume_after is None or is_spent:
+            return Filled(shown, candidates.resume_after)
+        after = candidates.resume_after
+        wanted = min(wanted * 2 if len(shown) < limit // 2 else wanted, _MAX_BATCH)
+
+
+def page(
+    context: ReadContext, cursors: Cursors, filled: Filled[PlaceT], looked_at: str | None = None
+) -> Page:
+    items = present(context.viewer, filled.shown, looked_at)
+    cursor = None if filled.resume_after is None else cursors.write(filled.resume_after)
+    return Page(items, cursor, context.freshness())

@@ -1,0 +1,67 @@
+"""Appends events to the log, and those that hide something to the safety channel."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from connectors.control import SafetyEntry
+from connectors.log import Offsets, Record
+from flows.future_times import ALLOWED_SKEW
+from flows.runtime.backend import Backend
+from schemas import times
+from schemas.codec import Codec
+from schemas.events import Event, actor_of
+from serving.errors import Unavailable
+from serving.safety import subject_of
+from serving.settings import SafetySettings
+
+
+class Prepared(NamedTuple):
+    event: Event
+    record: Record
+
+
+def prepare(codec: Codec, event: Event) -> Prepared:
+    """Raises InvalidEvent if the event is too large."""
+    return Prepared(event, Record(actor_of(event).encode(), codec.encode(event)))
+
+
+class Publisher:
+    def __init__(self, backend: Backend, settings: SafetySettings) -> None:
+        self._backend = backend
+        self._max_entries = settings.max_entries
+
+    def publish(self, batch: Sequence[Prepared]) -> Offsets:
+        """All or nothing. Once it returns, no read shows what these events hide."""
+        hiding = _hiding(batch)
+        if hiding and self._backend.control.safety_size() + len(hiding) > self._max_entries:
+            raise Unavailable(
+                f"the safety channel is at its limit of {self._max_entries:,} recent deletes,"
+                " blocks and suspensions (safety.max_entries); nothing was written"
+            )
+        return self._append(batch, hiding)
+
+    def load(self, batch: Sequence[Prepared]) -> Offsets:
+        """For files: never refused, and it leaves half of the safety channel to live writes."""
+        hiding = _hiding(batch)
+        if hiding and self._backend.control.safety_size() + len(hiding) > self._max_entries // 2:
+            hiding = []
+        return self._append(batch, hiding)
+
+    def _append(self, batch: Sequence[Prepared], hiding: list[Prepared]) -> Offsets:
+        position = self._backend.log.append([each.record for each in batch])
+        if hiding:
+            now = times.now()
+            entries = [SafetyEntry(self._as_applied(each, now), position, now) for each in hiding]
+            self._backend.control.add_safety(entries)
+        return position
+
+    def _as_applied(self, prepared: Prepared, now: int) -> bytes:
+        """Flows date an event from the future by its append, which was no later than now."""
+        if prepared.event.at <= now + ALLOWED_SKEW:
+            return prepared.record.value
+        return self._backend.codec.encode(replace(prepared.event, at=now))
+
+
+def _hiding(batch: Sequence[Prepared]) -> list[Prepared]:
+    return [each for each in batch if subject_of(each.event) is not None]

@@ -1,0 +1,72 @@
+"""Where a timeline's candidates come from: an inbox, the author index, or both."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from flows.author.shard import AuthorShard
+from flows.graph.shard import GraphShard
+from flows.home.shard import HomeShard, InboxSlice
+from flows.places import Place
+from flows.runtime.client import ShardUnavailable
+from flows.sample import Sample
+from serving.context import ReadContext
+from serving.pages import Candidates
+
+
+def pull(
+    context: ReadContext,
+    account_ids: Collection[str],
+    after: Place,
+    limit: int,
+    *,
+    with_reposts: bool,
+    sample: Sample | None = None,
+    pushed: Sequence[Place] = (),
+) -> Candidates[Place]:
+    """The accounts' next places, merged with those that an inbox gave."""
+    gathered = context.shards("author").ask_each(
+        AuthorShard.merge, account_ids, after, limit, with_reposts, sample
+    )
+    parts = gathered.answers.values()
+    places = sorted({*pushed, *(it for part in parts for it in part)})[:limit] if parts else pushed
+    if gathered.missing:
+        context.degrade("author")
+        return Candidates(places, places[-1] if places else after, is_cut_short=True)
+    return Candidates(places, places[-1] if len(places) == limit else None)
+
+
+class HomeSource:
+    def __init__(
+        self, context: ReadContext, reader_id: str, sample: Sample | None, use_inbox: bool
+    ) -> None:
+        self._context = context
+        self._reader_id = reader_id
+        self._sample = sample
+        self._use_inbox = use_inbox
+
+    def __call__(self, after: Place, limit: int) -> Candidates[Place]:
+        inbox = self._inbox(after, limit)
+        return pull(
+            self._context,
+            self._everyone if inbox.uncovered is None else inbox.uncovered,
+            after,
+            limit,
+            with_reposts=True,
+            sample=self._sample,
+            pushed=inbox.places,
+        )
+
+    def _inbox(self, after: Place, limit: int) -> InboxSlice:
+        if self._use_inbox:
+            reader_id, home = self._reader_id, self._context.shards("home")
+            try:
+                return home.ask(reader_id, HomeShard.inbox, reader_id, after, limit, self._sample)
+            except ShardUnavailable:
+                self._context.degrade("home")
+                self._use_inbox = False
+        return InboxSlice([], None)
+
+    @cached_property
+    def _everyone(self) -> list[str]:
+        graph = self._context.shards("graph")
+        return [self._reader_id, *graph.ask(self._reader_id, GraphShard.following, self._reader_id)]

@@ -1,0 +1,133 @@
+"""What one viewer may see, decided at read time from `posts`, `graph` and the safety channel."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+from msgspec import Struct
+
+from flows.edges import edge_stamp, is_present
+from flows.graph.accounts import Account
+from flows.graph.shard import Edges, GraphShard
+from flows.keys import shard_of
+from flows.post_rules import Post
+from flows.posts.shard import PostsShard, StoredPost
+from flows.runtime.client import ShardClient
+from schemas.events import AccountUpdated, Event, Relationship
+from serving.safety import Subject
+
+_NO_EDGES = Edges()
+
+
+class Acquaintance(Struct, gc=False):
+    """An account as it stands to the viewer."""
+
+    account: Account
+    # Inactive, or either of the two blocks the other.
+    is_barred: bool
+    is_muted: bool
+    # The viewer is this account, or follows it.
+    is_followed: bool
+
+
+class Viewer:
+    """Lives for one read. `meet` accounts in batches before asking anything about them."""
+
+    def __init__(
+        self,
+        account_id: str | None,
+        posts: ShardClient,
+        graph: ShardClient,
+        pending: Callable[[Subject], list[Event]] | None,
+    ) -> None:
+        self.account_id = account_id
+        self._posts = posts
+        self._graph = graph
+        self._pending = pending
+        self.met: dict[str, Acquaintance] = {}
+
+    def posts(self, post_ids: Iterable[str]) -> dict[str, StoredPost]:
+        """Those that exist and are not deleted, whoever may see them."""
+        found = self._posts.look_up(PostsShard.posts, set(post_ids))
+        pending = self._pending
+        return {
+            post_id: it
+            for post_id, it in found.items()
+            if not it.post.deleted
+            and not (pending and pending(("delete", post_id, it.post.author_id)))
+        }
+
+    @cached_property
+    def following_hashes(self) -> bytes:
+        if self.account_id is None:
+            return b""
+        return self._graph.ask(self.account_id, GraphShard.following_hashes, self.account_id)
+
+    def meet(self, account_ids: Iterable[str]) -> None:
+        strangers = list(set(account_ids) - self.met.keys())
+        if not strangers:
+            return
+        accounts, edges = self._look_up(strangers)
+        for other in strangers:
+            account, between = accounts.get(other) or Account(), edges.get(other, _NO_EDGES)
+            block, blocked_by = between.block, between.blocked_by
+            if self._pending is not None:
+                for event in self._pending(("account", other)):
+                    assert isinstance(event, AccountUpdated)
+                    account.take(event)
+                if self.account_id is not None and other != self.account_id:
+                    block = _latest(block, self._pending(("block", self.account_id, other)))
+                    blocked_by = _latest(
+                        blocked_by, self._pending(("block", other, self.account_id))
+                    )
+            self.met[other] = Acquaintance(
+                account,
+                account.status != "active" or is_present(block) or is_present(blocked_by),
+                is_present(between.mute),
+                is_present(between.follow) or other == self.account_id,
+            )
+
+    def _look_up(self, account_ids: list[str]) -> tuple[dict[str, Account], dict[str, Edges]]:
+        count = self._graph.shard_count
+        held: defaultdict[int, list[str]] = defaultdict(list)
+        if count == 1:
+            held[0] = account_ids
+        else:
+            for account_id in account_ids:
+                held[shard_of(account_id, count)].append(account_id)
+        calls: dict[int, tuple[Any, ...]] = {shard: (ids, None, []) for shard, ids in held.items()}
+        if self.account_id is not None:
+            own = shard_of(self.account_id, count)
+            calls[own] = (held[own], self.account_id, account_ids)
+        accounts: dict[str, Account] = {}
+        edges: dict[str, Edges] = {}
+        for part in self._graph.complete(self._graph.scatter(GraphShard.standing, calls)):
+            accounts |= part.accounts
+            edges |= part.edges
+        return accounts, edges
+
+    def is_hidden(self, account_id: str) -> bool:
+        other = self.met[account_id]
+        return other.is_barred or other.is_muted
+
+    def is_source(self, account_id: str) -> bool:
+        """Whether the account's posts and reposts belong in the viewer's home."""
+        other = self.met[account_id]
+        return other.is_followed and not other.is_barred and not other.is_muted
+
+    def is_public(self, post: Post) -> bool:
+        return post.audience != "followers" and not self.met[post.author_id].account.protected
+
+    def can_see(self, post: Post) -> bool:
+        """The rule for a direct look, where mutes do not apply."""
+        author = self.met[post.author_id]
+        return not author.is_barred and (author.is_followed or self.is_public(post))
+
+    def is_shown(self, post: Post) -> bool:
+        """The rule everywhere else."""
+        return self.can_see(post) and not self.met[post.author_id].is_muted
+
+
+def _latest(stamp: int, events: list[Event]) -> int:
+    return max([stamp, *(edge_stamp(it) for it in events if isinstance(it, Relationship))])
