@@ -1,0 +1,3 @@
+from feedloom.cli import main
+
+main()

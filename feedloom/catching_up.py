@@ -1,0 +1,77 @@
+"""Shows projections catching up, and lets a read command run those that nobody else is running."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+
+from rich.progress import MofNCompleteColumn
+
+from connectors.log import covers
+from feedloom import process, terminal
+from feedloom.data_directory import DataDirectory
+from feedloom.settings import Settings
+from flows.registry import PROJECTIONS
+from flows.runtime.backend import Backend
+from flows.runtime.worker import Worker
+from serving.progress import Snapshot
+
+_REDRAW_SECONDS = 0.25
+_POLL_SECONDS = 0.02
+# For workers that are someone else's. After that the read goes ahead and reports their lag.
+_WAIT_SECONDS = 5
+
+
+@contextmanager
+def lag_bars(backend: Backend, names: Sequence[str]) -> Iterator[None]:
+    """A bar for each projection, in a terminal, once the work proves to be long."""
+    bars, done = terminal.progress_bars(MofNCompleteColumn()), threading.Event()
+
+    def draw() -> None:
+        if bars.disable or done.wait(_REDRAW_SECONDS):
+            return
+        tasks = {name: bars.add_task(name) for name in names}
+        with bars:
+            while not done.is_set():
+                snapshot = Snapshot(backend)
+                total = sum(snapshot.head.values())
+                for name, task in tasks.items():
+                    bars.update(task, total=total, completed=total - snapshot.of(name).lag_events)
+                done.wait(_REDRAW_SECONDS)
+
+    drawer = threading.Thread(target=draw, daemon=True)
+    drawer.start()
+    try:
+        yield
+    finally:
+        done.set()
+        drawer.join()
+
+
+@contextmanager
+def available(settings: Settings, backend: Backend, names: Sequence[str]) -> Iterator[None]:
+    """Within this, the projections answer queries and have caught up, unless paused."""
+    directory, head = DataDirectory(settings.data), backend.log.head()
+    with ExitStack() as borrowed:
+        with process.stop_signals() as stopping, lag_bars(backend, names):
+            give_up_at = time.monotonic() + _WAIT_SECONDS
+            # Always in one order, so that two commands cannot each wait for the other.
+            for name in sorted(names):
+                claim = borrowed.enter_context(closing(directory.claim(name)))
+                tenancy = borrowed.enter_context(closing(directory.tenancy(name)))
+                while not stopping.is_set():
+                    if claim.is_held_elsewhere():
+                        progress = Snapshot(backend).of(name)
+                        is_ready = progress.state == "paused" or covers(progress.applied, head)
+                        if (progress.is_alive and is_ready) or time.monotonic() > give_up_at:
+                            break
+                    elif tenancy.try_acquire():
+                        own = settings.projection(name)
+                        worker = Worker(PROJECTIONS[name], own, backend, directory.state)
+                        borrowed.enter_context(worker).run(stopping, once=True)
+                        worker.finish()
+                        break
+                    time.sleep(_POLL_SECONDS)
+        if stopping.is_set():
+            raise KeyboardInterrupt
+        yield

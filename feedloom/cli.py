@@ -1,0 +1,58 @@
+"""The `feedloom` command."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from feedloom import process, terminal
+from feedloom.commands import ingesting, operating, reading, running
+from feedloom.commands.options import Data
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    running.up,
+    ingesting.ingest,
+    running.run,
+    reading.home,
+    reading.posts,
+    operating.status,
+    operating.pause,
+    operating.resume,
+):
+    app.command()(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"feedloom {version('feedloom')}")
+        raise typer.Exit
+
+
+@app.callback()
+def before_any_command(
+    data: Data = None,
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Timelines, search and trends from a log of social events."""
+    if data is not None:  # --data may stand before the command too.
+        os.environ["FEEDLOOM_DATA"] = str(data)
+
+
+def main() -> None:
+    process.set_up("feedloom")
+    try:
+        app(prog_name="feedloom")
+    except Exception as error:
+        process.reraise_if_debugging(error)
+        terminal.note(f"error: {process.describe(error)}", "red")
+        sys.exit(process.EXIT_FAILED)

@@ -1,0 +1,40 @@
+"""The options that commands share."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from feedloom.configuration import load_settings
+from feedloom.settings import Settings
+from flows.registry import PROJECTIONS
+from schemas.errors import FeedloomError
+from schemas.validation import did_you_mean
+
+Data = Annotated[
+    Path | None,
+    typer.Option(
+        "--data",
+        metavar="DIR",
+        help="The data directory: else FEEDLOOM_DATA, else ./feedloom-data.",
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Host = Annotated[str | None, typer.Option(help="The address to listen on: 127.0.0.1 by default.")]
+Port = Annotated[int | None, typer.Option(help="The port: 8080 by default, 0 for any free one.")]
+ProjectionName = Annotated[str, typer.Argument(metavar="NAME", help=", ".join(PROJECTIONS))]
+
+
+def settings_for(data: Path | None, flags: Mapping[str, Any] | None = None) -> Settings:
+    return load_settings({"data": data, **(flags or {})})
+
+
+def known_projections(names: Sequence[str]) -> list[str]:
+    for name in names:
+        if name not in PROJECTIONS:
+            raise FeedloomError(
+                f"there is no projection {name!r}{did_you_mean(name, PROJECTIONS)}:"
+                f" choose from {', '.join(PROJECTIONS)}"
+            )
+    return list(dict.fromkeys(names))

@@ -1,0 +1,50 @@
+"""Every setting, by section. Each projection brings a section under its own name."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, SecretStr, create_model
+
+from flows.registry import PROJECTIONS
+from flows.shard import ProjectionSettings, Section
+from serving.settings import ReadSettings, SafetySettings, ServiceSettings
+
+DEFAULT_DATA = Path("feedloom-data")
+
+
+class ServerSettings(Section):
+    host: str = Field("127.0.0.1", description="Any address but loopback needs `auth.api_key`.")
+    port: int = Field(8080, ge=0, le=65_535, description="0 takes any free port.")
+
+
+class AuthSettings(Section):
+    api_key: SecretStr | None = Field(
+        None, min_length=1, description="Required as `Authorization: Bearer` when set."
+    )
+
+
+class LogSettings(Section):
+    partitions: int = Field(4, ge=1, le=1_024, description="Partitions that events spread over.")
+
+
+class Settings(Section):
+    data: Path = Field(DEFAULT_DATA, description="The data directory.")
+    server: ServerSettings = ServerSettings()
+    auth: AuthSettings = AuthSettings()
+    log: LogSettings = LogSettings()
+    reads: ReadSettings = ReadSettings()
+    safety: SafetySettings = SafetySettings()
+
+    def projection(self, name: str) -> ProjectionSettings:
+        settings: ProjectionSettings = getattr(self, name)
+        return settings
+
+    def for_service(self) -> ServiceSettings:
+        projections = {name: self.projection(name) for name in PROJECTIONS}
+        return ServiceSettings(self.reads, self.safety, projections)
+
+
+_PROJECTION_SECTIONS: dict[str, Any] = {
+    name: (it.settings_class, it.settings_class()) for name, it in PROJECTIONS.items()
+}
+ALL_SETTINGS: type[Settings] = create_model("Settings", __base__=Settings, **_PROJECTION_SECTIONS)
