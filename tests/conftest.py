@@ -1,0 +1,37 @@
+import itertools
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.deployment import Deployment
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def no_outside_settings(monkeypatch):
+    for variable in list(os.environ):
+        if variable.startswith("FEEDLOOM_"):
+            monkeypatch.delenv(variable)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("needs the public data sets in ../shared/data, which are not redistributed")
+    return SHARED_DATA
+
+
+@pytest.fixture
+def deploy(tmp_path):
+    """Makes a `Deployment` on a new data directory at each call, and closes them all."""
+    made, numbers = [], itertools.count()
+
+    def make(settings=None, **options):
+        made.append(Deployment(tmp_path / f"data-{next(numbers)}", settings, **options))
+        return made[-1]
+
+    yield make
+    for deployment in made:
+        deployment.close()

@@ -1,0 +1,149 @@
+"""A whole embedded deployment inside the test's process, which applies events only when told to."""
+
+import json
+import threading
+from contextlib import ExitStack, closing
+from urllib.parse import quote
+
+from starlette.testclient import TestClient
+
+from feedloom.configuration import load_settings
+from feedloom.data_directory import DataDirectory, open_backend
+from flows.registry import PROJECTIONS
+from flows.runtime.worker import Worker
+from schemas.times import SECOND, format_time, parse_time
+from schemas.validation import to_json_fields
+from serving.http.app import create_app
+from serving.service import Service
+
+TIMELINES = ("posts", "graph", "author", "home")
+START = parse_time("2026-01-05T10:00:00Z")
+
+
+def event(type, second=0, **fields):
+    """An event in its JSON form, that many seconds after START."""
+    return {"type": type, "at": format_time(START + round(second * SECOND)), **fields}
+
+
+def post(post_id, author_id, second=0, text=None, **fields):
+    text = f"post {post_id}" if text is None else text
+    return event(
+        "post.published", second, post_id=post_id, author_id=author_id, text=text, **fields
+    )
+
+
+def edge(type, actor_id, target_id, second=0):
+    return event(type, second, actor_id=actor_id, target_id=target_id)
+
+
+def follow(actor_id, target_id, second=0):
+    return edge("follow.created", actor_id, target_id, second)
+
+
+def repost(actor_id, post_id, second=0):
+    return event("repost.created", second, actor_id=actor_id, post_id=post_id)
+
+
+def ndjson(events):
+    """Takes events as dicts in the JSON form, or as `schemas.events` objects."""
+    lines = (json.dumps(it if isinstance(it, dict) else to_json_fields(it)) for it in events)
+    return "\n".join(lines).encode()
+
+
+def ids(items):
+    return [item["post_id"] for item in items]
+
+
+class Api:
+    """The HTTP API as a client sees it, through `self.http`."""
+
+    def send(self, events):
+        """Gives the position."""
+        headers = {"Content-Type": "application/x-ndjson"}
+        response = self.http.post("/v1/events", content=ndjson(events), headers=headers)
+        assert response.status_code == 200, response.text
+        return response.json()["position"]
+
+    def get(self, path, **parameters):
+        given = {name: value for name, value in parameters.items() if value is not None}
+        response = self.http.get(path, params=given)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def traverse(self, path, **parameters):
+        """The items of all the pages."""
+        items, cursor = [], None
+        while True:
+            page = self.get(path, cursor=cursor, **parameters)
+            items += page["items"]
+            if (cursor := page["next_cursor"]) is None:
+                return items
+
+    def home(self, reader, **parameters):
+        return self.traverse(f"/v1/users/{quote(reader, safe='')}/home", **parameters)
+
+    def user_posts(self, account, **parameters):
+        return self.traverse(f"/v1/users/{quote(account, safe='')}/posts", **parameters)
+
+    def post(self, post_id, viewer=None):
+        """None if it is not visible."""
+        parameters = {"viewer": viewer} if viewer else {}
+        response = self.http.get(f"/v1/posts/{quote(post_id, safe='')}", params=parameters)
+        assert response.status_code in (200, 404), response.text
+        return response.json() if response.status_code == 200 else None
+
+    def stats(self, projection):
+        return self.get("/v1/status")["projections"][projection]["stats"]
+
+
+class Deployment(Api):
+    """`settings` is by dotted name, such as {"home.mode": "pull"}. `shards` applies to all."""
+
+    def __init__(self, data, settings=None, projections=TIMELINES, shards=1):
+        flags = {f"{name}.shards": shards for name in projections} | {"data": data}
+        self.flags = flags | (settings or {})
+        self.projections = projections
+        self._open()
+
+    def _open(self):
+        self.settings = load_settings(self.flags)
+        with ExitStack() as closer:
+            self.backend = closer.enter_context(closing(open_backend(self.settings)))
+            self.service = Service(self.backend, self.settings.for_service())
+            closer.callback(self.service.close)
+            self.workers = {}
+            closer.callback(lambda: [self.stop(name) for name in list(self.workers)])
+            for name in self.projections:
+                self.start(name)
+            key = self.settings.auth.api_key
+            app = create_app(self.service, key.get_secret_value() if key else None)
+            self.http = closer.enter_context(TestClient(app, base_url="http://127.0.0.1"))
+            self._closer = closer.pop_all()
+
+    def start(self, name):
+        state = DataDirectory(self.settings.data).state
+        worker = Worker(PROJECTIONS[name], self.settings.projection(name), self.backend, state)
+        self.workers[name] = worker.__enter__()
+
+    def stop(self, name):
+        self.workers.pop(name).__exit__(None, None, None)
+
+    def catch_up(self, *names, finish=True):
+        """Runs the real dataflows. Without `finish` they end as if killed, with work deferred."""
+        for name in names or list(self.workers):
+            self.workers[name].run(threading.Event(), once=True)
+            if finish:
+                self.workers[name].finish()
+
+    def apply(self, events, finish=True):
+        position = self.send(events)
+        self.catch_up(finish=finish)
+        return position
+
+    def restart(self, settings=None):
+        self.close()
+        self.flags |= settings or {}
+        self._open()
+
+    def close(self):
+        self._closer.close()
