@@ -69,9 +69,13 @@ def settle_post(events):
         versions = [each for each in publishes + edits if field in each]
         return max(versions, key=lambda e: (e["at"], e["type"] == "post.edited", rank(e[field])))
 
-    def greatest(field):
-        return max(each.get(field, "") for each in publishes) or None
-
+    # Of tied publishes, one gives all the references: a mix could name a parent's wrong author.
+    references = max(
+        publishes,
+        key=lambda e: [
+            e.get(it, "") for it in ("lang", "reply_to", "reply_to_author_id", "quote_of")
+        ],
+    )
     return Post(
         post_id=publishes[0]["post_id"],
         author_id=author,
@@ -79,9 +83,9 @@ def settle_post(events):
         text=latest("text", str)["text"],
         audience=latest("audience", AUDIENCES.index)["audience"],
         deleted=any(each["type"] == "post.deleted" for each in by_author),
-        reply_to=greatest("reply_to"),
-        reply_to_author_id=greatest("reply_to_author_id"),
-        quote_of=greatest("quote_of"),
+        reply_to=references.get("reply_to"),
+        reply_to_author_id=references.get("reply_to_author_id"),
+        quote_of=references.get("quote_of"),
     )
 
 
