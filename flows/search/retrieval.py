@@ -47,8 +47,8 @@ class Retrieval:
         self._matcher = Matcher(query, accounts, doubt_passes=True)
         self._needs_parents = bool(filter_values(query, "to"))
 
-    def newest(self, segments: list[Segment], start: Spot, count: int) -> Matches:
-        """From `start` on. Replies to posts on other shards may pass `to:` without matching."""
+    def newest(self, segments: list[Segment], start: Spot, stop: Spot, count: int) -> Matches:
+        """Replies to posts on other shards may pass `to:` without matching."""
         # A segment's next spot, its index, the rest of it once opened, and whether it is exact.
         heap: list[tuple[Spot, int, Iterator[Spot] | None, bool]] = [
             (max(segment.first, start), index, None, False)
@@ -58,7 +58,7 @@ class Retrieval:
         heapify(heap)
         found: list[Spot] = []
         checks = 0
-        while heap and len(found) < count:
+        while heap and heap[0][0] < stop and len(found) < count:
             spot, index, rest, is_exact = heap[0]
             may_stop = not is_exact and checks >= _MIN_CHECKS and spot > start
             if may_stop and time.monotonic() >= self._deadline:
@@ -80,7 +80,7 @@ class Retrieval:
             else:
                 heapreplace(heap, (following, index, rest, is_exact))
         places = [Place(*spot) for spot in found]
-        if not heap:
+        if not heap or heap[0][0] >= stop:
             return Matches(places, None)
         return Matches(places, Place(*heap[0][0]), len(found) < count)
 

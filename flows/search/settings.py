@@ -13,7 +13,7 @@ class SearchSettings(ProjectionSettings):
         8, ge=2, le=32, description="How many segments of one size are merged into one."
     )
     query_seconds: float = Field(
-        0.05,
+        0.2,
         ge=0,
         le=5,
         description="How long a shard works on one query before it answers with what it has.",

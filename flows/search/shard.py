@@ -21,13 +21,14 @@ from flows.shard import Shard, query
 from schemas.events import Engagement, Event, PostEdited, PostPublished
 
 MAX_MATCHES = 2_000
+_BOTTOM = Place(1 << 62, "")
 
 # Merging gets time in step with indexing, several times what it needs, so that it keeps up.
 _MERGE_SECONDS_PER_POST = 30e-6
 _MIN_MERGE_SECONDS = 0.02
 
 
-def analyse(event: Event) -> tuple[str, tuple[str, ...]] | None:
+def analyse(event: Event) -> tuple[str, list[str]] | None:
     """The event's text and its terms."""
     if isinstance(event, PostPublished | PostEdited) and event.text is not None:
         return event.text, text_terms(event.text)
@@ -78,12 +79,18 @@ class SearchShard(Shard[SearchSettings]):
 
     @query
     def latest(
-        self, text: str, accounts: dict[str, list[str]], start: Place, count: int
+        self,
+        text: str,
+        accounts: dict[str, list[str]],
+        start: Place,
+        stop: Place | None,
+        count: int,
     ) -> Matches:
-        """Up to `count` matches from `start` on, itself included, newest first."""
+        """Up to `count` matches from `start` up to but not including `stop`, newest first."""
         retrieval = Retrieval(self._posts, parse(text), accounts, self._deadline())
-        spot = (start.rank, start.post_id)
-        return retrieval.newest(self._index.segments, spot, min(count, MAX_MATCHES))
+        end = stop or _BOTTOM
+        spots = (start.rank, start.post_id), (end.rank, end.post_id)
+        return retrieval.newest(self._index.segments, *spots, min(count, MAX_MATCHES))
 
     @query
     def evidence(self, text: str, post_ids: list[str]) -> Evidence:

@@ -1,7 +1,6 @@
 """What a post is indexed under. Posts and queries both go through `units_of`, so they agree."""
 
 from collections.abc import Iterable
-from itertools import chain
 from operator import add
 from typing import NamedTuple
 from urllib.parse import quote
@@ -111,9 +110,16 @@ def _terms_of(tokens: list[Token]) -> tuple[str, ...]:
 _chunk_terms = ChunkMemo(lambda chunk: _terms_of(tokenize_chunk(chunk))).__getitem__
 
 
-def text_terms(text: str) -> tuple[str, ...]:
+def text_terms(text: str) -> list[str]:
     """With repeats."""
-    return tuple(chain.from_iterable(map(_chunk_terms, text.split())))
+    terms = []
+    for chunk in text.split():
+        # A bare word costs less to fold than to look up in a memo that outgrows the CPU's cache.
+        if chunk.isalnum() and chunk.isascii() and len(chunk) <= MAX_TERM_CHARACTERS:
+            terms.append(chunk.lower())
+        else:
+            terms += _chunk_terms(chunk)
+    return terms
 
 
 def field_terms(post: Post) -> list[str]:

@@ -64,17 +64,23 @@ _ENTITY_PATTERN = (
 )
 _PLAIN = regex.compile(_PLAIN_PATTERN, regex.V1)
 _ANY = regex.compile(f"{_ENTITY_PATTERN}|{_PLAIN_PATTERN}", regex.V1)
-# One word or mention with only harmless punctuation around it: most of what is new in a stream.
-_SIMPLE = re.compile(r"""["'(.]*+(@[A-Za-z0-9_]++|[A-Za-z0-9]++)["').,:;!?]*+""")
+# One ASCII token with only harmless punctuation around it: most of what is new in a stream.
+_SIMPLE = re.compile(
+    r"""["'“(.]*+(@[A-Za-z0-9_]++|(?:#(?=[A-Za-z]))?[A-Za-z0-9]++)["'”).,:;!?…]*+"""
+)
+_SHORT_LINK = re.compile(r"https?://(t\.co/[A-Za-z0-9]++)")
+_SIGNS = {"@": Kind.MENTION, "#": Kind.HASHTAG}
 _KINDS = dict(Kind.__members__)
-_WORD, _MENTION, _LINK, _EMOJI_KIND = Kind.WORD, Kind.MENTION, Kind.LINK, Kind.EMOJI
+_WORD, _LINK, _EMOJI_KIND = Kind.WORD, Kind.LINK, Kind.EMOJI
 
 
 def tokenize_chunk(chunk: str) -> list[Token]:
     """The tokens of a text with no white space in it, worked out afresh."""
     if simple := _SIMPLE.fullmatch(chunk):
         spelling = simple[1]
-        return [Token(_MENTION if spelling[0] == "@" else _WORD, spelling.lower(), spelling)]
+        return [Token(_SIGNS.get(spelling[0], _WORD), spelling.lower(), spelling)]
+    if short := _SHORT_LINK.fullmatch(chunk):
+        return [Token(_LINK, short[1], chunk)]
     tokens: list[Token] = []
     position = 0
     if "." in chunk:

@@ -45,7 +45,7 @@ class OneShard:
         accounts = {name: [name] for name in filter_values(parse(text), "from", "to")}
         start = TOP
         while start is not None:
-            found = self.shard.latest(text, accounts, start, size)
+            found = self.shard.latest(text, accounts, start, None, size)
             assert found.resume is None or found.resume > start
             start = found.resume
             yield found

@@ -160,7 +160,7 @@ def test_shards_combine_only_as_far_as_all_have_looked():
 
 
 def ranked(index, text):
-    places = index.shard.latest(text, {}, TOP, 100).places
+    places = index.shard.latest(text, {}, TOP, None, 100).places
     evidence = index.shard.evidence(text, [place.post_id for place in places])
     return [it.post_id for it in best_first(places, wanted_phrases(parse(text)), [evidence])]
 
