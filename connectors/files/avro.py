@@ -1,0 +1,142 @@
+"""Avro container files of Feedloom's records, a union of them, or flat records with a `type`."""
+
+import json
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Any
+
+from fastavro import parse_schema, schemaless_reader
+
+from connectors.files.avro_container import MAGIC, Block, Container
+from connectors.files.chunks import BrokenStream
+from connectors.files.content import Content
+from connectors.files.format import Format, Outcomes, Rejected, UnreadableFile
+from schemas.catalog import catalog, full_name
+from schemas.events import Event
+from schemas.foreign import UnusableSchema, load_writer_schema
+from schemas.validation import InvalidEvent, check_size, validate
+
+_NANOSECONDS = {"timestamp-millis": 1_000_000, "timestamp-micros": 1_000, "timestamp-nanos": 1}
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """How one kind of record in the file becomes an event."""
+
+    event_type: str | None  # None where each record has its own `type`.
+    tick_nanoseconds: int  # The unit of a numeric `at`.
+
+
+def _recognises(content: Content) -> bool:
+    return content.head.startswith(MAGIC)
+
+
+def _read(content: Content) -> Outcomes:
+    if not _recognises(content):
+        raise UnreadableFile("not an Avro container file, which starts with 'Obj'")
+    container = Container(content.stream())
+    try:
+        schema = load_writer_schema(container.schema_text)
+    except UnusableSchema as error:
+        raise UnreadableFile(str(error)) from None
+    branches = schema if isinstance(schema, list) else [schema]
+    shapes = {_name(each): shape for each in branches if (shape := _shape(each))}
+    if not shapes:
+        raise UnreadableFile(
+            f"its Avro records ({', '.join(map(_name, branches))[:200]}) are not events: expected "
+            "records such as feedloom.events.PostPublished, a union of them, or records with "
+            "the fields of the JSON form, `type` and `at` among them"
+        )
+    # Times stay integers: building a datetime is slow, and one out of range would cost its block.
+    plain = parse_schema(json.loads(container.schema_text, object_hook=_drop_logical_type))
+    return _events(container, plain, shapes)
+
+
+def _drop_logical_type(schema: dict[str, Any]) -> dict[str, Any]:
+    schema.pop("logicalType", None)
+    return schema
+
+
+def _name(schema: Any) -> str:
+    return (full_name(schema) or str(schema["type"])) if isinstance(schema, dict) else str(schema)
+
+
+def _shape(schema: Any) -> _Shape | None:
+    if not isinstance(schema, dict) or schema["type"] != "record":
+        return None
+    fields = {field["name"]: field["type"] for field in schema.get("fields", ())}
+    ours = catalog().by_record_name.get(full_name(schema))
+    if "at" not in fields or not (ours or "type" in fields):
+        return None
+    tick = _NANOSECONDS["timestamp-micros"]
+    for each in fields["at"] if isinstance(fields["at"], list) else [fields["at"]]:
+        kind = each if isinstance(each, dict) else {"type": each}
+        unit = str(kind.get("logicalType"))
+        if unit in _NANOSECONDS:
+            tick = _NANOSECONDS[unit]
+        elif kind["type"] in ("int", "long") and not (ours and "logicalType" not in kind):
+            raise UnreadableFile(
+                f"`at` in {_name(schema)} is a number of unknown unit or zone: make it an RFC 3339 "
+                f"string, or give it one of the logical types {', '.join(_NANOSECONDS)}"
+            )
+    return _Shape(ours.event_type if ours else None, tick)
+
+
+def _events(container: Container, schema: Any, shapes: dict[str, _Shape]) -> Outcomes:
+    number = 0
+    only_name = None if isinstance(schema, list) else next(iter(shapes))
+    try:
+        for block in container.blocks():
+            records, failure = _decode(container, block, schema)
+            if failure and block.whole:
+                # Damaged bytes often decode to something, so none of the block is trusted.
+                reason = f"a block of {block.count:,} records cannot be decoded ({failure})"
+                yield number + 1, Rejected(reason)
+                number += block.count
+                continue
+            for record, size in records:
+                number += 1
+                yield number, _event((only_name, record) if only_name else record, size, shapes)
+    except BrokenStream as error:
+        yield number + 1, Rejected(str(error))
+
+
+def _decode(
+    container: Container, block: Block, schema: Any
+) -> tuple[list[tuple[Any, int]], str | None]:
+    """The block's records with their sizes, as far as they go, and what stopped them."""
+    records: list[tuple[Any, int]] = []
+    try:
+        data = container.inflate(block)
+        stream, end = BytesIO(data), 0
+        for _ in range(min(block.count, len(data))):
+            record = schemaless_reader(
+                stream, schema, return_record_name=True, handle_unicode_errors="surrogateescape"
+            )
+            start, end = end, stream.tell()
+            records.append((record, end - start))
+    except Exception as error:  # fastavro and the codecs raise almost anything on damaged bytes.
+        return records, f"{type(error).__name__}: {error}"[:200]
+    if len(records) != block.count or end != len(data):
+        return records, "its length does not match its records"
+    return records, None
+
+
+def _event(named_record: Any, size: int, shapes: dict[str, _Shape]) -> Event | Rejected:
+    name, record = named_record if isinstance(named_record, tuple) else ("no record", None)
+    if (shape := shapes.get(name)) is None:
+        return Rejected(f"not an event: {name[:100]}")
+    # A table that holds every type of event leaves the other types' columns empty.
+    fields = {key: value for key, value in record.items() if value is not None and value != []}
+    if shape.event_type:
+        fields["type"] = shape.event_type
+    if type(fields.get("at")) is int:
+        fields["at"] = fields["at"] * shape.tick_nanoseconds // 1_000
+    try:
+        check_size(size)
+        return validate(fields)
+    except InvalidEvent as error:
+        return Rejected(str(error))
+
+
+FORMAT = Format("avro", "an Avro container file of events", _recognises, _read)
