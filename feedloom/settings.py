@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import Field, SecretStr, create_model
 
+from connectors.section import Section
 from flows.registry import PROJECTIONS
-from flows.shard import ProjectionSettings, Section
+from flows.shard import ProjectionSettings
 from serving.settings import ReadSettings, SafetySettings, ServiceSettings
 
 DEFAULT_DATA = Path("feedloom-data")

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from msgspec import msgpack
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from connectors.control import ShardProgress, Stats
 from connectors.locks import FairLock
 from connectors.log import Offsets, covers, highest
+from connectors.section import Section
 from connectors.shard_store import ShardStore, Writes
 from flows.checkpoint import CHECKPOINT_KEY, Checkpoint, ShardIdentity, open_checkpoint
 from flows.future_times import FutureTimes
@@ -20,12 +21,6 @@ from flows.keys import shard_of
 from schemas.events import Event
 
 MAX_SHARDS = 1_024
-
-
-class Section(BaseModel):
-    """A table of settings."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class ProjectionSettings(Section):

@@ -6,7 +6,8 @@ from typing import TypeVar
 
 from pydantic import Field
 
-from flows.shard import ProjectionSettings, Section
+from connectors.section import Section
+from flows.shard import ProjectionSettings
 
 SettingsT = TypeVar("SettingsT", bound=ProjectionSettings)
 
