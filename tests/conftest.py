@@ -6,6 +6,8 @@ import pytest
 
 from tests.deployment import Deployment
 
+pytest_plugins = ["tests.services"]
+
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 

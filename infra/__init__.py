@@ -1,0 +1,1 @@
+"""Ways to run Feedloom and the servers that it needs."""

@@ -1,0 +1,51 @@
+"""Installs, starts and stops Kafka, Redis and PostgreSQL on loopback, with state in .services/."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from infra.services import Kafka, Postgres, Redis, Server, ServiceError
+
+_STATE = Path(__file__).parents[2] / ".services"
+_KINDS: dict[str, type[Server]] = {kind.name: kind for kind in (Kafka, Redis, Postgres)}
+
+
+def _act(action: str, server: Server) -> bool:
+    """Whether the server is now as the action wants it."""
+    if action == "install":
+        server.install()
+        print(f"{server.name}: installed")
+        return True
+    if action == "start":
+        server.install()
+        server.start()
+    if action == "stop":
+        server.stop()
+    if server.pid is None:
+        print(f"{server.name}: stopped")
+        return action == "stop"
+    is_ready = server.is_ready()
+    where = getattr(server, "url", server.address)
+    print(f"{server.name}: {'ready' if is_ready else 'not answering'} at {where}")
+    return is_ready
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m infra.services", description=__doc__)
+    parser.add_argument("action", choices=["install", "start", "stop", "status"])
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(_KINDS)}; all by default")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in _KINDS]:
+        parser.error(f"there is no service {unknown[0]!r}: choose from {', '.join(_KINDS)}")
+    kinds = [_KINDS[name] for name in arguments.names or _KINDS]
+    servers = [kind(_STATE / kind.name, port=kind.fixed_port) for kind in kinds]
+    try:
+        outcomes = [_act(arguments.action, server) for server in servers]
+    except (ServiceError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    return 0 if all(outcomes) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,73 @@
+"""A pytest plugin for the tests that need real servers: `pytest --cluster` runs those alone."""
+
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from infra.services import Kafka, Postgres, Redis
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--cluster", action="store_true", help="run only the tests on real servers; a skip fails"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    selected, others = [], []
+    for item in items:
+        needs_servers = item.get_closest_marker("cluster") is not None
+        (selected if needs_servers == config.getoption("cluster") else others).append(item)
+    config.hook.pytest_deselected(items=others)
+    items[:] = selected
+
+
+def _fail_if_skipped(report, config):
+    if config.getoption("cluster") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"--cluster allows no skip. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _fail_if_skipped((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _fail_if_skipped((yield), collector.config)
+
+
+@contextmanager
+def private(kind, **options):
+    """A running server on a free port. It and its data are gone afterwards."""
+    kind.install()
+    # Not under tmp_path, which the user that PostgreSQL runs as may not enter.
+    with tempfile.TemporaryDirectory(prefix=f"feedloom-{kind.name}-") as directory:
+        Path(directory).chmod(0o711)
+        server = kind(Path(directory), **options)
+        try:
+            yield server.start()
+        finally:
+            server.kill()
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    with private(Kafka) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with private(Redis) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with private(Postgres) as server:
+        yield server
