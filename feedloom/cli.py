@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from feedloom import process, terminal
-from feedloom.commands import ingesting, operating, reading, running
+from feedloom.commands import demo, ingesting, operating, reading, running
 from feedloom.commands.options import Data
 
 app = typer.Typer(
@@ -18,11 +18,14 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    demo.demo,
     running.up,
     ingesting.ingest,
     running.run,
     reading.home,
     reading.posts,
+    reading.search,
+    reading.trends,
     operating.status,
     operating.pause,
     operating.resume,

@@ -2,28 +2,35 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from typing import Annotated, TypeVar
+from functools import partial
+from typing import Annotated, Literal, TypeVar
 
 import typer
 
-from feedloom import terminal
+from feedloom import tables, terminal
 from feedloom.catching_up import available
 from feedloom.commands.options import Data, Json, settings_for
 from feedloom.data_directory import open_backend
 from feedloom.settings import Settings
 from flows.graph.shard import GraphShard
 from flows.places import TOP
+from flows.trends.windows import WindowName
 from schemas.errors import FeedloomError
 from schemas.events import check_id
 from serving import timelines
-from serving.context import Freshness, ReadContext
+from serving.context import ReadContext
 from serving.handles import accounts_by_handle
-from serving.items import Item
 from serving.pages import DEFAULT_LIMIT, MAX_LIMIT, Page
+from serving.search import SEARCH_NEEDS, Sort
+from serving.search import search as search_posts
 from serving.service import Service
 from serving.sources import pull
+from serving.trends import TRENDS_NEEDS
+from serving.trends import trends as find_trends
 
 T = TypeVar("T")
+
+_DEFAULT_TRENDS = 10
 
 User = Annotated[str, typer.Argument(metavar="USER", help="An account id, or @handle.")]
 Viewer = Annotated[
@@ -66,6 +73,40 @@ def posts(
     _show(_read(settings_for(data), timelines.USER_POSTS_NEEDS, viewer, read), as_json)
 
 
+def search(
+    query: Annotated[list[str], typer.Argument(metavar="QUERY", help="Words, tags and filters.")],
+    sort: Annotated[Sort, typer.Option(help="Newest first, or best first.")] = "latest",
+    viewer: Viewer = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Search posts. Put -- before a query that has a word such as -not."""
+    read = partial(search_posts, query=" ".join(query), sort=sort, cursor=cursor, limit=limit)
+    _show(_read(settings_for(data), SEARCH_NEEDS, viewer, read), as_json)
+
+
+def trends(
+    locale: Annotated[str, typer.Option(help="all, or a language such as en.")] = "all",
+    window: Annotated[WindowName, typer.Option(help="How far back from --at to look.")] = "1h",
+    at: Annotated[str, typer.Option(help="An RFC 3339 time, now or latest.")] = "now",
+    kind: Annotated[Literal["all", "hashtag"], typer.Option(help="Which terms.")] = "all",
+    limit: Limit = _DEFAULT_TRENDS,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Show the terms that have far more authors than usual."""
+    read = partial(find_trends, locale=locale, window=window, at=at, kind=kind, limit=limit)
+    found = _read(settings_for(data), TRENDS_NEEDS, None, read)
+    if as_json:
+        terminal.print_json(found)
+    else:
+        tables.print_trends(found)
+    if not found.items and found.latest is not None and at != "latest":
+        terminal.note(f"The data's latest time is {found.latest}: try --at latest.")
+
+
 def _read(
     settings: Settings, needs: Sequence[str], viewer: str | None, read: Callable[[ReadContext], T]
 ) -> T:
@@ -96,39 +137,8 @@ def _account(context: ReadContext, given: str) -> str:
     raise FeedloomError(f"no account has the handle {given}")
 
 
-def _name(account_id: str, handle: str | None) -> str:
-    return account_id if handle is None else f"@{handle.removeprefix('@')}"
-
-
-def _row(item: Item) -> tuple[str, ...]:
-    author, text = _name(item.author_id, item.author_handle), item.text
-    if item.reposted_by is not None:
-        author += f" (reposted by {_name(item.reposted_by, item.reposted_by_handle)})"
-    if item.quoted is not None:
-        text += f" [quotes: {item.quoted.text if item.quoted.available else 'unavailable'}]"
-    return (item.reposted_at or item.at)[:19].replace("T", " "), item.post_id, author, text
-
-
 def _show(page: Page, as_json: bool) -> None:
     if as_json:
         terminal.print_json(page)
-        return
-    if page.items:
-        rows = map(_row, page.items)
-        terminal.print_table(terminal.table(("time (UTC)", "post", "author", "text"), rows))
     else:
-        print("No posts.")
-    if page.lossy:
-        terminal.note("This reader follows very many accounts, and gets a sample of their posts.")
-    if page.next_cursor is not None:
-        terminal.note(f"More: --cursor {page.next_cursor}", "dim")
-    _warn_of(page.freshness)
-
-
-def _warn_of(freshness: Freshness) -> None:
-    if freshness.stale:
-        behind = [name for name, lag in freshness.projections.items() if lag.lag_events]
-        cause = f"{', '.join(behind)} behind by up to {freshness.lag_seconds:.1f} s"
-        terminal.note(f"Stale: {cause if behind else 'a worker is not running'}.", "yellow")
-    if freshness.degraded:
-        terminal.note(f"Degraded: no full answer from {', '.join(freshness.degraded)}.", "yellow")
+        tables.print_page(page)

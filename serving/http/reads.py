@@ -3,18 +3,22 @@
 import asyncio
 import time
 from collections.abc import Callable, Collection
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from starlette.concurrency import run_in_threadpool
 
 from flows.registry import AUTHORITIES
+from flows.trends.windows import WindowName
 from serving import timelines
 from serving.context import ReadContext
 from serving.errors import Unavailable
 from serving.http.parameters import Cursor, Limit, MinPosition, PathId, ViewerId
 from serving.http.responses import Documentation, json_response
 from serving.pages import DEFAULT_LIMIT, Page
+from serving.search import SEARCH_NEEDS, Sort, search
 from serving.service import Service
+from serving.trends import TRENDS_NEEDS, Trends, trends
 
 POSITION_WAIT_SECONDS = 5
 _FIRST_POLL_SECONDS = 0.002
@@ -82,5 +86,37 @@ def read_routes(service: Service, docs: Documentation) -> APIRouter:
     ) -> Response:
         """One post; 404 if the viewer may not see it."""
         return await serve(lambda it: timelines.one_post(it, id), viewer, min_position, AUTHORITIES)
+
+    @router.get("/search", responses=docs.returns(Page))
+    async def search_posts(
+        q: Annotated[str, Query(description="Words, phrases, tags and filters.")],
+        sort: Sort = "latest",
+        viewer: ViewerId = None,
+        limit: Limit = DEFAULT_LIMIT,
+        cursor: Cursor = None,
+        min_position: MinPosition = None,
+    ) -> Response:
+        """Posts that match a query and that the viewer may see."""
+        return await serve(
+            lambda it: search(it, q, sort, cursor, limit), viewer, min_position, SEARCH_NEEDS
+        )
+
+    @router.get("/trends", responses=docs.returns(Trends))
+    async def list_trends(
+        locale: Annotated[str, Query(description="`all`, or a language such as `en`.")] = "all",
+        window: WindowName = "1h",
+        at: Annotated[str, Query(description="An RFC 3339 time, `now` or `latest`.")] = "now",
+        kind: Literal["all", "hashtag"] = "all",
+        viewer: ViewerId = None,
+        limit: Limit = DEFAULT_LIMIT,
+        min_position: MinPosition = None,
+    ) -> Response:
+        """Terms that have far more authors than usual in the window that ends at `at`."""
+        return await serve(
+            lambda it: trends(it, locale, window, at, kind, limit),
+            viewer,
+            min_position,
+            TRENDS_NEEDS,
+        )
 
     return router
