@@ -22,6 +22,10 @@ class DeadLetters(Protocol):
     def counts(self) -> dict[str, int]:
         """Letters by projection."""
 
-    def read(self, limit: int) -> list[DeadLetter]: ...
+    def read(self, limit: int, projection: str | None = None) -> list[DeadLetter]:
+        """The oldest letters, of one projection or of all."""
+
+    def remove(self, projection: str, partition: int, offset: int) -> None:
+        """Forget a letter, if there is one."""
 
     def close(self) -> None: ...

@@ -97,4 +97,10 @@ class EventLog(Protocol):
 
     def reader(self, start: Offsets, share: Share) -> LogReader: ...
 
+    def warnings(self) -> list[str]:
+        """What an operator should put right about how the log is set up."""
+
+    def mirror_progress(self, name: str, offsets: Offsets) -> None:
+        """Show a reader's progress to the log's own tools. Never blocks, and never raises."""
+
     def close(self) -> None: ...

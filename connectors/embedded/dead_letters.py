@@ -38,9 +38,20 @@ class EmbeddedDeadLetters:
     def counts(self) -> dict[str, int]:
         return dict(self._database.select("SELECT projection, count(*) FROM letters GROUP BY 1"))
 
-    def read(self, limit: int) -> list[DeadLetter]:
-        rows = self._database.select("SELECT * FROM letters ORDER BY rowid LIMIT ?", (limit,))
+    def read(self, limit: int, projection: str | None = None) -> list[DeadLetter]:
+        rows = self._database.select(
+            "SELECT * FROM letters WHERE projection = coalesce(?, projection)"
+            " ORDER BY rowid LIMIT ?",
+            (projection, limit),
+        )
         return [DeadLetter(*row) for row in rows]
+
+    def remove(self, projection: str, partition: int, offset: int) -> None:
+        with self._database.transaction() as connection:
+            connection.execute(
+                "DELETE FROM letters WHERE projection = ? AND partition = ? AND offset = ?",
+                (projection, partition, offset),
+            )
 
     def close(self) -> None:
         self._database.close()

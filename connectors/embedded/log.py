@@ -111,6 +111,13 @@ class EmbeddedLog:
         after = min([last, *(sequence - 1 for sequence in unread if sequence is not None)])
         return EmbeddedLogReader(self._database, after, start, share)
 
+    def warnings(self) -> list[str]:
+        """It has no settings to get wrong."""
+        return []
+
+    def mirror_progress(self, name: str, offsets: Offsets) -> None:
+        """It has no tools of its own to show progress to."""
+
     def close(self) -> None:
         self._database.close()
 

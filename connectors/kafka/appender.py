@@ -1,0 +1,175 @@
+"""Writes to a topic from one thread, so that concurrent callers share round trips and commits."""
+
+import threading
+import uuid
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+
+from connectors.kafka.clients import Clients, seconds_until
+from connectors.kafka.messages import Headers
+from connectors.log import LogUnavailable, Offsets
+from schemas.errors import FeedloomError
+
+# Kafka's default limit on a batch of messages, less room for their framing.
+MAX_RECORD_BYTES = 990_000
+# The transaction of a process that died holds readers up for this long, and until the broker looks.
+_TRANSACTION_MS = 7_000
+_GROUP_RECORDS = 20_000
+_IDLE_SECONDS = 1
+_ABORT_SECONDS = 0.5
+
+# A key and a value, or None for a tombstone.
+Entry = tuple[bytes, bytes | None]
+
+
+@dataclass
+class _Request:
+    entries: Sequence[Entry]
+    deadline: float
+    outcome: Future[Offsets] = field(default_factory=Future)
+    reached: Offsets = field(default_factory=dict)
+    error: KafkaError | None = None
+
+    def on_delivery(self, error: KafkaError | None, message: Any) -> None:
+        if error is None:
+            self.reached[message.partition()] = message.offset() + 1  # Reports come in order.
+        else:
+            self.error = self.error or error
+
+
+class Appender:
+    """With `atomic`, each group of requests is one transaction."""
+
+    def __init__(self, clients: Clients, topic: str, headers: Headers, *, atomic: bool) -> None:
+        self._clients = clients
+        self._topic = topic
+        self._headers = headers or None
+        # Kept across producers: each new one then aborts what the last left open.
+        self._transaction_id = f"{clients.settings.group_prefix}.{uuid.uuid4()}" if atomic else None
+        self._producer: Producer | None = None
+        self._thread: threading.Thread | None = None
+        self._waiting: deque[_Request] = deque()
+        self._changed = threading.Condition()
+        self._is_closed = False
+
+    def append(self, entries: Sequence[Entry]) -> Offsets:
+        if any(len(key) + len(value or b"") > MAX_RECORD_BYTES for key, value in entries):
+            raise FeedloomError(f"a record on Kafka is limited to {MAX_RECORD_BYTES:,} bytes")
+        request = _Request(entries, self._clients.deadline())
+        with self._changed:
+            if self._is_closed:
+                raise LogUnavailable(f"the connection to topic {self._topic} is closed")
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._run, name="kafka-append", daemon=True)
+                self._thread.start()
+            self._waiting.append(request)
+            self._changed.notify()
+        try:
+            return request.outcome.result(seconds_until(request.deadline))
+        except (KafkaException, TimeoutError) as error:
+            request.outcome.cancel()
+            raise self._clients.unavailable(error) from None
+
+    def _run(self) -> None:
+        while (group := self._next_group()) is not None:
+            try:
+                if group:
+                    self._write(group)
+                elif self._producer is not None:
+                    self._producer.poll(0)  # Its logs and errors queue up until then.
+            except Exception as error:
+                for request in group:
+                    request.outcome.set_exception(error)
+                self._discard_producer()
+            else:
+                for request in group:
+                    request.outcome.set_result(request.reached)
+        self._producer = None
+
+    def _next_group(self) -> list[_Request] | None:
+        group: list[_Request] = []
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._waiting or self._is_closed, _IDLE_SECONDS):
+                return group
+            if not self._waiting:
+                return None
+            room = _GROUP_RECORDS
+            while self._waiting and (not group or len(self._waiting[0].entries) <= room):
+                request = self._waiting.popleft()
+                if request.outcome.set_running_or_notify_cancel():
+                    group.append(request)
+                    room -= len(request.entries)
+        return group
+
+    def _write(self, group: list[_Request]) -> None:
+        deadline = max(request.deadline for request in group)
+        try:
+            producer = self._send(group, deadline)
+        except KafkaException:
+            if self._transaction_id is None or seconds_until(deadline) < _ABORT_SECONDS:
+                raise
+            # Nothing is committed yet, so a fresh producer can start over with no repeats.
+            self._discard_producer()
+            producer = self._send(group, deadline)
+        if self._transaction_id is not None:
+            producer.commit_transaction(seconds_until(deadline))
+
+    def _send(self, group: list[_Request], deadline: float) -> Producer:
+        producer = self._connect(deadline) if self._producer is None else self._producer
+        if self._transaction_id is not None:
+            producer.begin_transaction()
+        for request in group:
+            request.reached, request.error = {}, None
+            report = request.on_delivery
+            for key, value in request.entries:
+                producer.produce(self._topic, value, key, callback=report, headers=self._headers)
+        if producer.flush(seconds_until(deadline)):
+            raise TimeoutError
+        for request in group:
+            if request.error is not None:
+                raise KafkaException(request.error)
+        return producer
+
+    def _connect(self, deadline: float) -> Producer:
+        properties: dict[str, Any] = {
+            "enable.idempotence": True,
+            "partitioner": "murmur2_random",  # As Java's, so that others' keys land where ours do.
+            "compression.type": "lz4",
+            "linger.ms": 100,  # A flush ends the wait.
+            "retry.backoff.ms": 5,
+            "queue.buffering.max.messages": 0,  # A group bounds it.
+            "message.timeout.ms": int(self._clients.settings.timeout_seconds * 1_000),
+        }
+        if self._transaction_id is not None:
+            properties["transactional.id"] = self._transaction_id
+            for name in ("transaction.timeout.ms", "message.timeout.ms", "socket.timeout.ms"):
+                properties[name] = _TRANSACTION_MS
+        producer = self._producer = self._clients.make(Producer, properties)
+        # With no connection yet, librdkafka would wait for a timer before it got its id.
+        producer.list_topics(self._topic, seconds_until(deadline))
+        if self._transaction_id is not None:
+            producer.init_transactions(seconds_until(deadline))
+        return producer
+
+    def _discard_producer(self) -> None:
+        """After a failure its state is in doubt, and what it still holds must not go out later."""
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            with suppress(KafkaException):
+                producer.purge(blocking=False)
+                producer.poll(0)
+                if self._transaction_id is not None:
+                    producer.abort_transaction(_ABORT_SECONDS)
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify()
+        if self._thread is not None:
+            self._thread.join(self._clients.settings.timeout_seconds)

@@ -1,0 +1,126 @@
+"""Makes librdkafka clients, and turns what they report into logs and errors fit for a user."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException
+
+from connectors.kafka.settings import KafkaSettings
+from connectors.log import LogUnavailable
+from schemas.errors import FeedloomError
+
+_Client = TypeVar("_Client")
+_QUIET_SECONDS = 30
+# How soon producers and consumers learn of added partitions.
+_METADATA_REFRESH_MS = 3_000
+
+
+class _NoFloods(logging.Filter):
+    """In an outage every client complains at every attempt. One line of each kind will do."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._quiet_until: dict[object, float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        # The first argument is librdkafka's facility, or the name of an error.
+        kind = record.args[0] if isinstance(record.args, tuple) and record.args else record.msg
+        if record.levelno <= logging.DEBUG:
+            return True
+        # CONFWARN says that a producer's option was given to a consumer, or the reverse.
+        if kind == "CONFWARN" or time.monotonic() < self._quiet_until.get(kind, 0):
+            return False
+        self._quiet_until[kind] = time.monotonic() + _QUIET_SECONDS
+        return True
+
+
+logger = logging.getLogger("feedloom.kafka")
+logger.addFilter(_NoFloods())
+
+
+def log_error(error: KafkaError) -> None:
+    logger.warning("Kafka reports %s: %s", error.name(), error.str())
+
+
+def error_of(exception: KafkaException) -> KafkaError:
+    error: KafkaError = exception.args[0]
+    return error
+
+
+class Clients:
+    def __init__(self, settings: KafkaSettings) -> None:
+        if settings.bootstrap_servers is None:
+            raise FeedloomError("kafka.bootstrap_servers is not set")
+        self.settings = settings
+        self._options = {name: it.get_secret_value() for name, it in settings.options.items()}
+        self._complaint, self._complained_at = "", 0.0
+
+    def make(self, kind: Callable[[dict[str, Any]], _Client], own: Mapping[str, Any]) -> _Client:
+        """The user's options come last: the settings have refused those that must not change."""
+        properties = {
+            "bootstrap.servers": self.settings.bootstrap_servers,
+            "client.id": "feedloom",
+            "allow.auto.create.topics": False,
+            "socket.keepalive.enable": True,
+            "socket.connection.setup.timeout.ms": 5_000,
+            "socket.timeout.ms": int(self.settings.timeout_seconds * 1_000),
+            "reconnect.backoff.max.ms": 1_000,
+            "topic.metadata.refresh.interval.ms": _METADATA_REFRESH_MS,
+            "metadata.max.age.ms": 900_000,
+            "log_level": 7 if "debug" in self._options else 4,  # Syslog levels: debug, warning.
+            "logger": logger,
+            "error_cb": self._note,
+            **own,
+            **self._options,
+        }
+        try:
+            return kind(properties)
+        except (KafkaException, TypeError, ValueError) as error:
+            cause = error_of(error).str() if isinstance(error, KafkaException) else str(error)
+            for value in self._options.values():
+                cause = cause.replace(f'value "{value}"', "value")
+            raise FeedloomError(f"kafka.options: {cause}") from None
+
+    def consumer(self, own: Mapping[str, Any]) -> Consumer:
+        """It is told its partitions and offsets, so it never joins its group or commits."""
+        properties = {
+            "group.id": f"{self.settings.group_prefix}.reader",
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "enable.partition.eof": True,
+            "check.crcs": True,
+            "fetch.wait.max.ms": 100,
+            "fetch.error.backoff.ms": 100,
+            # Prefetch stops at this much, plus one response from each broker.
+            "queued.max.messages.kbytes": 16 * 1024,
+            "queued.min.messages": 30_000,
+            "fetch.max.bytes": 4 * 1024 * 1024,
+            "max.partition.fetch.bytes": 256 * 1024,
+            "fetch.queue.backoff.ms": 10,
+            **own,
+        }
+        return self.make(Consumer, properties)
+
+    def _note(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:  # It follows the real cause.
+            self._complaint, self._complained_at = error.str(), time.monotonic()
+            log_error(error)
+
+    def deadline(self) -> float:
+        return time.monotonic() + self.settings.timeout_seconds
+
+    def unavailable(self, cause: Exception) -> LogUnavailable:
+        """A request that times out does not know why, but the connection's last error does."""
+        said = error_of(cause).str() if isinstance(cause, KafkaException) else str(cause)
+        said = said or f"no answer in {self.settings.timeout_seconds:g} s"
+        if self._complaint and time.monotonic() - self._complained_at < 2 * _QUIET_SECONDS:
+            said = f"{said}; last error: {self._complaint}"
+        where = f"Kafka at {self.settings.bootstrap_servers}"
+        return LogUnavailable(f"{where} is unavailable ({said})")
+
+
+def seconds_until(deadline: float) -> float:
+    """Never 0 or less, which librdkafka can take to mean no limit."""
+    return max(deadline - time.monotonic(), 0.001)

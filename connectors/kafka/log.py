@@ -1,0 +1,76 @@
+"""The event log as one Kafka topic."""
+
+from collections.abc import Sequence
+
+from connectors.kafka.appender import Appender
+from connectors.kafka.arrivals import Arrivals
+from connectors.kafka.clients import Clients
+from connectors.kafka.messages import origin_headers
+from connectors.kafka.mirror import Mirror
+from connectors.kafka.reader import KafkaLogReader
+from connectors.kafka.settings import KafkaSettings
+from connectors.kafka.topic import Refused, Topic
+from connectors.log import Offsets, Origin, Record, Share
+
+# What the topic needs, and what goes wrong otherwise.
+_REQUIRED = {
+    "retention.ms": ("-1", "old events are deleted, and a rebuild needs them all"),
+    "retention.bytes": ("-1", "old events are deleted, and a rebuild needs them all"),
+    "cleanup.policy": ("delete", "compaction keeps only the last event of each account"),
+    "message.timestamp.type": ("LogAppendTime", "lag and future times rest on producers' clocks"),
+}
+
+
+def open_log_topic(clients: Clients) -> Topic:
+    config = {name: value for name, (value, _) in _REQUIRED.items()}
+    return Topic(clients, clients.settings.topic, clients.settings.partitions, config)
+
+
+class KafkaLog:
+    """Holds one admin client. Producers, consumers and threads are made when first needed."""
+
+    def __init__(self, settings: KafkaSettings, origin: Origin | None = None) -> None:
+        self._clients = clients = Clients(settings)
+        self._topic = open_log_topic(clients)
+        self.log_id = self._topic.id
+        headers = origin_headers(origin or Origin())
+        # One record is atomic by itself, and is spared a transaction's round trips.
+        self._singles = Appender(clients, settings.topic, headers, atomic=False)
+        self._batches = Appender(clients, settings.topic, headers, atomic=True)
+        self._arrivals = Arrivals(clients, settings.topic)
+        self._mirror = Mirror(self._topic, settings.timeout_seconds)
+
+    def append(self, records: Sequence[Record]) -> Offsets:
+        """After `LogUnavailable` the records may still turn out to be stored, but all of them."""
+        if not records:
+            return {}
+        return (self._singles if len(records) == 1 else self._batches).append(records)
+
+    def head(self) -> Offsets:
+        return self._topic.head()
+
+    def appended_at(self, partition: int, offset: int) -> int | None:
+        if partition >= self._topic.partition_count and partition not in self.head():
+            return None
+        return self._arrivals.at(partition, offset)
+
+    def reader(self, start: Offsets, share: Share) -> KafkaLogReader:
+        return KafkaLogReader(self._clients, self._topic, start, share)
+
+    def warnings(self) -> list[str]:
+        try:
+            config = self._topic.config()
+        except Refused as refusal:
+            return [f"the topic's settings could not be checked. {refusal}"]
+        return [
+            f"topic {self._topic.name} has {name}={config[name]}, so {harm}: set it to {value}"
+            for name, (value, harm) in _REQUIRED.items()
+            if config.get(name, value) != value
+        ]
+
+    def mirror_progress(self, name: str, offsets: Offsets) -> None:
+        self._mirror.note(f"{self._clients.settings.group_prefix}.{name}", offsets)
+
+    def close(self) -> None:
+        for part in (self._singles, self._batches, self._arrivals, self._mirror, self._topic):
+            part.close()
