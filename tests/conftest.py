@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.deployment import Deployment
+from tests.processes import Cli
 
 pytest_plugins = ["tests.services"]
 
@@ -37,3 +38,10 @@ def deploy(tmp_path):
     yield make
     for deployment in made:
         deployment.close()
+
+
+@pytest.fixture
+def cli(tmp_path):
+    commands = Cli(tmp_path / "cli")
+    yield commands
+    commands.close()

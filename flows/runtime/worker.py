@@ -40,7 +40,7 @@ class Worker:
         self._directory = StateDirectory(state, projection, settings)
         self._incarnation = secrets.token_hex(8)
         self._started_at = times.now()
-        self._shards: dict[int, Shard[Any]] = {}
+        self.shards: dict[int, Shard[Any]] = {}
         self._address = ""
         self._intake: Intake | None = None
         self._pause_wanted = False
@@ -57,15 +57,15 @@ class Worker:
 
     def _open(self) -> None:
         log = self._backend.log
-        self._shards = self._directory.open_shards(Share(), log.log_id, self._closing)
+        self.shards = self._directory.open_shards(Share(), log.log_id, self._closing)
         head = log.head()
-        for shard in self._shards.values():
+        for shard in self.shards.values():
             if not covers(head, shard.offsets):
                 raise FeedloomError(
                     f"{shard.store.path} holds events past the end of the log: restore the log,"
                     f" or move {shard.store.path.parent.parent} away to build it again"
                 )
-        answer_here = partial(answer, self._shards, self._incarnation)
+        answer_here = partial(answer, self.shards, self._incarnation)
         server = RpcServer("127.0.0.1", 0, self._backend.secret, answer_here)
         self._closing.callback(server.close)
         self._address = join_address("127.0.0.1", server.port)
@@ -89,7 +89,7 @@ class Worker:
 
     @property
     def applied(self) -> Offsets:
-        return lowest([shard.progress.offsets for shard in self._shards.values()])
+        return lowest([shard.progress.offsets for shard in self.shards.values()])
 
     def run(self, stopping: threading.Event, *, once: bool) -> None:
         """Apply events until `stopping` is set, or with `once` up to the log's present end."""
@@ -106,7 +106,7 @@ class Worker:
         wiring = Wiring(
             self.projection,
             self._directory.shard_count,
-            self._shards,
+            self.shards,
             self._intake,
             self._backend.codec,
             self._backend.dead_letters,
@@ -120,7 +120,7 @@ class Worker:
 
     def finish(self) -> None:
         """Does the work that shards have deferred, so that the next start has none."""
-        for shard in self._shards.values():
+        for shard in self.shards.values():
             shard.finish()
         self._report()
 
@@ -151,7 +151,7 @@ class Worker:
                 started_at=self._started_at,
                 reported_at=times.now(),
                 shard_count=self._directory.shard_count,
-                shards={number: shard.progress for number, shard in self._shards.items()},
+                shards={number: shard.progress for number, shard in self.shards.items()},
                 read_to=self._intake.read_to if self._intake else {},
                 error=error,
             )

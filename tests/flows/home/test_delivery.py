@@ -1,0 +1,98 @@
+"""What the model tests cannot steer `home` into: kills inside a block write, wrapped numbers."""
+
+from itertools import count
+
+import pytest
+from msgspec import msgpack
+
+from flows.home import shard as home_shard
+from flows.home.layout import META, Meta
+from flows.places import TOP
+from tests.deployment import edge, follow, ids, post
+
+READERS = [f"r{number}" for number in range(200)]
+
+
+def shard_of(deployment):
+    [shard] = deployment.workers["home"].shards.values()
+    return shard
+
+
+def inbox(deployment, reader, limit=100):
+    """Without the pull that would cover for a hole."""
+    found = shard_of(deployment).inbox(reader, TOP, limit, None)
+    assert found.uncovered == []
+    return [place.post_id for place in found.places]
+
+
+def newest_first(numbers):
+    return [str(number) for number in reversed(numbers)]
+
+
+class Killed(Exception):
+    pass
+
+
+@pytest.mark.parametrize("fatal_commit", range(1, 9))
+def test_a_kill_at_any_commit_of_a_block_write_loses_and_doubles_nothing(
+    deploy, monkeypatch, fatal_commit
+):
+    monkeypatch.setattr(home_shard, "_RANGE_BYTES", 1)
+    deployment = deploy({"home.mode": "push", "home.buffer_refs": 1_000}, projections=["home"])
+    deployment.apply([follow(reader, "ada") for reader in READERS])
+    store, commits = shard_of(deployment).store, count(1)
+
+    def commit(writes, real=store.commit):
+        if next(commits) == fatal_commit:
+            raise Killed
+        real(writes)
+
+    monkeypatch.setattr(store, "commit", commit)
+    with pytest.raises(Killed):
+        deployment.apply([post(str(number), "ada", number) for number in range(12)])
+    deployment.restart()
+    deployment.apply([post("11", "ada", 11), post("12", "ada", 12)])
+
+    for reader in READERS[::17]:
+        assert inbox(deployment, reader) == newest_first(range(13))
+    assert deployment.stats("home")["refs_written"] == 13 * (len(READERS) + 1)
+
+
+def test_entry_numbers_wrap_at_32_bits(deploy):
+    deployment = deploy({"home.mode": "push", "home.buffer_refs": 7}, projections=["home"])
+    first, shard = (1 << 32) - 10, shard_of(deployment)
+    meta = Meta(first_kept=first, written_to=first, counted_to=first, next_entry=first)
+    with shard.transaction() as writes:
+        writes.put(META, msgpack.encode(meta))
+    deployment.restart()
+    deployment.apply([follow("bo", "ada")])
+    deployment.apply([post(str(number), "ada", number) for number in range(25)])
+    assert inbox(deployment, "bo") == newest_first(range(25))
+
+
+def test_an_inbox_is_bounded_and_paging_goes_on_past_it(deploy):
+    deployment = deploy({"home.mode": "push", "home.inbox_size": 5, "home.buffer_refs": 1})
+    deployment.apply([follow("bo", "ada")])
+    deployment.apply([post(str(number), "ada", number) for number in range(100)])
+    assert inbox(deployment, "bo", limit=3) == ["99", "98", "97"]
+    assert shard_of(deployment).inbox("bo", TOP, 30, None).uncovered is None
+    assert ids(deployment.home("bo", limit=7)) == newest_first(range(100))
+
+
+@pytest.mark.parametrize("mode", ["push", "pull"])
+def test_a_heavy_follower_gets_an_ordered_sample_then_everything_again(deploy, mode):
+    deployment = deploy({"home.mode": mode, "home.reasonable_follows": 10})
+    authors = [f"a{number}" for number in range(40)]
+    deployment.apply([follow("bo", author) for author in authors])
+    posts = [post(str(number), authors[number % 40], number) for number in range(800)]
+    deployment.apply([*posts, *(post(f"own{number}", "bo", 900 + number) for number in range(8))])
+
+    assert deployment.get("/v1/users/bo/home")["lossy"] is True
+    sample = ids(deployment.home("bo"))
+    assert sample[:8] == [f"own{number}" for number in range(7, -1, -1)]
+    assert sample[8:] == sorted(sample[8:], key=int, reverse=True)
+    assert 150 < len(sample) - 8 < 250
+
+    deployment.apply([edge("follow.removed", "bo", author, 1) for author in authors[10:]])
+    assert deployment.get("/v1/users/bo/home")["lossy"] is False
+    assert ids(deployment.home("bo"))[8:] == newest_first([n for n in range(800) if n % 40 < 10])
