@@ -1,0 +1,61 @@
+"""Feedloom as the benchmarks drive it: its real commands, on a data directory."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from feedloom.configuration import load_settings
+from feedloom.data_directory import open_backend
+from schemas.events import Event
+from serving.publishing import prepare
+
+_APPEND_EVENTS = 8_192
+
+
+class Product:
+    """`settings` is by dotted name."""
+
+    def __init__(self, data: Path, settings: Mapping[str, object] | None = None) -> None:
+        self.data = data
+        self.settings = dict(settings or {})
+
+    def copy_to(self, data: Path) -> "Product":
+        shutil.copytree(self.data, data, dirs_exist_ok=True)
+        os.sync()  # Or the timed run would pay for writing the copy out.
+        return Product(data, self.settings)
+
+    def append(self, events: Iterable[Event]) -> None:
+        remaining = iter(events)
+        with closing(open_backend(load_settings({"data": self.data}))) as backend:
+            while batch := list(islice(remaining, _APPEND_EVENTS)):
+                backend.log.append([prepare(backend.codec, event).record for event in batch])
+
+    def start(self, *arguments: str) -> "subprocess.Popen[bytes]":
+        settings = {"data": self.data, **self.settings}
+        variables = {
+            f"FEEDLOOM_{name.upper().replace('.', '__')}": str(value)
+            for name, value in settings.items()
+        }
+        command = [sys.executable, "-P", "-m", "feedloom", *arguments, "--json"]
+        return subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.PIPE)
+
+    def command(self, *arguments: str) -> Any:
+        process = self.start(*arguments)
+        printed, _ = process.communicate()
+        if process.returncode:
+            raise RuntimeError(f"feedloom {' '.join(arguments)} exited with {process.returncode}")
+        return json.loads(printed)
+
+    def catch_up(self, *names: str) -> tuple[float, Any]:
+        """Seconds from starting `run --once` to its exit, and the projections' status then."""
+        started = time.perf_counter()
+        status = self.command("run", *names, "--once")
+        return time.perf_counter() - started, status["projections"]
