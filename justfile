@@ -40,3 +40,7 @@ bench *arguments:
 pin:
     pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'
     pip freeze --exclude-editable > constraints.txt
+
+# Rewrite the pages of docs/ that restate the code
+docs:
+    python -m infra.references
