@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from feedloom import process, terminal
-from feedloom.commands import demo, ingesting, operating, reading, running
+from feedloom.commands import demo, ingesting, operating, reading, running, schemas
 from feedloom.commands.options import Data
 
 app = typer.Typer(
@@ -31,6 +31,7 @@ for command in (
     operating.resume,
 ):
     app.command()(command)
+app.add_typer(schemas.app, name="schemas")
 
 
 def _print_version(is_asked: bool) -> None:

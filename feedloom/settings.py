@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic import Field, SecretStr, create_model
 
+from connectors.kafka import KafkaSettings
+from connectors.schema_registry import SchemaRegistrySettings
 from connectors.section import Section
 from flows.registry import PROJECTIONS
 from flows.shard import ProjectionSettings
@@ -33,6 +35,8 @@ class Settings(Section):
     server: ServerSettings = ServerSettings()
     auth: AuthSettings = AuthSettings()
     log: LogSettings = LogSettings()
+    kafka: KafkaSettings = KafkaSettings()
+    schema_registry: SchemaRegistrySettings = SchemaRegistrySettings()
     reads: ReadSettings = ReadSettings()
     safety: SafetySettings = SafetySettings()
 

@@ -1,10 +1,15 @@
-"""Events to and from Avro single-object encoding: `C3 01`, a schema fingerprint, the record."""
+"""Events to and from Avro single-object encoding: `C3 01`, a schema fingerprint, the record.
 
+With a registry, Confluent's framing is read too: `00`, a schema id, the record.
+"""
+
+from functools import lru_cache
 from hashlib import blake2b
 from io import BytesIO
 from typing import Any
 
 from fastavro import parse_schema, schemaless_reader, schemaless_writer
+from fastavro.schema import to_parsing_canonical_form
 
 from schemas.catalog import (
     HEADER_BYTES,
@@ -15,7 +20,13 @@ from schemas.catalog import (
     single_object_header,
 )
 from schemas.events import Event
+from schemas.foreign import UnusableSchema
+from schemas.registered import Registry, writers_of
 from schemas.validation import InvalidEvent, Problem, check_size, validate
+
+_CONFLUENT_MAGIC = b"\0"
+_CONFLUENT_HEADER_BYTES = 5
+_CACHED_SCHEMAS = 1_024
 
 
 def without_logical_types(schema: Any) -> Any:
@@ -38,7 +49,9 @@ class RecordReader:
         self.event_type = event_type
         self._header_bytes = header_bytes
         self._writer = parse_schema(without_logical_types(writer))
-        self._reader = None if writer == latest else parse_schema(without_logical_types(latest))
+        # Resolving one schema to another is slow, and needless where the bytes are laid out alike.
+        is_alike = to_parsing_canonical_form(writer) == to_parsing_canonical_form(latest)
+        self._reader = None if is_alike else parse_schema(without_logical_types(latest))
 
     def read(self, message: bytes) -> Event:
         check_size(len(message))
@@ -55,9 +68,49 @@ class RecordReader:
         return validate(fields)
 
 
+class _ConfluentReaders:
+    """An id's schema never changes, so what is made of it is kept, refusals too."""
+
+    def __init__(self, registry: Registry, schemas: Catalog) -> None:
+        self._registry = registry
+        self._catalog = schemas
+        self._readers_of = lru_cache(_CACHED_SCHEMAS)(self._make_readers)
+
+    def reader_for(self, message: bytes) -> RecordReader:
+        header = message[:_CONFLUENT_HEADER_BYTES]
+        for prefix, reader in self._readers_of(header):
+            if message.startswith(prefix):
+                if isinstance(reader, str):
+                    raise _undecodable(f"schema {int.from_bytes(header)}: {reader}")
+                return reader
+        raise _undecodable(f"not a branch of the union that is schema {int.from_bytes(header)}")
+
+    def _make_readers(self, header: bytes) -> list[tuple[bytes, RecordReader | str]]:
+        """Each under the bytes that its messages start with. What raises is not cached."""
+        schema_id = int.from_bytes(header)
+        try:
+            if (registered := self._registry.schema(schema_id)) is None:
+                raise _undecodable(f"the schema registry has no schema {schema_id}")
+            writers = writers_of(registered, self._catalog)
+        except UnusableSchema as error:
+            return [(header, str(error))]
+        readers: list[tuple[bytes, RecordReader | str]] = []
+        for index, branch in enumerate(writers.branches):
+            prefix = header + _avro_long(index) if writers.is_union else header
+            if isinstance(branch, str):
+                readers.append((prefix, branch))
+            else:
+                latest = self._catalog.latest[branch.event_type].definition
+                readers.append((prefix, RecordReader(*branch, latest, len(prefix))))
+        return readers
+
+
 class Codec:
-    def __init__(self, schemas: Catalog | None = None) -> None:
+    """Reading raises `InvalidEvent` for a bad message, and `RegistryUnavailable` for no verdict."""
+
+    def __init__(self, schemas: Catalog | None = None, registry: Registry | None = None) -> None:
         self._catalog = schemas or catalog()
+        self._confluent = None if registry is None else _ConfluentReaders(registry, self._catalog)
         latest = self._catalog.latest
         self._writers = {
             event_type: (
@@ -86,6 +139,10 @@ class Codec:
         reader = self._readers.get(message[:HEADER_BYTES])
         if reader is not None:
             return reader
+        if message.startswith(_CONFLUENT_MAGIC) and len(message) > _CONFLUENT_HEADER_BYTES:
+            if self._confluent is None:
+                raise _undecodable("it has Confluent's framing, but schema_registry.url is not set")
+            return self._confluent.reader_for(message)
         if message.startswith(SINGLE_OBJECT_MAGIC) and len(message) >= HEADER_BYTES:
             raise _undecodable(f"unknown schema fingerprint {message[2:HEADER_BYTES].hex()}")
         raise _undecodable("not in Avro single-object encoding, which starts with C3 01")
@@ -101,6 +158,12 @@ def event_id(event: Event) -> str:
     # Absent fields are left out, so that a later schema's new optional field changes no id.
     content = sorted(item for item in vars(event).items() if item[1] not in (None, ()))
     return blake2b(ascii(content).encode(), digest_size=16).hexdigest()
+
+
+def _avro_long(number: int) -> bytes:
+    stream = BytesIO()
+    schemaless_writer(stream, "long", number)
+    return stream.getvalue()
 
 
 def _undecodable(reason: str) -> InvalidEvent:

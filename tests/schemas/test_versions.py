@@ -12,29 +12,8 @@ from schemas.codec import Codec
 from schemas.compatibility import catalog_obstacles
 from schemas.events import EVENT_CLASSES
 from schemas.validation import InvalidEvent, to_json_fields, validate
+from tests.schemas.samples import event_of
 
-VALUES = {
-    "at": "2026-01-05T10:00:00.000123Z",
-    "event_id": "e1",
-    "post_id": "10",
-    "author_id": "ada",
-    "actor_id": "bob",
-    "target_id": "cy",
-    "list_id": "l7",
-    "account_id": "ada",
-    "handle": "Ada",
-    "status": "suspended",
-    "protected": True,
-    "text": "hé #x",
-    "lang": "fr",
-    "audience": "followers",
-    "reply_to": "9",
-    "reply_to_author_id": "cy",
-    "quote_of": "8",
-    "mentions": ["bob"],
-    "links": ["http://a.example"],
-    "media": ["m"],
-}
 GOLDEN = {
     line.split()[0]: bytes.fromhex(line.partition(" ")[2])
     for line in Path(__file__).with_name("golden.txt").read_text().splitlines()
@@ -42,11 +21,6 @@ GOLDEN = {
 }
 CODEC = Codec()
 each_version = pytest.mark.parametrize("version", catalog().versions, ids=lambda it: it.path.stem)
-
-
-def event_of(version):
-    names = [field["name"] for field in version.definition["fields"]]
-    return validate({"type": version.event_type} | {name: VALUES[name] for name in names})
 
 
 def unreadable_pairs(schemas):

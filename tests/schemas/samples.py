@@ -1,0 +1,31 @@
+"""An event of each type with every field set."""
+
+from schemas.validation import validate
+
+VALUES = {
+    "at": "2026-01-05T10:00:00.000123Z",
+    "event_id": "e1",
+    "post_id": "10",
+    "author_id": "ada",
+    "actor_id": "bob",
+    "target_id": "cy",
+    "list_id": "l7",
+    "account_id": "ada",
+    "handle": "Ada",
+    "status": "suspended",
+    "protected": True,
+    "text": "hé #x",
+    "lang": "fr",
+    "audience": "followers",
+    "reply_to": "9",
+    "reply_to_author_id": "cy",
+    "quote_of": "8",
+    "mentions": ["bob"],
+    "links": ["http://a.example"],
+    "media": ["m"],
+}
+
+
+def event_of(version):
+    names = [field["name"] for field in version.definition["fields"]]
+    return validate({"type": version.event_type} | {name: VALUES[name] for name in names})
