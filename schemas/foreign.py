@@ -1,7 +1,7 @@
 """Checks an Avro schema that someone else wrote, before any data is decoded with it.
 
-The decoder trusts its schema. A recursive one lets deep data overflow the C stack, and an array
-of items that take no bytes lets five bytes of data stand for millions of them.
+The decoder trusts its schema. A recursive one lets deep data overflow the C stack, and items
+or fields that take no bytes let five bytes of data stand for millions of them.
 """
 
 import json
@@ -13,6 +13,7 @@ from schemas.errors import FeedloomError
 
 MAX_SCHEMA_DEPTH = 32
 MAX_SCHEMA_TYPES = 10_000
+MAX_EMPTY_FIELDS = 64
 
 
 class UnusableSchema(FeedloomError):
@@ -38,6 +39,7 @@ class _Walk:
     def __init__(self, named: dict[str, Any]) -> None:
         self._named = named
         self._visited = 0
+        self._empty_fields = 0
 
     def takes_bytes(self, schema: Any, depth: int, inside: tuple[str, ...]) -> bool:
         """Whether every value of this type takes at least one byte."""
@@ -57,6 +59,9 @@ class _Walk:
                     raise _unsafe(f"it is recursive ({name[:100]} contains itself)")
                 inside = (*inside, name)
                 sized = [self.takes_bytes(f["type"], depth + 1, inside) for f in schema["fields"]]
+                self._empty_fields += sized.count(False)
+                if self._empty_fields > MAX_EMPTY_FIELDS:
+                    raise _unsafe(f"it has more than {MAX_EMPTY_FIELDS} fields that take no bytes")
                 return any(sized)
             case {"type": "array", "items": items}:
                 if not self.takes_bytes(items, depth + 1, inside):

@@ -1,6 +1,8 @@
 """Avro container files of Feedloom's records, a union of them, or flat records with a `type`."""
 
 import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
@@ -17,6 +19,8 @@ from schemas.foreign import UnusableSchema, load_writer_schema
 from schemas.validation import InvalidEvent, check_size, validate
 
 _NANOSECONDS = {"timestamp-millis": 1_000_000, "timestamp-micros": 1_000, "timestamp-nanos": 1}
+# A block with more is decoded twice, to check it and to read it, rather than held in memory.
+_MAX_HELD_RECORDS = 10_000
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,8 @@ class _Shape:
     tick_nanoseconds: int  # The unit of a numeric `at`.
 
 
-def _recognises(content: Content) -> bool:
-    return content.head.startswith(MAGIC)
-
-
 def _read(content: Content) -> Outcomes:
-    if not _recognises(content):
+    if not content.head.startswith(MAGIC):
         raise UnreadableFile("not an Avro container file, which starts with 'Obj'")
     container = Container(content.stream())
     try:
@@ -87,10 +87,11 @@ def _events(container: Container, schema: Any, shapes: dict[str, _Shape]) -> Out
     only_name = None if isinstance(schema, list) else next(iter(shapes))
     try:
         for block in container.blocks():
-            records, failure = _decode(container, block, schema)
-            if failure and block.whole:
-                # Damaged bytes often decode to something, so none of the block is trusted.
-                reason = f"a block of {block.count:,} records cannot be decoded ({failure})"
+            try:
+                records = _decode(container, block, schema)
+            except Exception as error:  # fastavro and the codecs raise almost anything.
+                cause = f"{type(error).__name__}: {error}"[:200]
+                reason = f"a block of {block.count:,} records cannot be decoded ({cause})"
                 yield number + 1, Rejected(reason)
                 number += block.count
                 continue
@@ -101,25 +102,34 @@ def _events(container: Container, schema: Any, shapes: dict[str, _Shape]) -> Out
         yield number + 1, Rejected(str(error))
 
 
-def _decode(
-    container: Container, block: Block, schema: Any
-) -> tuple[list[tuple[Any, int]], str | None]:
-    """The block's records with their sizes, as far as they go, and what stopped them."""
-    records: list[tuple[Any, int]] = []
-    try:
-        data = container.inflate(block)
-        stream, end = BytesIO(data), 0
-        for _ in range(min(block.count, len(data))):
-            record = schemaless_reader(
-                stream, schema, return_record_name=True, handle_unicode_errors="surrogateescape"
-            )
-            start, end = end, stream.tell()
-            records.append((record, end - start))
-    except Exception as error:  # fastavro and the codecs raise almost anything on damaged bytes.
-        return records, f"{type(error).__name__}: {error}"[:200]
-    if len(records) != block.count or end != len(data):
-        return records, "its length does not match its records"
-    return records, None
+def _decode(container: Container, block: Block, schema: Any) -> Iterable[tuple[Any, int]]:
+    """Damaged bytes often decode to something, so a block gives all of its records or none."""
+    if not block.whole:
+        return _before_the_cut(container, block, schema)
+    data = container.inflate(block)
+    if block.count <= _MAX_HELD_RECORDS:
+        return list(_records(data, block.count, schema))
+    for _ in _records(data, block.count, schema):
+        pass
+    return _records(data, block.count, schema)
+
+
+def _before_the_cut(container: Container, block: Block, schema: Any) -> Iterator[tuple[Any, int]]:
+    with suppress(Exception):  # The container reports the cut.
+        yield from _records(container.inflate(block), block.count, schema)
+
+
+def _records(data: bytes, count: int, schema: Any) -> Iterator[tuple[Any, int]]:
+    """Each with its size in bytes."""
+    stream, end = BytesIO(data), 0
+    for _ in range(min(count, len(data))):
+        record = schemaless_reader(
+            stream, schema, return_record_name=True, handle_unicode_errors="surrogateescape"
+        )
+        start, end = end, stream.tell()
+        yield record, end - start
+    if count > len(data) or end != len(data):
+        raise ValueError("its length does not match its records")
 
 
 def _event(named_record: Any, size: int, shapes: dict[str, _Shape]) -> Event | Rejected:
@@ -139,4 +149,4 @@ def _event(named_record: Any, size: int, shapes: dict[str, _Shape]) -> Event | R
         return Rejected(str(error))
 
 
-FORMAT = Format("avro", "an Avro container file of events", _recognises, _read)
+FORMAT = Format("avro", "an Avro container file of events", _read, magic=MAGIC)

@@ -5,13 +5,20 @@ Almost any two columns could pass for ids, so the doubtful cases are refused, wi
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-COMMENT_MARKS = ("#", "%", "//")
+from schemas.limits import MAX_ID_BYTES
+
+MAX_LINE_CHARACTERS = 4 * MAX_ID_BYTES
+_SPREADSHEET_ERROR = r"#N/A|#(?:REF|VALUE|NUM|NULL|DIV/0|SPILL)!|#NAME\?"
+_NO_VALUE = rf"NULL|null|None|NaN|nan|NA|N/A|n/a|\\N|{_SPREADSHEET_ERROR}"
+_COMMENT = re.compile(rf"(?!{_SPREADSHEET_ERROR})(?:#|%|//)")
+NO_VALUE = re.compile(_NO_VALUE)
 ROUNDED_NUMBER = re.compile(r"\d+(?:[.,]\d+)?[eE]\+\d+|\d+\.\d+(?:[eE]\d+)?", re.ASCII)
 # Wide enough for handles, UUIDs and URIs; too narrow for JSON, rulers, dates and missing values.
 ID = re.compile(
-    r"(?!(?:NULL|null|None|NaN|nan|NA|N/A|n/a|[\W_]+|[\d:.]+:\d\d|\d{4}-\d\d-\d\d(?:T.*)?)$)"
+    rf"(?!(?:{_NO_VALUE}|[\W_]+|[\d:.]+:\d\d|\d\d\d\d-\d\d-\d\d(?:T.*)?)$)"
     r"""[^\s\x00-\x1f,;"'\\#=(){}\[\]<>\ufffd][^\s\x00-\x1f,;"(){}\[\]<>\ufffd]*(?<![.:!?])"""
 )
 
@@ -44,6 +51,8 @@ class Layout:
 def cells(line: str, separator: str | None) -> list[str]:
     if separator is None:
         found = line.split()
+        if len(found) > 2 and "\t" in line:  # Between tabs, a cell may hold a space.
+            found = [cell.strip() for cell in line.split("\t") if cell.strip()]
     else:
         found = [cell.strip() for cell in line.rstrip(separator).split(separator)]
     if '"' in line:
@@ -55,8 +64,13 @@ def is_number(cell: str) -> bool:
     return cell.isdigit() or bool(ROUNDED_NUMBER.fullmatch(cell))
 
 
-def find_layout(lines: list[str]) -> Layout:
-    body = [line for line in lines if not line.startswith(COMMENT_MARKS)]
+def is_comment(line: str) -> bool:
+    return _COMMENT.match(line) is not None
+
+
+def find_layout(sample: Iterable[str]) -> Layout:
+    lines = [line[:MAX_LINE_CHARACTERS] for line in sample]
+    body = [line for line in lines if not is_comment(line)]
     separator = max((None, ",", ";", "|"), key=lambda each: len(_pairs(body, each)))
     body = [line for line in body if any(cells(line, separator))]
     pairs = _pairs(body, separator)
@@ -76,7 +90,7 @@ def find_layout(lines: list[str]) -> Layout:
         if line := header or stray:
             doubt = f"its header {line[:80]!r} does not name a follower and a followee"
         elif separator:
-            doubt = "it is a CSV file with no header to say what its two columns are"
+            doubt = "no header says what its two columns are"
         else:
             doubt = _doubt_about(rows, len(body))
     return Layout(
@@ -117,8 +131,7 @@ def _followee_first(first: str, second: str) -> bool:
 
 def _find_header(lines: list[str], separator: str | None) -> tuple[str | None, list[str]]:
     for line in lines:
-        # Unlike an id, a column's name may hold a space.
-        row = cells(line, separator or ("\t" if "\t" in line else None))
+        row = cells(line, separator)
         names = [_column_name(cell) for cell in row]
         if len(row) == 2 and (
             all(name in _COLUMN_WORDS or _OTHER_COLUMN.fullmatch(name) for name in names)
@@ -140,7 +153,7 @@ def _stands_out(first: list[str], rest: list[list[str]]) -> bool:
 def _names_in_comments(lines: list[str]) -> list[str]:
     """A header is often a comment. It counts only if it says which column is which."""
     for line in lines:
-        if line.startswith(COMMENT_MARKS):
+        if is_comment(line):
             names = [_column_name(word) for word in re.findall(r"\w+", line)]
             if _known(names) and set(names) & (_FOLLOWER | _FOLLOWEE):
                 return names

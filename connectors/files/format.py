@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from schemas.errors import FeedloomError
 from schemas.events import Event
@@ -32,5 +32,8 @@ class Format:
 
     name: str
     description: str
-    recognises: Callable[["Content"], bool]
     read: Callable[["Content"], Outcomes]
+    # A format is known by one of these: its first bytes, any one JSON object, or its first lines.
+    magic: bytes | None = None
+    recognises_object: Callable[[dict[str, Any]], bool] | None = None
+    recognises_text: Callable[["Content"], bool] | None = None

@@ -12,14 +12,7 @@ from connectors.files.format import Format, Outcomes, UnreadableFile
 from connectors.files.unsupported import binary_kind, describe_text
 from schemas.validation import did_you_mean
 
-# In the order of asking: binary formats first, since sampling text uses up the stream, and edge
-# lists last, since they have the least to be known by.
-_REGISTRY = (
-    avro.FORMAT,
-    jsonl.FORMAT,
-    twitter.FORMAT,
-    edges.FORMAT,
-)
+_REGISTRY = (jsonl.FORMAT, avro.FORMAT, twitter.FORMAT, edges.FORMAT)
 FORMATS = tuple(each.name for each in _REGISTRY)
 _SUPPORTED = "Supported, plain or gzipped: " + ", ".join(
     f"{each.name} ({each.description})" for each in _REGISTRY
@@ -43,12 +36,15 @@ class EventFile:
         return self._outcomes
 
 
+def check_format(name: str | None) -> None:
+    if name is not None and name not in FORMATS:
+        raise UnreadableFile(f"unknown format {name!r}{did_you_mean(name, FORMATS)}. {_SUPPORTED}")
+
+
 @contextmanager
 def open_events(source: Path | BinaryIO, format: str | None = None) -> Iterator[EventFile]:
     """Raises `UnreadableFile`, naming the source, on entry or not at all. A stream is left open."""
-    if format is not None and format not in FORMATS:
-        hint = did_you_mean(format, FORMATS)
-        raise UnreadableFile(f"unknown format {format!r}{hint}. {_SUPPORTED}")
+    check_format(format)
     with ExitStack() as stack:
         try:
             raw = RawFile(
@@ -58,7 +54,7 @@ def open_events(source: Path | BinaryIO, format: str | None = None) -> Iterator[
             chosen = _choose(content, format)
             outcomes = chosen.read(content)
         except UnreadableFile as error:
-            name = source if isinstance(source, Path) else "the input"
+            name = source if isinstance(source, Path) else "standard input"
             raise UnreadableFile(f"cannot read {name}: {error}") from None
         yield EventFile(chosen.name, raw, outcomes)
 
@@ -75,11 +71,25 @@ def _open(path: Path) -> BinaryIO:
 def _choose(content: Content, name: str | None) -> Format:
     if kind := binary_kind(content):
         raise UnreadableFile(f"it is {kind}. {_SUPPORTED}")
-    if name is not None:
-        if name != avro.FORMAT.name and avro.FORMAT.recognises(content):
-            raise UnreadableFile(f"it is an Avro file, not {name}")
-        return _REGISTRY[FORMATS.index(name)]
     for each in _REGISTRY:
-        if each.recognises(content):
+        if each.magic and content.head.startswith(each.magic):
+            if name not in (None, each.name):
+                raise UnreadableFile(f"its format is {each.name}, not {name}")
             return each
+    return _text_format(content) if name is None else _REGISTRY[FORMATS.index(name)]
+
+
+def _text_format(content: Content) -> Format:
+    for fields in content.sample_objects():
+        for each in _REGISTRY:
+            if each.recognises_object and each.recognises_object(fields):
+                return each
+    for each in _REGISTRY:
+        if each.recognises_text and each.recognises_text(content):
+            return each
+    # Reading it as events says what is wrong with each line, or finds that there are none.
+    if all(line.startswith("{") for line in content.sample_lines()) and not any(
+        content.sample_objects()
+    ):
+        return jsonl.FORMAT
     raise UnreadableFile(f"{describe_text(content)}. {_SUPPORTED}")

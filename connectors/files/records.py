@@ -47,15 +47,6 @@ def split_records(stream: BinaryIO) -> Iterator[Record]:
         yield from splitter.finish(number)
 
 
-def encoding_problem(record: bytes) -> Rejected | None:
-    try:
-        record.decode()
-    except UnicodeDecodeError as error:
-        where = f"byte {record[error.start]:#04x} at position {error.start + 1}"
-        return Rejected(f"not valid UTF-8 ({where}); save the file as UTF-8")
-    return None
-
-
 class _Splitter:
     """Follows braces and strings just far enough to tell where each object ends."""
 

@@ -2,7 +2,6 @@
 
 import html
 import re
-from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,8 +9,7 @@ import msgspec
 
 from connectors.files.content import Content
 from connectors.files.format import Format, Outcomes, Rejected
-from connectors.files.handles import Handles
-from connectors.files.records import encoding_problem
+from connectors.files.repeats import without_repeats
 from connectors.files.twitter_objects import (
     Deletion,
     Entities,
@@ -25,14 +23,9 @@ from schemas.events import Event
 from schemas.times import EARLIEST
 from schemas.validation import InvalidEvent, check_size, validate
 
-_REMEMBERED_POSTS = 100_000
 _DECODER = msgspec.json.Decoder(Message)
 # Only whole entities: `html.unescape` alone would also rewrite the "&copy" in "?a=1&copy=2".
 _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|nbsp|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});")
-
-
-def _recognises(content: Content) -> bool:
-    return any(map(_is_message, content.sample_objects))
 
 
 def _is_message(fields: dict[str, Any]) -> bool:
@@ -47,42 +40,28 @@ def _is_message(fields: dict[str, Any]) -> bool:
 
 
 def _read(content: Content) -> Outcomes:
-    handles, number = Handles(), 0
-    published: OrderedDict[int, None] = OrderedDict()
-    for number, record in content.records():
-        if isinstance(record, Rejected):
-            yield number, record
-            continue
+    return without_repeats(content.outcomes(_parse))
+
+
+def _parse(record: bytes) -> Iterator[Event | Rejected]:
+    try:
+        message = _DECODER.decode(record)
+        if message.delete:
+            yield from _deletion(message.delete)
+        elif message.statuses is not None:
+            yield from _search_response(message.statuses)
+        elif message.limit is None:  # That is a stream's count of the tweets that it left out.
+            yield from list(_events(message))  # All of a tweet, or none of it.
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(f"not a v1.1 tweet: {error}"[:200]) from None
+
+
+def _search_response(tweets: list[Tweet]) -> Iterator[Event | Rejected]:
+    for index, tweet in enumerate(tweets):
         try:
-            message = _DECODER.decode(record)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            yield number, encoding_problem(record) or Rejected(f"not a v1.1 tweet: {error}"[:200])
-            continue
-        if message.limit is not None:  # A stream's count of the tweets that it left out.
-            continue
-        for tweet in [message] if message.statuses is None else message.statuses:
-            try:
-                events = list(_deletion(message.delete) if message.delete else _events(tweet))
-            except (InvalidEvent, ValueError, RecursionError) as error:
-                yield number, Rejected(str(error))
-                continue
-            for event in events:
-                if event.type == "account.updated":
-                    yield from ((number, update) for update in handles.see(event))
-                elif event.type != "post.published" or _is_new(event, published):
-                    yield number, event
-    yield from ((number, update) for update in handles.held_back())
-
-
-def _is_new(post: Event, published: OrderedDict[int, None]) -> bool:
-    """Every retweet carries its original again. A repeat that slips through does no harm."""
-    digest = hash(tuple(vars(post).values()))
-    if digest in published:
-        return False
-    published[digest] = None
-    if len(published) > _REMEMBERED_POSTS:
-        published.popitem(last=False)
-    return True
+            yield from list(_events(tweet))
+        except (InvalidEvent, ValueError) as error:
+            yield Rejected(f"statuses[{index}]: {error}")
 
 
 def _events(tweet: Tweet, seen_at: int | None = None) -> Iterator[Event]:
@@ -94,15 +73,22 @@ def _events(tweet: Tweet, seen_at: int | None = None) -> Iterator[Event]:
     author_id = twitter_id(tweet.user.id_str or tweet.user.id, "user.id_str")
     yield from _handle(author_id, tweet.user.screen_name, seen_at)
     if original := tweet.retweeted_status:
-        yield from _events(original, seen_at)
+        yield from _embedded(original, "retweeted_status", seen_at)
         post_id = twitter_id(original.id_str or original.id, "retweeted_status.id_str")
         yield validate(
             {"type": "repost.created", "at": at, "actor_id": author_id, "post_id": post_id}
         )
         return
     if tweet.quoted_status:
-        yield from _events(tweet.quoted_status, seen_at)
+        yield from _embedded(tweet.quoted_status, "quoted_status", seen_at)
     yield from _post(tweet, tweet.user, author_id, at)
+
+
+def _embedded(tweet: Tweet, field: str, seen_at: int) -> Iterator[Event]:
+    try:
+        yield from _events(tweet, seen_at)
+    except (InvalidEvent, ValueError) as error:
+        raise ValueError(f"{field}: {error}"[:300]) from None
 
 
 def _post(tweet: Tweet, author: User, author_id: str, at: int) -> Iterator[Event]:
@@ -172,4 +158,4 @@ def _deletion(notice: Deletion) -> Iterator[Event]:
     )
 
 
-FORMAT = Format("twitter", "Twitter API v1.1 tweets as JSON", _recognises, _read)
+FORMAT = Format("twitter", "Twitter API v1.1 tweets as JSON", _read, recognises_object=_is_message)

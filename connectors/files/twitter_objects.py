@@ -1,14 +1,15 @@
 """The parts of Twitter's v1.1 objects that are read. Any of them may be absent or null."""
 
 import re
-from email.utils import parsedate_to_datetime
+from datetime import datetime
 
 from msgspec import Struct
 
 from schemas.times import from_datetime, parse_time
 
 _Id = str | int | float | None  # Floats get as far as `twitter_id`, which explains them.
-_TWITTER_TIME = re.compile(r"\w{3} \w{3} \d\d \d\d:\d\d:\d\d [+-]\d{4} \d{4}|\w{3}, .* [+-]\d{4}")
+_TWITTER_TIME = re.compile(r"\w{3} (\w{3}) (\d\d) (\d\d:\d\d:\d\d) ([+-]\d{4}) (\d{4})")
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
 class _Identified(Struct):
@@ -94,11 +95,12 @@ def tweet_time(text: str | None) -> int:
     if text is None:
         raise ValueError("created_at: required")
     try:
-        if not _TWITTER_TIME.fullmatch(text):
+        if not (found := _TWITTER_TIME.fullmatch(text)):
             return parse_time(text)  # As tools that load and save tweets rewrite it.
-        moment = parsedate_to_datetime(text.replace("-0000", "+0000"))
+        month, day, clock, zone, year = found.groups()
+        moment = datetime.fromisoformat(f"{year}-{_MONTHS.index(month) + 1:02}-{day}T{clock}{zone}")
         return from_datetime(moment)
-    except (ValueError, TypeError, OverflowError):
+    except ValueError:
         raise ValueError(
             f"created_at: {text[:40]!r} is not a time with a zone, "
             "such as 'Wed Jan 07 11:06:08 +0000 2015'"

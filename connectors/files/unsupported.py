@@ -4,7 +4,6 @@ from typing import Any
 
 from connectors.files.content import Content
 from connectors.files.edge_layout import find_layout
-from connectors.files.format import Rejected
 
 _BINARY_KINDS = {
     b"PAR1": "a Parquet file",
@@ -24,16 +23,13 @@ def binary_kind(content: Content) -> str | None:
 
 
 def describe_text(content: Content) -> str:
-    lines = content.sample_lines
-    if not lines:
-        _, first = content.sample[0]
-        return first.reason if isinstance(first, Rejected) else "it holds no text"
+    lines, objects = list(content.sample_lines()), list(content.sample_objects())
     if lines[0].startswith("window.YTD."):
         return "it looks like part of a Twitter archive, which is not supported"
     if "\0" in lines[0]:
         return "it holds binary data of an unknown kind"
-    if lines[0].startswith("{") or len(content.sample_objects) > len(lines) / 2:
-        return _describe_json(content.sample_objects)
+    if lines[0].startswith("{") or len(objects) > len(lines) / 2:
+        return _describe_json(objects)
     layout = find_layout(lines)
     if layout.contradiction:
         return f"it is not a list of follows: {layout.contradiction}"

@@ -1,21 +1,41 @@
-"""Thins out the handles of a source that repeats its author's with every post."""
+"""Thins out a source that repeats a handle with every post, and a post with every repost.
+
+Only recent ones are remembered. A repeat that slips through changes no answer.
+"""
 
 from collections import OrderedDict
 from collections.abc import Iterator
 
-from schemas.events import AccountUpdated
+from connectors.files.format import Outcomes
+from schemas.events import AccountUpdated, PostPublished
 
-REMEMBERED_ACCOUNTS = 100_000
+
+def without_repeats(outcomes: Outcomes, remembered: int = 100_000) -> Outcomes:
+    handles, number = _Handles(remembered), 0
+    posts: OrderedDict[int, None] = OrderedDict()
+    for number, outcome in outcomes:
+        if type(outcome) is AccountUpdated and not outcome.status and outcome.protected is None:
+            for update in handles.see(outcome):
+                yield number, update
+        elif type(outcome) is not PostPublished:
+            yield number, outcome
+        elif (digest := hash(tuple(vars(outcome).values()))) not in posts:
+            posts[digest] = None
+            if len(posts) > remembered:
+                posts.popitem(last=False)
+            yield number, outcome
+    for update in handles.held_back():
+        yield number, update
 
 
-class Handles:
+class _Handles:
     """Passes on an account's first sighting at once, and its latest at the end.
 
     Dropping the repeats outright would lose the latest time, and then a handle from another file,
     dated in between, would win or lose by the order of the lines.
     """
 
-    def __init__(self, capacity: int = REMEMBERED_ACCOUNTS) -> None:
+    def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         # For each account: the time and handle that win so far, and whether they are held back.
         self._latest: OrderedDict[str, tuple[int, str, bool]] = OrderedDict()
