@@ -13,6 +13,7 @@ from serving.settings import SafetySettings
 
 _BATCH_EVENTS = 4_096
 _BATCH_BYTES = 8 * 1024 * 1024
+_PACE_EVENTS = 256
 _LINGER_SECONDS = 0.25
 _POLL_SECONDS = 0.02
 # The backlog may take this share of `safety.max_lag_seconds` to clear.
@@ -54,9 +55,10 @@ class Loader:
         self._failure: Exception | None = None
         self._closed = threading.Event()
         self._timer = threading.Thread(target=self._flush_when_idle, daemon=True)
-        self._timer.start()
+        self._paced_up_to = 0
         self.appended = 0
         self.position: Offsets = {}
+        self._timer.start()
 
     def add(self, prepared: Prepared) -> None:
         with self._lock:
@@ -64,8 +66,11 @@ class Loader:
             self._batch_bytes += len(prepared.record.value)
             if len(self._batch) >= _BATCH_EVENTS or self._batch_bytes >= _BATCH_BYTES:
                 self._flush()
-                while self._pacer.is_ahead():
-                    time.sleep(_POLL_SECONDS)
+        # Counted by what was appended: from a slower source it is the timer that writes.
+        if self.appended - self._paced_up_to >= _PACE_EVENTS:
+            self._paced_up_to = self.appended
+            while self._pacer.is_ahead():
+                time.sleep(_POLL_SECONDS)
         if self._failure is not None:
             raise self._failure
 

@@ -10,7 +10,7 @@ import typer
 from msgspec import Struct, field
 from rich.progress import DownloadColumn, Progress
 
-from connectors.files import FORMATS, Rejected, open_events
+from connectors.files import FORMATS, Rejected, check_format, open_events
 from feedloom import process, terminal
 from feedloom.commands.options import Data, Json, settings_for
 from feedloom.data_directory import open_backend
@@ -52,13 +52,14 @@ class Summary(Struct):
 def ingest(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="- is standard input.")],
     format: Annotated[
-        str | None, typer.Option(help=f"Detected by default. One of: {', '.join(FORMATS)}.")
+        str | None, typer.Option(metavar="F", help=f"{', '.join(FORMATS)}. Detected by default.")
     ] = None,
     data: Data = None,
     as_json: Json = False,
 ) -> None:
     """Append files of events to the log, durably. Doing it twice changes nothing."""
     settings, summary = settings_for(data), Summary()
+    check_format(format)
     for name in files:
         if name != "-" and not Path(name).exists():
             raise FeedloomError(f"{name}: no such file; nothing was ingested")
@@ -84,7 +85,7 @@ def ingest(
 def _load_file(
     name: str, format: str | None, codec: Codec, loader: Loader, summary: Summary, bars: Progress
 ) -> None:
-    tally = FileSummary("standard input" if name == "-" else name)
+    tally = FileSummary("standard input" if name == "-" else terminal.printable(name))
     summary.files.append(tally)
 
     def reject(line: int, reason: str) -> None:
@@ -92,20 +93,22 @@ def _load_file(
         tally.rejected += 1
         summary.rejected += 1
         if len(summary.rejects) < _MAX_LISTED_REJECTS:
-            summary.rejects.append(Reject(tally.file, line, reason))
+            summary.rejects.append(Reject(tally.file, line, terminal.printable(reason)))
 
     with ExitStack() as stack:
         try:
             source = sys.stdin.buffer if name == "-" else Path(name)
             reader = stack.enter_context(open_events(source, format))
         except FeedloomError as error:
-            tally.error = str(error)
+            tally.error = terminal.printable(str(error))
             terminal.note(f"error: {error}", "red")
             return
         tally.format = reader.format
         size = None if name == "-" else Path(name).stat().st_size or None
-        task = bars.add_task(terminal.printable(Path(tally.file).name), total=size)
+        task = bars.add_task(Path(tally.file).name, total=size)
         for count, (line, event) in enumerate(reader):
+            if count % _EVENTS_PER_REDRAW == 0:
+                bars.update(task, completed=reader.bytes_read)
             if isinstance(event, Rejected):
                 reject(line, event.reason)
                 continue
@@ -116,9 +119,9 @@ def _load_file(
                 continue
             loader.add(prepared)
             tally.accepted += 1
-            if count % _EVENTS_PER_REDRAW == 0:
-                bars.update(task, completed=reader.bytes_read)
         bars.remove_task(task)
+    if not (tally.accepted or tally.rejected):
+        terminal.note(f"warning: {tally.file} holds no events", "yellow")
 
 
 def _print(summary: Summary, as_json: bool) -> None:
@@ -128,5 +131,5 @@ def _print(summary: Summary, as_json: bool) -> None:
     for each in summary.files:
         if each.error is None:
             rejected = f", {each.rejected:,} rejected" if each.rejected else ""
-            line = f"{each.file} ({each.format}): {each.accepted:,} events{rejected}"
-            print(terminal.printable(line))
+            events = f"{each.accepted:,} event{'' if each.accepted == 1 else 's'}"
+            print(f"{each.file} ({each.format}): {events}{rejected}")
