@@ -1,0 +1,81 @@
+"""The public samples, against the counts that their sources give."""
+
+import json
+from collections import Counter
+from io import BytesIO
+from itertools import islice
+
+import pytest
+from fastavro import schemaless_reader
+
+from connectors.files import open_events
+from connectors.files.avro_container import Container
+from tests.connectors.files.reading import read, refusal
+
+
+def test_pheme_tweets(shared_data):
+    format, events, rejects = read(shared_data / "pheme/tweets.jsonl.gz")
+    assert (format, rejects) == ("twitter", {})
+    posts = {each.post_id: each for each in events if each.type == "post.published"}
+    reposts = [each for each in events if each.type == "repost.created"]
+    assert (len(posts), len(reposts)) == (50_605 - 45_240, 45_240)
+    assert all(each.post_id in posts for each in reposts)
+    parents = Counter(each.reply_to in posts for each in posts.values() if each.reply_to)
+    assert (parents.total(), parents[False]) == (5_014, 127)
+    authors = {each.author_id for each in posts.values()} | {each.actor_id for each in reposts}
+    assert len(authors) == 42_266
+    assert authors <= {each.account_id for each in events if each.type == "account.updated"}
+
+
+def test_pheme_follows(shared_data):
+    format, events, rejects = read(shared_data / "pheme/follows.tsv")
+    assert (format, len(events), rejects) == ("edges", 94_353, {})
+    assert max(Counter(each.target_id for each in events).values()) == 3_971
+
+
+def test_the_start_of_the_snap_graph_is_read_without_the_rest(shared_data):
+    path = shared_data / "snap-ego-twitter/follows.txt.gz"
+    with open_events(path) as file:
+        assert {each.type for _, each in islice(file, 10_000)} == {"follow.created"}
+        assert file.bytes_read < path.stat().st_size / 10
+
+
+def test_a_search_response(shared_data):
+    path = shared_data / "twitter-api-samples/v1_search_ja.json"
+    format, events, rejects = read(path)
+    assert (format, rejects) == ("twitter", {})
+    statuses = json.loads(path.read_bytes())["statuses"]
+    posts = {each.post_id for each in events if each.type == "post.published"}
+    assert posts == {each.get("retweeted_status", each)["id_str"] for each in statuses}
+
+
+@pytest.mark.parametrize("codec", ["", "-deflate", "-snappy", "-zstd"])
+def test_avros_own_files_decode_and_are_refused_as_events(shared_data, codec):
+    path = shared_data / f"avro/weather{codec}.avro"
+    container = Container(BytesIO(path.read_bytes()))
+    [block] = container.blocks()
+    data, schema = BytesIO(container.inflate(block)), json.loads(container.schema_text)
+    expected = map(json.loads, (shared_data / "avro/weather.json").read_text().splitlines())
+    assert [schemaless_reader(data, schema) for _ in range(block.count)] == list(expected)
+    assert "(test.Weather) are not events" in refusal(path)
+    assert "its format is avro, not jsonl" in refusal(path, "jsonl")
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("avro/messageV1/test_message.bin", "single Avro message"),
+        ("avro/weather.json", "lack an event's `type` and `at`"),
+        ("avro/LICENSE.txt", "not recognised"),
+        ("avro", "a folder"),
+        ("crisislex/t6.csv.gz", "CSV"),
+        ("jetstream/expected_v1.jsonl", "Jetstream"),
+        ("mastodon/api_statuses.jsonl", "Mastodon"),
+        ("twitter-api-samples/v2_flat.jsonl", "API v2"),
+        ("twitter-archive/rti/following.js", "Twitter archive"),
+    ],
+)
+def test_other_files_are_refused_with_what_they_seem_to_be(shared_data, name, kind):
+    reason = refusal(shared_data / name)
+    assert name in reason
+    assert kind in reason
