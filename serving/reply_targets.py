@@ -1,6 +1,7 @@
 """Whom a reply is addressed to, which decides whose homes it reaches."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from flows.post_rules import Post
 from flows.posts.shard import PostsShard, ReplyLink
@@ -10,50 +11,85 @@ from flows.runtime.client import ShardClient
 MAX_THREAD_DEPTH = 10_000
 
 
+class _Ending(NamedTuple):
+    """Where the walk up from a reply ends, and how many replies it takes in."""
+
+    target: str | None
+    depth: int
+
+
 class ReplyTargets:
+    """Replies of one thread share their walk, so a batch visits each post once."""
+
     def __init__(self, posts: ShardClient) -> None:
         self._posts = posts
-        # None for a post that is known not to exist.
-        self._links: dict[str, ReplyLink | None] = {}
-        self._targets: dict[str, str | None] = {}
-        # Where a walk starts decides where it is cut off, so these hold for no other walk.
-        self._cut_off: dict[str, str] = {}
+        self._links: dict[str, ReplyLink] = {}
+        # Also those that turned out not to exist.
+        self._looked_up: set[str] = set()
 
     def of(self, replies: Iterable[Post]) -> dict[str, str | None]:
         """By post id; None where the target is unknown."""
-        walks: dict[str, dict[str, None]] = {}
-        for reply in replies:
-            self._links[reply.post_id] = ReplyLink(
-                reply.author_id, reply.reply_to, reply.reply_to_author_id
-            )
-            walks[reply.post_id] = {reply.post_id: None}
-        asked = list(walks)
-        # All the walks go up their threads together, so that each round is one batch.
-        while walks:
-            needed = {start: self._advance(walk) for start, walk in walks.items()}
-            walks = {start: walks[start] for start, parent in needed.items() if parent is not None}
-            parents = {parent for parent in needed.values() if parent is not None}
-            self._links |= dict.fromkeys(parents)
-            self._links |= self._posts.look_up(PostsShard.reply_links, parents)
-        return {it: self._cut_off.get(it) or self._targets[it] for it in asked}
+        asked = {
+            it.post_id: ReplyLink(it.author_id, it.reply_to, it.reply_to_author_id)
+            for it in replies
+        }
+        self._links |= asked
+        self._looked_up.update(asked)
+        self._fetch_above(set(asked))
+        endings: dict[str, _Ending] = {}
+        targets = {}
+        for post_id, link in asked.items():
+            target, depth = self._walk(post_id, endings)
+            targets[post_id] = target if depth <= MAX_THREAD_DEPTH else link.author_id
+        return targets
 
-    def _advance(self, walk: dict[str, None]) -> str | None:
-        """Follows replies to oneself. Gives the parent to fetch first, or None when done."""
-        while (post_id := next(reversed(walk))) not in self._targets:
-            link = self._links[post_id]
-            assert link is not None and link.reply_to is not None
-            target = link.reply_to_author_id
-            if target is None or target == link.author_id:
-                if link.reply_to not in self._links:
-                    return link.reply_to
-                parent = self._links[link.reply_to]
-                target = target or (parent.author_id if parent else None)
-                if target == link.author_id and parent and parent.reply_to is not None:
-                    if link.reply_to in walk or len(walk) >= MAX_THREAD_DEPTH:
-                        self._cut_off[next(iter(walk))] = link.author_id
-                        return None
-                    walk[link.reply_to] = None
-                    continue
-            self._targets[post_id] = target
-        self._targets |= dict.fromkeys(walk, self._targets[post_id])
+    def _fetch_above(self, level: set[str]) -> None:
+        """Goes up all the threads together, so that each round is one batch."""
+        reached = set(level)
+        for _ in range(MAX_THREAD_DEPTH):
+            if not level:
+                return
+            if parents := {it for it in map(self._missing_parent, level) if it is not None}:
+                found = self._posts.look_up(PostsShard.reply_links, parents)
+                # A link that a walk has passed must not change under it.
+                self._links |= {it: found[it] for it in found if it not in self._looked_up}
+                self._looked_up.update(parents, found)
+            level = {it for it in map(self._continues_to, level) if it is not None} - reached
+            reached |= level
+
+    def _missing_parent(self, post_id: str) -> str | None:
+        link = self._links[post_id]
+        may_be_to_self = link.reply_to_author_id in (None, link.author_id)
+        return link.reply_to if may_be_to_self and link.reply_to not in self._looked_up else None
+
+    def _own_target(self, post_id: str) -> str | None:
+        link = self._links[post_id]
+        parent = self._links.get(link.reply_to or "")
+        return link.reply_to_author_id or (parent.author_id if parent else None)
+
+    def _continues_to(self, post_id: str) -> str | None:
+        """The parent of a reply to oneself, if that is a reply too."""
+        link = self._links[post_id]
+        parent = self._links.get(link.reply_to or "")
+        if parent and parent.reply_to is not None and self._own_target(post_id) == link.author_id:
+            return link.reply_to
         return None
+
+    def _walk(self, start: str, endings: dict[str, _Ending]) -> _Ending:
+        """Notes the ending of every reply on the way."""
+        walk: dict[str, None] = {}
+        post_id: str | None = start
+        while post_id is not None and post_id not in endings and post_id not in walk:
+            walk[post_id] = None
+            post_id = self._continues_to(post_id)
+        path = list(walk)
+        if post_id in walk:
+            # In a cycle, each reply gives the author of the one that leads back to it.
+            cycle = path[path.index(post_id) :]
+            for index, member in enumerate(cycle):
+                endings[member] = _Ending(self._links[cycle[index - 1]].author_id, len(cycle))
+            del path[-len(cycle) :]
+        target, depth = (self._own_target(path[-1]), 0) if post_id is None else endings[post_id]
+        for steps, member in enumerate(reversed(path), 1):
+            endings[member] = _Ending(target, depth + steps)
+        return endings[start]
