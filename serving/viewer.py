@@ -75,7 +75,7 @@ class Viewer:
             if self._pending is not None:
                 for event in self._pending(("account", other)):
                     assert isinstance(event, AccountUpdated)
-                    account.take(event)
+                    account.take(_hiding_part(event))
                 if self.account_id is not None and other != self.account_id:
                     block = _latest(block, self._pending(("block", self.account_id, other)))
                     blocked_by = _latest(
@@ -127,6 +127,16 @@ class Viewer:
     def is_shown(self, post: Post) -> bool:
         """The rule everywhere else."""
         return self.can_see(post) and not self.met[post.author_id].is_muted
+
+
+def _hiding_part(event: AccountUpdated) -> AccountUpdated:
+    """The channel may date an event too late, which is safe only for the fields that hide."""
+    return AccountUpdated(
+        at=event.at,
+        account_id=event.account_id,
+        status=None if event.status == "active" else event.status,
+        protected=event.protected or None,
+    )
 
 
 def _latest(stamp: int, events: list[Event]) -> int:
