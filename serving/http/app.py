@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse
 from serving.http.events import event_routes
 from serving.http.guard import Guard
 from serving.http.operations import operation_routes
-from serving.http.parameters import RouteOnRawPath
+from serving.http.parameters import RequireUtf8Query, RouteOnRawPath
 from serving.http.problems import explain_errors
 from serving.http.reads import read_routes
 from serving.http.responses import Documentation
@@ -35,5 +35,6 @@ def create_app(service: Service, api_key: str | None = None) -> FastAPI:
     app.add_api_route("/", lambda: RedirectResponse("/docs"), include_in_schema=False)
     explain_errors(app)
     app.add_middleware(RouteOnRawPath)
+    app.add_middleware(RequireUtf8Query)
     app.add_middleware(Guard, api_key=api_key)
     return app

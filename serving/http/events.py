@@ -1,6 +1,8 @@
 """`POST /v1/events`."""
 
 import codecs
+from contextlib import suppress
+from io import BytesIO
 
 from fastapi import APIRouter, Request, Response
 from msgspec import Struct
@@ -32,8 +34,9 @@ async def _body(request: Request) -> bytes:
     if request.headers.get("content-encoding", "identity").lower() != "identity":
         raise UnsupportedMediaType("send the body without a Content-Encoding")
     too_large = TooLarge(f"a request body is limited to {MAX_REQUEST_BYTES >> 20} MiB")
-    if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
-        raise too_large
+    with suppress(ValueError):  # The header only makes the refusal quicker.
+        if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
+            raise too_large
     body = bytearray()
     try:
         async for chunk in request.stream():
@@ -49,11 +52,11 @@ def _parse(service: Service, body: bytes) -> list[Prepared]:
     batch: list[Prepared] = []
     errors: list[dict[str, object]] = []
     causes: list[str] = []
-    for number, line in enumerate(body.removeprefix(codecs.BOM_UTF8).split(b"\n"), 1):
-        if not line or line.isspace():
+    for number, line in enumerate(BytesIO(body.removeprefix(codecs.BOM_UTF8)), 1):
+        if line.isspace():
             continue
         try:
-            batch.append(prepare(service.backend.codec, parse_json(line)))
+            batch.append(prepare(service.backend.codec, parse_json(line.rstrip(b"\r\n"))))
         except InvalidEvent as error:
             causes.append(f"line {number}: {error}")
             errors += [

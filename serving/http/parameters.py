@@ -8,6 +8,7 @@ from pydantic import AfterValidator
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from schemas.events import check_id
+from serving.http.problems import problem
 from serving.pages import MAX_LIMIT
 
 _MAX_TOKEN_CHARACTERS = 16_384
@@ -23,6 +24,21 @@ class RouteOnRawPath:
         if raw_path := scope.get("raw_path"):
             scope["path"] = raw_path.decode("latin-1")
         await self._app(scope, receive, send)
+
+
+class RequireUtf8Query:
+    """Starlette would replace the bad bytes, and so turn one viewer's id into another's."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        try:
+            unquote_to_bytes(scope.get("query_string", b"")).decode()
+        except UnicodeDecodeError:
+            app = problem(400, "the query string must be percent-encoded UTF-8")
+        await app(scope, receive, send)
 
 
 def _decode_id(encoded: str) -> str:
