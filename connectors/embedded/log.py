@@ -163,7 +163,11 @@ class EmbeddedLogReader:
         _, partition, first, end, appended_at, region, epoch, checksum, records = row
         wanted = self._offsets.get(partition, 0)
         where = f"{self._database.path}: partition {partition}, offset {wanted}"
-        if checksum != _checksum(partition, first, end, appended_at, region, epoch, records):
+        try:
+            found = _checksum(partition, first, end, appended_at, region, epoch, records)
+        except (TypeError, AttributeError, struct.error):  # The damage changed a column's type.
+            found = b""
+        if not found or found != checksum:
             raise LogDamaged(f"{where} fails its checksum: restore the log from a backup")
         if first > wanted:
             raise LogDamaged(f"{where} is missing: restore the log from a backup")

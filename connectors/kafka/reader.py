@@ -1,9 +1,10 @@
 """Reads a share of a topic's partitions from given offsets, and never skips a committed record."""
 
+import math
 import time
 from concurrent.futures import Future
 from contextlib import suppress
-from itertools import groupby
+from itertools import compress
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
@@ -89,14 +90,15 @@ class KafkaLogReader:
         # A call for several messages would wait out its time to get them all.
         messages: list[Any] = self._consumer.consume(1, wait)
         while messages:
-            for error, run in groupby(messages, Message.error):
-                if error is None:
-                    stretch.add(run)
-                else:
-                    for event in run:
-                        self._on_event(event, stretch)
-            room = min(max_records - stretch.records, _CHUNK_RECORDS)
-            if room <= 0 or stretch.size_bytes >= max_bytes:
+            start = 0
+            for index in compress(range(len(messages)), map(Message.error, messages)):
+                stretch.add(messages[start:index])
+                self._on_event(messages[index], stretch)
+                start = index + 1
+            stretch.add(messages[start:])
+            mean_bytes = stretch.size_bytes // max(stretch.records, 1) + 1
+            fitting = math.ceil((max_bytes - stretch.size_bytes) / mean_bytes)
+            if (room := min(max_records - stretch.records, fitting, _CHUNK_RECORDS)) <= 0:
                 break
             messages = self._consumer.consume(room, 0)
         # The consumer's position also passes transaction markers and aborted records.

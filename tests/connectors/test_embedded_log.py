@@ -1,0 +1,86 @@
+import sqlite3
+import subprocess
+import sys
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from connectors.embedded.log import EmbeddedLog
+from connectors.log import LogDamaged, Record
+from schemas.errors import FeedloomError
+from tests.logs import Tail, read_to, records
+
+APPENDER = """
+import itertools, pathlib, sys
+from connectors.embedded.log import EmbeddedLog
+log = EmbeddedLog(pathlib.Path(sys.argv[1]))
+for turn in itertools.count():
+    log.append([(b"%d" % n, f"{sys.argv[2]} {turn}".encode()) for n in range(20)])
+    print(turn, flush=True)
+"""
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "log.db"
+
+
+def change(path, statement):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute(statement)
+
+
+def test_processes_that_append_until_killed_leave_whole_appends_and_lose_none(path):
+    commands = {name: [sys.executable, "-c", APPENDER, path, name] for name in "abc"}
+    writers = {name: subprocess.Popen(it, stdout=subprocess.PIPE) for name, it in commands.items()}
+    with closing(EmbeddedLog(path)) as log, closing(Tail(log)) as tail:
+        try:
+            tail.until(lambda: {b"a 20", b"b 20", b"c 20"} <= set(tail.values))
+        finally:
+            for writer in writers.values():
+                writer.kill()
+        acknowledged = {
+            name.encode() + b" " + turn
+            for name, writer in writers.items()
+            for turn in writer.communicate()[0].split()
+        }
+        stored = Counter(tail.to(log.head()).values)
+        assert sum(log.head().values()) == len(tail.seen)
+    assert set(stored.values()) == {20}
+    assert acknowledged <= set(stored)
+
+
+def test_a_flipped_byte_stops_every_read_at_its_batch(path):
+    with closing(EmbeddedLog(path, partitions=1)) as log:
+        for value in (b"sound", b"a delete", b"later"):
+            log.append([Record(b"key", value)])
+    path.write_bytes(path.read_bytes().replace(b"a delete", b"a dElete"))
+    with closing(EmbeddedLog(path)) as log, closing(Tail(log)) as tail:
+        assert [each.value for each in tail.read(max_records=1)] == [b"sound"]
+        for _ in range(2):
+            with pytest.raises(LogDamaged, match="partition 0, offset 1 fails its checksum"):
+                tail.read()
+
+
+@pytest.mark.parametrize(
+    ("statement", "complaint"),
+    [
+        ("UPDATE batches SET appended_at = appended_at + 1 WHERE sequence = 2", "its checksum"),
+        ("UPDATE batches SET records = CAST(x'41' AS TEXT) WHERE sequence = 2", "its checksum"),
+        ("DELETE FROM batches WHERE sequence = 2", "offset 5 is missing"),
+    ],
+)
+def test_a_changed_or_missing_batch_stops_the_read(path, statement, complaint):
+    with closing(EmbeddedLog(path, partitions=1)) as log:
+        ends = [log.append(records(5)) for _ in range(3)]
+        change(path, statement)
+        with pytest.raises(LogDamaged, match=complaint):
+            read_to(log, ends[-1])
+
+
+def test_a_log_of_a_later_format_is_refused(path):
+    EmbeddedLog(path).close()
+    change(path, "PRAGMA user_version = 99")
+    with pytest.raises(FeedloomError, match=r"has format 99.*upgrade Feedloom"):
+        EmbeddedLog(path)
