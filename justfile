@@ -20,6 +20,15 @@ feedloom *arguments:
 test *arguments:
     pytest --numprocesses auto --maxprocesses 4 "$@"
 
+# The tests on real Kafka, Redis and PostgreSQL, which they start for themselves. A skip fails
+test-cluster *arguments:
+    python -m infra.services install
+    pytest --cluster "$@"
+
+# Kafka, Redis and PostgreSQL on loopback, without containers: start, stop, status or install
+services action="start" *names:
+    @python -m infra.services "$@"
+
 # Style, types and the direction of imports
 lint:
     ruff check .
