@@ -1,19 +1,27 @@
 """The control plane: what workers, servers and commands tell each other."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from connectors.log import Offsets
 from schemas.errors import FeedloomError
 
-WorkerState = Literal["running", "paused", "stopped", "failed"]
+# A joining worker answers queries, and waits for its peers before it applies anything.
+WorkerState = Literal["joining", "running", "paused", "stopped", "failed"]
 Stats = dict[str, int | float]
+
+MAIN_REPLICA = "main"
 
 
 class ControlUnavailable(FeedloomError):
     """The control plane cannot be reached just now."""
+
+
+class LeaseLost(FeedloomError):
+    """Another process holds this worker's place."""
 
 
 class ShardProgress(Struct):
@@ -21,25 +29,49 @@ class ShardProgress(Struct):
     stats: Stats
 
 
-class WorkerReport(Struct):
+class WorkerReport(Struct, kw_only=True):
     """A worker's last word: where it answers queries, and what its shards have committed."""
 
     projection: str
     version: int
     generation: int
-    worker: int
+    replica: str = MAIN_REPLICA
+    worker: int = 0
+    workers: int = 1
     # Changes with each start. Queries name it, so a restarted worker whose state may be older
     # than this report never answers in its place.
     incarnation: str
+    # Names the incarnations that it runs with, or proposes to.
+    ensemble: str = ""
     address: str
+    log_id: str
     state: WorkerState
     started_at: int
     reported_at: int
+    # Counts the incarnation's reports, which may reach a server by two ways.
+    number: int
     shard_count: int
     shards: dict[int, ShardProgress]
     # How far its source has read. A pause is in effect once every shard has applied that much.
     read_to: Offsets
     error: str | None = None
+
+    @property
+    def place(self) -> str:
+        """At most one process holds a place."""
+        return f"{self.projection}/{self.generation}/{self.replica}/{self.worker}"
+
+    def as_of(self, reported_at: int) -> "WorkerReport":
+        """Moved from the worker's clock to one on which it was made at that time."""
+        started_at = self.started_at + reported_at - self.reported_at
+        return replace(self, reported_at=reported_at, started_at=started_at)
+
+
+class Document(Struct, array_like=True, frozen=True):
+    """Of two copies, the higher revision is the right one. A missing document has revision 0."""
+
+    revision: int
+    value: bytes
 
 
 class SafetyEntry(Struct, array_like=True):
@@ -50,22 +82,36 @@ class SafetyEntry(Struct, array_like=True):
     added_at: int
 
 
+class SafetyPage(Struct):
+    # Changes whenever entries may have been lost. Sequence numbers hold only within one channel.
+    channel: str
+    # Entries are numbered from 1, without gaps.
+    first_sequence: int
+    entries: list[SafetyEntry]
+
+
 class Control(Protocol):
-    def publish(self, report: WorkerReport) -> None: ...
+    def publish(self, report: WorkerReport) -> None:
+        """Also takes or renews the lease on the report's place, or raises `LeaseLost`."""
 
-    def reports(self) -> list[WorkerReport]: ...
+    def reports(self) -> list[WorkerReport]:
+        """Their times are on the caller's clock."""
 
-    def set_paused(self, projection: str, paused: bool) -> None: ...
+    def forget(self, place: str) -> None: ...
 
-    def paused(self) -> set[str]: ...
+    def documents(self) -> Mapping[str, Document]:
+        """The last good ones, if the control plane is down or has lost them."""
+
+    def swap_document(self, key: str, document: Document, replacing: int) -> bool:
+        """Stores it only if the present one has the revision `replacing`."""
 
     def add_safety(self, entries: Sequence[SafetyEntry]) -> None: ...
 
-    def safety_after(self, sequence: int, limit: int) -> list[tuple[int, SafetyEntry]]:
-        """Entries with a greater sequence number, oldest first."""
+    def safety_after(self, sequence: int, limit: int) -> SafetyPage:
+        """The oldest entries with a greater sequence number."""
 
     def safety_size(self) -> int: ...
 
-    def trim_safety(self, through_sequence: int) -> None: ...
+    def trim_safety(self, channel: str, through_sequence: int) -> None: ...
 
     def close(self) -> None: ...

@@ -85,6 +85,17 @@ class Connection:
         self._peer.close()
 
 
+def connect(address: str, secret: bytes, deadline: float) -> Connection:
+    seconds_left = max(deadline - time.monotonic(), 0.001)
+    connection = Connection(socket.create_connection(split_address(address), seconds_left))
+    try:
+        connection.prove(secret, b"client", b"server")
+    except OSError:
+        connection.close()
+        raise
+    return connection
+
+
 class RpcServer:
     """Answers each connection's frames in turn, on a thread of its own."""
 
@@ -155,18 +166,8 @@ class ConnectionPool:
             idle = self._idle.get(peer)
             connection = idle.pop() if idle else None
         if connection is None:
-            return self._connect(peer[0], deadline)
+            return connect(peer[0], self._secret, deadline)
         connection.set_deadline(deadline)
-        return connection
-
-    def _connect(self, address: str, deadline: float) -> Connection:
-        seconds_left = max(deadline - time.monotonic(), 0.001)
-        connection = Connection(socket.create_connection(split_address(address), seconds_left))
-        try:
-            connection.prove(self._secret, b"client", b"server")
-        except OSError:
-            connection.close()
-            raise
         return connection
 
     def give_back(self, peer: tuple[str, str], connection: Connection) -> None:

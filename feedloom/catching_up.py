@@ -11,6 +11,7 @@ from connectors.log import covers
 from feedloom import process, terminal
 from feedloom.data_directory import DataDirectory
 from feedloom.settings import Settings
+from feedloom.shared_settings import with_shared
 from flows.registry import PROJECTIONS
 from flows.runtime.backend import Backend
 from flows.runtime.worker import Worker
@@ -51,27 +52,41 @@ def lag_bars(backend: Backend, names: Sequence[str]) -> Iterator[None]:
 @contextmanager
 def available(settings: Settings, backend: Backend, names: Sequence[str]) -> Iterator[None]:
     """Within this, the projections answer queries and have caught up, unless paused."""
-    directory, head = DataDirectory(settings.data), backend.log.head()
+    head = backend.log.head()
+    settings = with_shared(settings, backend.documents())
     with ExitStack() as borrowed:
         with process.stop_signals() as stopping, lag_bars(backend, names):
             give_up_at = time.monotonic() + _WAIT_SECONDS
             # Always in one order, so that two commands cannot each wait for the other.
             for name in sorted(names):
-                claim = borrowed.enter_context(closing(directory.claim(name)))
-                tenancy = borrowed.enter_context(closing(directory.tenancy(name)))
                 while not stopping.is_set():
-                    if claim.is_held_elsewhere():
+                    if _is_run_elsewhere(settings, name):
                         progress = Snapshot(backend).of(name)
                         is_ready = progress.state == "paused" or covers(progress.applied, head)
                         if (progress.is_alive and is_ready) or time.monotonic() > give_up_at:
                             break
-                    elif tenancy.try_acquire():
-                        own = settings.projection(name)
-                        worker = Worker(PROJECTIONS[name], own, backend, directory.state)
-                        borrowed.enter_context(worker).run(stopping, once=True)
+                    elif (worker := _borrow(settings, backend, name, borrowed)) is not None:
+                        worker.run(stopping, once=True)
                         worker.finish()
                         break
                     time.sleep(_POLL_SECONDS)
         if stopping.is_set():
             raise KeyboardInterrupt
         yield
+
+
+def _is_run_elsewhere(settings: Settings, name: str) -> bool:
+    with closing(DataDirectory(settings.data).claim(name)) as claim:
+        return settings.redis.url is not None or claim.is_held_elsewhere()
+
+
+def _borrow(settings: Settings, backend: Backend, name: str, borrowed: ExitStack) -> Worker | None:
+    """None while another command has the projection open."""
+    directory = DataDirectory(settings.data)
+    worker = Worker(PROJECTIONS[name], settings.projection(name), backend, directory.state)
+    tenancy = directory.tenancy(name, worker.generation.number)
+    if not tenancy.try_acquire():
+        tenancy.close()
+        return None
+    borrowed.callback(tenancy.close)
+    return borrowed.enter_context(worker)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from feedloom import process, terminal
-from feedloom.commands import demo, ingesting, operating, reading, running, schemas
+from feedloom.commands import demo, ingesting, operating, reading, running, schemas, settings
 from feedloom.commands.options import Data
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ for command in (
     running.up,
     ingesting.ingest,
     running.run,
+    running.serve,
     reading.home,
     reading.posts,
     reading.search,
@@ -32,6 +33,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(schemas.app, name="schemas")
+app.add_typer(settings.app, name="settings")
 
 
 def _print_version(is_asked: bool) -> None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
+from feedloom.cluster_settings import bytewax_variables
 from feedloom.settings import ALL_SETTINGS, DEFAULT_DATA, Settings
 from schemas.errors import FeedloomError
 from schemas.validation import did_you_mean
@@ -39,7 +40,8 @@ def all_fields() -> Iterator[tuple[str, FieldInfo]]:
 
 def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
     """`flags` is by dotted name, such as `server.port`. A value of None is a flag not given."""
-    given = _from_file(Path(FILE_NAME)) | _from_environment()
+    given = _from_file(Path(FILE_NAME))
+    given |= {name: _Given(*it) for name, it in bytewax_variables().items()} | _from_environment()
     given |= {name: _Given(it, "a flag") for name, it in (flags or {}).items() if it is not None}
     data = Path(str(given["data"].value)) if "data" in given else DEFAULT_DATA
     given = _from_file(data / FILE_NAME) | given | {"data": _Given(data.absolute(), "--data")}

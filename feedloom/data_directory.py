@@ -3,14 +3,20 @@
 import os
 import secrets
 import tomllib
-from contextlib import closing
+from contextlib import ExitStack, closing
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from connectors.control import Control
+from connectors.dead_letters import DeadLetters
 from connectors.embedded.control import EmbeddedControl
 from connectors.embedded.dead_letters import EmbeddedDeadLetters
 from connectors.embedded.log import EmbeddedLog
+from connectors.kafka import KafkaDeadLetters, KafkaLog
 from connectors.locks import FileLock
+from connectors.log import EventLog
+from connectors.schema_registry import SchemaRegistry
 from feedloom.settings import Settings
 from flows.runtime.backend import Backend
 from schemas.codec import Codec
@@ -36,6 +42,7 @@ class DataDirectory:
                 f" {FORMAT_VERSION}: upgrade Feedloom"
             )
         self.secret = bytes.fromhex(identity["secret"])
+        self.node_id = sha256(self.secret).hexdigest()[:16]
 
     def _identity(self) -> dict[str, Any]:
         path = self.path / "identity.toml"
@@ -56,17 +63,39 @@ class DataDirectory:
         """Held by the `up` or `run` that looks after a projection, across its worker's restarts."""
         return FileLock(self.path / "locks" / f"{name}.claim")
 
-    def tenancy(self, name: str) -> FileLock:
-        """Held by the process that has a projection's shards open."""
-        return FileLock(self.path / "locks" / f"{name}.open")
+    def tenancy(self, name: str, generation: int) -> FileLock:
+        """Held by the process that has a generation's shards open."""
+        return FileLock(self.path / "locks" / f"{name}.{generation}.open")
 
 
 def open_backend(settings: Settings) -> Backend:
-    directory = DataDirectory(settings.data)
+    directory, secret = DataDirectory(settings.data), settings.cluster.secret
+    registry = SchemaRegistry(settings.schema_registry) if settings.schema_registry.url else None
+    log: EventLog
+    dead_letters: DeadLetters
+    control: Control
+    with ExitStack() as opened:
+        if settings.kafka.bootstrap_servers is None:
+            log = EmbeddedLog(directory.path / "log.sqlite", settings.log.partitions)
+            opened.callback(log.close)
+            dead_letters = EmbeddedDeadLetters(directory.path / "dead-letters.sqlite")
+        else:
+            log = KafkaLog(settings.kafka)
+            opened.callback(log.close)
+            dead_letters = KafkaDeadLetters(settings.kafka)
+        opened.callback(dead_letters.close)
+        if settings.redis.url is None:
+            control = EmbeddedControl(directory.path)
+        else:
+            from connectors.redis.control import RedisControl  # Slow to import.
+
+            control = RedisControl(settings.redis, log.log_id, directory.node_id, directory.path)
+        opened.pop_all()
     return Backend(
-        EmbeddedLog(directory.path / "log.sqlite", settings.log.partitions),
-        EmbeddedControl(directory.path),
-        EmbeddedDeadLetters(directory.path / "dead-letters.sqlite"),
-        Codec(),
-        directory.secret,
+        log,
+        control,
+        dead_letters,
+        Codec(registry=registry),
+        directory.secret if secret is None else secret.get_secret_value().encode(),
+        is_remote=settings.kafka.bootstrap_servers is not None,
     )

@@ -13,6 +13,8 @@ from schemas.errors import FeedloomError
 
 EXIT_REJECTS = 1
 EXIT_FAILED = 2
+# A worker's word to its supervisor: a peer was lost, so start again with no pause.
+EXIT_REJOIN = 75
 EXIT_INTERRUPTED = 130
 # How long a worker has to stop cleanly.
 STOP_SECONDS = 10

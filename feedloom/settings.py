@@ -1,13 +1,16 @@
 """Every setting, by section. Each projection brings a section under its own name."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, SecretStr, create_model
+from pydantic import Field, SecretStr, create_model, model_validator
 
+from connectors.control import MAIN_REPLICA
 from connectors.kafka import KafkaSettings
+from connectors.redis.settings import RedisSettings
 from connectors.schema_registry import SchemaRegistrySettings
 from connectors.section import Section
+from feedloom.cluster_settings import ClusterSettings
 from flows.registry import PROJECTIONS
 from flows.shard import ProjectionSettings
 from serving.settings import ReadSettings, SafetySettings, ServiceSettings
@@ -36,9 +39,25 @@ class Settings(Section):
     auth: AuthSettings = AuthSettings()
     log: LogSettings = LogSettings()
     kafka: KafkaSettings = KafkaSettings()
+    redis: RedisSettings = RedisSettings()
+    cluster: ClusterSettings = ClusterSettings()
     schema_registry: SchemaRegistrySettings = SchemaRegistrySettings()
     reads: ReadSettings = ReadSettings()
     safety: SafetySettings = SafetySettings()
+
+    @model_validator(mode="after")
+    def _can_form_a_cluster(self) -> Self:
+        is_one_of_several = len(self.cluster.addresses) > 1 or self.cluster.replica != MAIN_REPLICA
+        if is_one_of_several and self.redis.url is None:
+            raise ValueError("several processes need redis.url and kafka.bootstrap_servers")
+        if self.redis.url is not None and self.kafka.bootstrap_servers is None:
+            raise ValueError("redis.url needs kafka.bootstrap_servers, for hosts to share a log")
+        if self.redis.url is not None and self.cluster.secret is None:
+            raise ValueError(
+                "redis.url needs cluster.secret: set FEEDLOOM_CLUSTER__SECRET to the same 16 or"
+                " more random characters for every worker and server"
+            )
+        return self
 
     def projection(self, name: str) -> ProjectionSettings:
         settings: ProjectionSettings = getattr(self, name)

@@ -1,127 +1,93 @@
-"""Keeps one worker process running for each projection."""
+"""Keeps a worker process running for each generation that the projections' plans name."""
 
-import logging
-import subprocess
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 
+from connectors.control import ControlUnavailable
 from connectors.locks import FileLock
 from feedloom import process
-from feedloom.configuration import dump_settings
+from feedloom.child import Child
 from feedloom.data_directory import DataDirectory
 from feedloom.settings import Settings
+from feedloom.shared_settings import LiveSettings
+from flows.registry import PROJECTIONS
+from flows.runtime.backend import Backend
+from flows.runtime.plans import plan_of
+from flows.runtime.state_directory import StateDirectory
 from schemas.errors import FeedloomError
 
-_FIRST_PAUSE_SECONDS = 0.2
-_LONGEST_PAUSE_SECONDS = 30.0
-_HEALTHY_AFTER_SECONDS = 10
-_MAX_CRASHES_ONCE = 5
-
-logger = logging.getLogger(__name__)
-
-
-class _Child:
-    def __init__(self, name: str, settings: Settings, once: bool) -> None:
-        self.name = name
-        self._settings = settings
-        self._once = once
-        self.crashes = 0
-        self.is_done = False
-        self._restart_at: float | None = None
-        self._start()
-
-    def _start(self) -> None:
-        # -P keeps a `schemas/` in the user's working directory from shadowing ours.
-        command = [sys.executable, "-P", "-m", "feedloom.worker_process", self.name]
-        self._process = subprocess.Popen(
-            command + ["--once"] * self._once,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            bufsize=0,
-            process_group=0,  # Ctrl-C is for the supervisor, which then stops its workers in order.
-        )
-        self._started_at, self._restart_at = time.monotonic(), None
-        assert self._process.stdin is not None
-        with suppress(BrokenPipeError):
-            self._process.stdin.write(dump_settings(self._settings).encode() + b"\n")
-
-    def tend(self) -> None:
-        if self._restart_at is not None:
-            if time.monotonic() >= self._restart_at:
-                self._start()
-        elif not self.is_done and (code := self._process.poll()) is not None:
-            self.ask_to_stop()
-            self._on_exit(code)
-
-    def _on_exit(self, code: int) -> None:
-        if self._once and code == 0:
-            self.is_done = True
-            return
-        if time.monotonic() - self._started_at > _HEALTHY_AFTER_SECONDS:
-            self.crashes = 0
-        self.crashes += 1
-        if self._once and (code == process.EXIT_FAILED or self.crashes > _MAX_CRASHES_ONCE):
-            raise FeedloomError(f"{self.name} could not catch up")
-        pause = min(_FIRST_PAUSE_SECONDS * 2 ** min(self.crashes - 1, 16), _LONGEST_PAUSE_SECONDS)
-        how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-        logger.warning("%s %s; restarting it in %.1f s", self.name, how, pause)
-        self._restart_at = time.monotonic() + pause
-
-    def ask_to_stop(self) -> None:
-        assert self._process.stdin is not None
-        self._process.stdin.close()
-
-    def wait(self, deadline: float) -> None:
-        try:
-            self._process.wait(max(deadline - time.monotonic(), 0))
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+_ORDERS_SECONDS = 0.25
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, names: Sequence[str], *, once: bool = False) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: Settings, backend: Backend, names: Sequence[str], *, once: bool = False
+    ) -> None:
+        self._directory = DataDirectory(settings.data)
+        self._settings = LiveSettings(settings)
+        self._backend = backend
         self._names = names
         self._once = once
-        self._children: list[_Child] = []
+        self._children: dict[tuple[str, int], Child] = {}
+        self._orders_at = 0.0
         self._closing = ExitStack()
+        self.tended_at = time.monotonic()
 
     def claim(self) -> None:
         """Refuses if another `up` or `run` looks after any of the projections."""
-        directory = DataDirectory(self._settings.data)
         for name in self._names:
-            lock = self._closing.enter_context(closing(directory.claim(name)))
+            lock = self._closing.enter_context(closing(self._directory.claim(name)))
             if not _acquire_soon(lock):
                 raise FeedloomError(
-                    f"{name} is already running on {directory.path}, under another"
+                    f"{name} is already running on {self._directory.path}, under another"
                     " `feedloom up` or `feedloom run`: stop that first"
                 )
 
     def start(self) -> None:
+        control = self._backend.control
+        settings = self._settings.under(control.documents())
         for name in self._names:
-            self._children.append(_Child(name, self._settings, self._once))
+            state = StateDirectory(
+                self._directory.state, PROJECTIONS[name], settings.projection(name)
+            )
+            state.plan(control, settings.cluster.topology.share.workers)
+        self._follow_orders()
 
     def tend(self) -> None:
-        """Call often: restarts workers that have died."""
-        for child in self._children:
+        """Call often: restarts workers that have died or frozen, and follows new orders."""
+        self.tended_at = time.monotonic()
+        for child in self._children.values():
             child.tend()
+        if not self._once and time.monotonic() >= self._orders_at:
+            with suppress(ControlUnavailable):
+                self._follow_orders()
+
+    def _follow_orders(self) -> None:
+        documents = self._backend.control.documents()
+        settings = self._settings.under(documents)
+        self._orders_at = time.monotonic() + _ORDERS_SECONDS
+        for name in self._names:
+            if (plan := plan_of(name).read(documents)) is None:
+                continue
+            for generation in [plan.live] if self._once else plan.generations:
+                if (key := (name, generation.number)) not in self._children:
+                    self._children[key] = Child(name, generation, settings, self._once)
+                self._children[key].take(settings)
 
     @property
     def is_done(self) -> bool:
-        return all(child.is_done for child in self._children)
+        return all(child.is_done for child in self._children.values())
 
     @property
     def crashed(self) -> set[str]:
-        return {child.name for child in self._children if child.crashes}
+        return {child.name for child in self._children.values() if child.crashes}
 
     def close(self) -> None:
-        for child in self._children:
+        for child in self._children.values():
             child.ask_to_stop()
         deadline = time.monotonic() + process.STOP_SECONDS
-        for child in self._children:
+        for child in self._children.values():
             child.wait(deadline)
         self._closing.close()
 

@@ -1,7 +1,7 @@
-"""A supervised worker: `python -P -m feedloom.worker_process NAME [--once]`.
+"""A supervised worker: `python -P -m feedloom.worker_process NAME GENERATION [--once]`.
 
 Its settings are the first line of standard input. The supervisor then holds that pipe open, so
-its end means "stop", even when the supervisor was killed.
+its end means "stop", even when the supervisor was killed. Standard output carries heartbeats.
 """
 
 import gc
@@ -10,17 +10,22 @@ import os
 import sys
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
+
+from msgspec import json
 
 from feedloom import process
 from feedloom.configuration import restore_settings
 from feedloom.data_directory import DataDirectory, open_backend
 from feedloom.settings import Settings
 from flows.registry import PROJECTIONS
+from flows.runtime.peers import PeerLost
+from flows.runtime.plans import Generation
 from flows.runtime.worker import Worker
 
 # Batches are many short-lived objects with no cycles; the default of 700 scans them in vain.
 _ALLOCATIONS_PER_COLLECTION = 100_000
+_BEAT_SECONDS = 0.25
 
 logger = logging.getLogger(__name__)
 
@@ -32,26 +37,36 @@ def _stop_at_end_of_input(stopping: threading.Event) -> None:
     os._exit(process.EXIT_FAILED)  # No worse than a kill, which loses nothing.
 
 
-def _work(name: str, settings: Settings, once: bool, stopping: threading.Event) -> None:
-    directory = DataDirectory(settings.data)
-    with directory.tenancy(name), closing(open_backend(settings)) as backend:
-        worker = Worker(PROJECTIONS[name], settings.projection(name), backend, directory.state)
-        with worker:
+def _keep_beating() -> None:
+    with suppress(OSError):
+        while os.write(sys.stdout.fileno(), b"."):
+            time.sleep(_BEAT_SECONDS)
+
+
+def _work(name: str, generation: Generation, settings: Settings, stopping: threading.Event) -> None:
+    directory, topology = DataDirectory(settings.data), settings.cluster.topology
+    with directory.tenancy(name, generation.number), closing(open_backend(settings)) as backend:
+        own = settings.projection(name)
+        with Worker(PROJECTIONS[name], own, backend, directory.state, generation, topology) as it:
+            threading.Thread(target=_keep_beating, daemon=True).start()
             gc.freeze()
             gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-            worker.run(stopping, once=once)
-            worker.finish()
+            it.run(stopping, once="--once" in sys.argv[3:])
+            it.finish()
 
 
 def main() -> int:
-    name, once = sys.argv[1], "--once" in sys.argv[2:]
+    name, generation = sys.argv[1], json.decode(sys.argv[2], type=Generation)
     process.set_up(name)
     if not (line := sys.stdin.buffer.readline()).endswith(b"\n"):
         return process.EXIT_FAILED
     try:
         with process.stop_signals() as stopping:
             threading.Thread(target=_stop_at_end_of_input, args=(stopping,), daemon=True).start()
-            _work(name, restore_settings(line), once, stopping)
+            _work(name, generation, restore_settings(line), stopping)
+    except PeerLost as loss:
+        logger.warning("restarting with its peers: %s", loss)
+        return process.EXIT_REJOIN
     except Exception as error:
         process.reraise_if_debugging(error)
         logger.error("stopped: %s", process.describe(error))
@@ -60,4 +75,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    os._exit(main())  # A cluster's Bytewax threads never end by themselves.

@@ -17,3 +17,8 @@ PROJECTIONS: dict[str, Projection] = {
 
 # What a viewer may see is decided from these, so no content is served without them.
 AUTHORITIES = ("posts", "graph")
+
+
+def number_of(name: str) -> int:
+    """It decides a projection's ports, so a new projection goes at the end."""
+    return list(PROJECTIONS).index(name) if name in PROJECTIONS else len(PROJECTIONS)

@@ -24,8 +24,11 @@ MAX_SHARDS = 1_024
 
 
 class ProjectionSettings(Section):
-    shards: int = Field(
-        1, ge=1, le=MAX_SHARDS, description="RocksDB shards; fixed once state exists."
+    shards: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_SHARDS,
+        description="RocksDB shards of a new generation. Unset: one a process at the first start.",
     )
     cache_mib: int = Field(
         64, ge=8, description="RocksDB block cache of one worker, shared out among its shards."
@@ -50,6 +53,8 @@ class Delivery:
     """One shard's part of a stretch of the log. With no events it only marks progress."""
 
     shard: int
+    # The stretch runs from the first offsets to the second.
+    after: Offsets
     offsets: Offsets
     events: list[Event]
     appended_at: list[int]
@@ -118,13 +123,18 @@ class Shard(ABC, Generic[SettingsT]):
         fresh = [each for each in deliveries if not covers(self.offsets, each.offsets)]
         if not fresh:
             return
+        reached = self.offsets
+        for each in fresh:
+            if not covers(reached, each.after):
+                raise RuntimeError(f"the shard is at {reached}, and was sent {each.after} onwards")
+            reached = highest([reached, each.offsets])
         events = [event for each in fresh for event in each.events]
         appended_at = [time for each in fresh for time in each.appended_at]
         analyses = [analysis for each in fresh for analysis in each.analyses]
         with self.transaction() as writes:
             if events:
                 self.apply(self._future_times.settle(events, appended_at, writes), analyses, writes)
-            self.offsets = highest([self.offsets, *(each.offsets for each in fresh)])
+            self.offsets = reached
 
     def _measure(self) -> ShardProgress:
         return ShardProgress(self.offsets, {**self.counters, **self.gauges()})

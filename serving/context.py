@@ -1,6 +1,5 @@
 """One read: its viewer, its shards, its deadline, and how fresh all that was."""
 
-import time
 from functools import partial
 
 from msgspec import Struct
@@ -9,7 +8,8 @@ from connectors.log import lowest
 from connectors.rpc import ConnectionPool
 from flows.registry import AUTHORITIES
 from flows.runtime.client import ShardClient
-from serving.progress import Snapshot
+from serving.progress import Progress
+from serving.routing import Routing
 from serving.safety import SafetyMirror
 from serving.settings import ServiceSettings
 from serving.tokens import Cursors
@@ -33,32 +33,46 @@ class ReadContext:
     def __init__(
         self,
         viewer_id: str | None,
-        snapshot: Snapshot,
+        routing: Routing,
         safety: SafetyMirror,
         pool: ConnectionPool,
         secret: bytes,
         settings: ServiceSettings,
+        deadline: float,
     ) -> None:
         self.settings = settings
-        self.snapshot = snapshot
+        self.routing = routing
         # On the clock of `time.monotonic`.
-        self.deadline = time.monotonic() + settings.reads.deadline_seconds
+        self.deadline = deadline
         self._pool = pool
         self._secret = secret
         self._clients: dict[str, ShardClient] = {}
         self._degraded: list[str] = []
-        applied = lowest([snapshot.of(name).applied for name in AUTHORITIES])
+        applied = lowest([routing.of(name).applied for name in AUTHORITIES])
         pending = partial(safety.pending, applied=applied) if safety else None
         self.viewer = Viewer(viewer_id, self.shards("posts"), self.shards("graph"), pending)
 
     def shards(self, projection: str) -> ShardClient:
         """Asking for a projection also counts it in the read's freshness."""
         if projection not in self._clients:
-            progress = self.snapshot.of(projection)
+            it, patience = self.routing.of(projection), self._patience_seconds(projection)
             self._clients[projection] = ShardClient(
-                projection, progress.shard_count, progress.owners, self._pool, self.deadline
+                projection, it.shard_count, it.owners, self._pool, self.deadline, patience
             )
         return self._clients[projection]
+
+    def _patience_seconds(self, projection: str) -> float:
+        """A call must leave time for whatever the read would do without its answer."""
+        whole = self.settings.reads.deadline_seconds
+        if self.routing.has_standby(projection):
+            return whole / 4
+        if projection in AUTHORITIES:
+            return whole
+        return whole / 2 if self.routing.of(projection).is_alive else whole / 20
+
+    def failed(self) -> list[Progress]:
+        """The replicas of which some shard did not answer."""
+        return [self.routing.of(name) for name, it in self._clients.items() if it.has_failed]
 
     def cursors(self, *query: object) -> Cursors:
         """Cursors that work only for this viewer and these arguments."""
@@ -69,7 +83,7 @@ class ReadContext:
             self._degraded.append(projection)
 
     def freshness(self) -> Freshness:
-        used = {name: self.snapshot.of(name) for name in self._clients}
+        used = {name: self.routing.of(name) for name in self._clients}
         lag_seconds = max(progress.lag_seconds for progress in used.values())
         is_held_up = any(
             not it.is_alive or (it.state == "paused" and it.lag_events > 0) for it in used.values()

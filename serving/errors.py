@@ -42,3 +42,7 @@ class Unprocessable(RequestError):
 
 class Unavailable(RequestError):
     status = 503
+
+
+class Behind(Unavailable):
+    """A projection does not have the write that the read must see. It soon may."""

@@ -1,36 +1,56 @@
 """How far each projection is behind the log, measured from outside its workers."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Protocol
 
-from connectors.control import Stats, WorkerReport
-from connectors.log import EventLog, Offsets, distance, lowest
-from flows.runtime.backend import Backend
+from connectors.control import MAIN_REPLICA, Stats, WorkerReport
+from connectors.log import Offsets, distance, lowest
+from flows.runtime.orders import Documents
+from flows.runtime.plans import Plan, plan_of
 from schemas import times
 
-State = Literal["running", "paused", "stopped", "failed", "dead"]
+State = Literal["joining", "running", "paused", "stopped", "failed", "dead"]
 
 # Six missed heartbeats.
 _DEAD_AFTER = 3 * times.SECOND
-_WORST_FIRST: tuple[State, ...] = ("failed", "dead", "stopped", "running", "paused")
+_ANSWERING = ("joining", "running", "paused")
+_WORST_FIRST: tuple[State, ...] = ("failed", "dead", "stopped", "joining", "running", "paused")
+
+
+class Vantage(Protocol):
+    """Where a snapshot's facts come from: the backend itself, or a server's watch on it."""
+
+    def reports(self) -> list[WorkerReport]: ...
+
+    def documents(self) -> Documents: ...
+
+    def head(self) -> Offsets: ...
+
+    def appended_at(self, partition: int, offset: int) -> int | None: ...
 
 
 def state_of(report: WorkerReport, now: int) -> State:
-    if report.state in ("running", "paused") and now - report.reported_at > _DEAD_AFTER:
+    if report.state in _ANSWERING and now - report.reported_at > _DEAD_AFTER:
         return "dead"
     return report.state
 
 
-@dataclass
+@dataclass(eq=False)
 class Progress:
-    """One projection at one moment."""
+    """One replica of one generation of a projection, at one moment."""
 
+    projection: str
+    generation: int
+    replica: str
     reports: list[WorkerReport]
-    log: EventLog
-    head: Offsets
-    now: int
+    snapshot: "Snapshot"
+
+    @property
+    def key(self) -> tuple[str, int, str]:
+        return self.projection, self.generation, self.replica
 
     @property
     def shard_count(self) -> int:
@@ -39,7 +59,7 @@ class Progress:
     @cached_property
     def owners(self) -> dict[int, WorkerReport]:
         """Who to ask for each shard. A worker that looks dead may only be slow, so it is asked."""
-        serving = (it for it in self.reports if it.state in ("running", "paused"))
+        serving = (it for it in self.reports if it.state in _ANSWERING)
         return {shard: report for report in serving for shard in report.shards}
 
     @cached_property
@@ -51,27 +71,23 @@ class Progress:
 
     @cached_property
     def state(self) -> State:
-        states = {state_of(report, self.now) for report in self.reports}
-        return min(states, key=_WORST_FIRST.index, default="stopped")
+        states = {state_of(report, self.snapshot.now) for report in self.reports}
+        if not self.reports or len(self.reports) < self.reports[0].workers:
+            states.add("joining" if states.intersection(_ANSWERING) else "stopped")
+        return min(states, key=_WORST_FIRST.index)
 
     @property
     def is_alive(self) -> bool:
-        return self.state in ("running", "paused")
+        """Every shard answers."""
+        return self.state in _ANSWERING and len(self.owners) == self.shard_count
 
     @cached_property
     def lag_events(self) -> int:
-        return distance(self.applied, self.head)
+        return distance(self.applied, self.snapshot.head)
 
     @cached_property
     def lag_seconds(self) -> float:
-        """How long the oldest unapplied event has been in the log."""
-        arrivals = (
-            self.log.appended_at(partition, self.applied.get(partition, 0))
-            for partition, end in self.head.items()
-            if end > self.applied.get(partition, 0)
-        )
-        oldest = min((at for at in arrivals if at is not None), default=self.now)
-        return max(self.now - oldest, 0) / times.SECOND
+        return self.snapshot.seconds_behind(self.applied) if self.lag_events else 0.0
 
     @property
     def stats(self) -> Stats:
@@ -87,17 +103,56 @@ class Progress:
 
 
 class Snapshot:
-    """The log's head and every worker's last report."""
+    """The log's head, the operators' orders and every worker's last report."""
 
-    def __init__(self, backend: Backend) -> None:
-        self.reports = backend.control.reports()
-        self.head = backend.log.head()
+    def __init__(self, vantage: Vantage) -> None:
+        self.orders = vantage.documents()
+        self.reports = vantage.reports()
+        self.head = vantage.head()
         self.now = times.now()
-        self._log = backend.log
-        self._progress: dict[str, Progress] = {}
+        self._vantage = vantage
+        self._replicas: dict[tuple[str, int], list[Progress]] = {}
 
-    def of(self, projection: str) -> Progress:
-        if projection not in self._progress:
-            reports = [report for report in self.reports if report.projection == projection]
-            self._progress[projection] = Progress(reports, self._log, self.head, self.now)
-        return self._progress[projection]
+    def seconds_behind(self, applied: Offsets, partitions: Iterable[int] | None = None) -> float:
+        """How long the oldest event past those offsets has been in the log."""
+        arrivals = (
+            self._vantage.appended_at(partition, applied.get(partition, 0))
+            for partition in (self.head if partitions is None else partitions)
+            if self.head.get(partition, 0) > applied.get(partition, 0)
+        )
+        oldest = min((at for at in arrivals if at is not None), default=self.now)
+        return max(self.now - oldest, 0) / times.SECOND
+
+    def plan(self, projection: str) -> Plan | None:
+        """None until the projection has first run."""
+        return plan_of(projection).read(self.orders)
+
+    def replicas(self, projection: str, generation: int | None = None) -> list[Progress]:
+        """Of the live generation by default. There is at least one, and the main one leads."""
+        if generation is None:
+            plan = self.plan(projection)
+            generation = plan.live.number if plan else 1
+        if (projection, generation) not in self._replicas:
+            found = defaultdict(list)
+            for report in self.reports:
+                if report.projection == projection and report.generation == generation:
+                    found[report.replica].append(report)
+            names = sorted(found, key=lambda name: (name != MAIN_REPLICA, name)) or [MAIN_REPLICA]
+            self._replicas[projection, generation] = [
+                Progress(projection, generation, name, _of_latest_shape(found[name]), self)
+                for name in names
+            ]
+        return self._replicas[projection, generation]
+
+    def of(self, projection: str, generation: int | None = None) -> Progress:
+        """The first replica that is up."""
+        replicas = self.replicas(projection, generation)
+        return next((it for it in replicas if it.is_alive), replicas[0])
+
+
+def _of_latest_shape(reports: list[WorkerReport]) -> list[WorkerReport]:
+    """Reports from before the number of processes changed say nothing of who holds what."""
+    if len(reports) < 2:
+        return reports
+    workers = max(reports, key=lambda report: report.started_at).workers
+    return sorted((it for it in reports if it.workers == workers), key=lambda it: it.worker)

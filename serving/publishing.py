@@ -1,18 +1,16 @@
 """Appends events to the log, and those that hide something to the safety channel."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from connectors.control import SafetyEntry
 from connectors.log import Offsets, Record
-from flows.future_times import ALLOWED_SKEW
 from flows.runtime.backend import Backend
 from schemas import times
 from schemas.codec import Codec
 from schemas.events import Event, actor_of
 from serving.errors import Unavailable
-from serving.safety import subject_of
+from serving.hiding import as_applied, subject_of
 from serving.settings import SafetySettings
 
 
@@ -57,10 +55,10 @@ class Publisher:
         return position
 
     def _as_applied(self, prepared: Prepared, now: int) -> bytes:
-        """Flows date an event from the future by its append, which was no later than now."""
-        if prepared.event.at <= now + ALLOWED_SKEW:
-            return prepared.record.value
-        return self._backend.codec.encode(replace(prepared.event, at=now))
+        event = as_applied(prepared.event, now)  # Its append was no later than now.
+        return (
+            prepared.record.value if event is prepared.event else self._backend.codec.encode(event)
+        )
 
 
 def _hiding(batch: Sequence[Prepared]) -> list[Prepared]:

@@ -2,101 +2,149 @@
 
 It holds only events that hide, and they meet projected state under the usual precedence. So a
 reader always sees the outcome of some set of real events that includes every acknowledged hiding.
+It is a cache of the log's tail, which is read instead when the channel is down or has lost entries.
 """
 
 import threading
+import time
 from collections import deque
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import NamedTuple
 
-from connectors.control import ControlUnavailable, SafetyEntry
-from connectors.log import Offsets, covers
+from connectors.control import ControlUnavailable
+from connectors.log import Offsets, covers, highest
 from flows.runtime.backend import Backend
 from schemas import times
-from schemas.events import AccountUpdated, Event, PostDeleted, Relationship
+from schemas.events import Event
+from serving.errors import Unavailable
+from serving.hiding import LogTail, Subject, subject_of
 from serving.settings import SafetySettings
-
-# A kind of event, and the ids that it is about.
-Subject = tuple[str, ...]
 
 _FETCH_ENTRIES = 10_000
 # Longer than any read lasts, so that none sees an entry go while it holds older state.
 _GRACE = 60 * times.SECOND
 
 
-def subject_of(event: Event) -> Subject | None:
-    """None for an event that hides nothing."""
-    if isinstance(event, PostDeleted):
-        return "delete", event.post_id, event.author_id
-    if isinstance(event, Relationship) and event.type == "block.created":
-        return "block", event.actor_id, event.target_id
-    if isinstance(event, AccountUpdated) and (
-        event.protected or event.status not in (None, "active")
-    ):
-        return "account", event.account_id
-    return None
-
-
 class _Held(NamedTuple):
-    sequence: int
     subject: Subject
     event: Event
     position: Offsets
-    added_at: int
+    held_at: int
+    # The channel and its number there, unless it came from the log.
+    entry: tuple[str, int] | None
 
 
 class SafetyMirror:
     """A server's copy of the channel."""
 
-    def __init__(self, backend: Backend, settings: SafetySettings) -> None:
+    def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        # State that lacks an older entry lags too far to be served at all, even if a worker
-        # loses its disk after reporting that it had the entry.
-        self._keep_for = int(settings.max_lag_seconds * times.SECOND) + _GRACE
+        self._tail = LogTail(backend)
         self._in_order: deque[_Held] = deque()
         self._by_subject: dict[Subject, tuple[_Held, ...]] = {}
+        self._channel = ""
         self._sequence = 0
+        # It has every acknowledged hiding past these offsets. None while it may lack some.
+        self._complete_from: Offsets | None = None
+        self._refreshed_at = 0.0
         self._lock = threading.Lock()
 
     def __bool__(self) -> bool:
         return bool(self._by_subject)
 
-    def refresh(self, applied: Offsets) -> None:
-        """`applied` is what both `posts` and `graph` have."""
-        with self._lock:
-            while True:
-                fetched = self._backend.control.safety_after(self._sequence, _FETCH_ENTRIES)
-                for self._sequence, entry in fetched:
-                    self._hold(self._sequence, entry)
-                if len(fetched) < _FETCH_ENTRIES:
-                    break
-            self._expire(applied)
+    def refresh(self, applied: Offsets, settings: SafetySettings, deadline: float) -> None:
+        """`applied` is what both `posts` and `graph` have. Raises if safety cannot be had."""
+        asked_at = time.monotonic()
+        if not self._lock.acquire(timeout=max(deadline - asked_at, 0)):
+            raise Unavailable("the safety channel is being refilled from the log")
+        try:
+            # One that began after this read did has seen all that was acknowledged before it.
+            if self._refreshed_at < asked_at or not self._is_complete_for(applied):
+                began_at = time.monotonic()
+                self._expire(applied, settings)
+                self._catch_up(applied, settings, deadline)
+                self._refreshed_at = began_at
+        finally:
+            self._lock.release()
 
-    def _hold(self, sequence: int, entry: SafetyEntry) -> None:
-        event = self._backend.codec.decode(entry.message)
-        if (subject := subject_of(event)) is not None:
-            held = _Held(sequence, subject, event, entry.position, entry.added_at)
-            self._in_order.append(held)
-            self._by_subject[subject] = (*self._by_subject.get(subject, ()), held)
+    def _is_complete_for(self, applied: Offsets) -> bool:
+        return self._complete_from is not None and covers(applied, self._complete_from)
 
-    def _expire(self, applied: Offsets) -> None:
-        old, last = times.now() - self._keep_for, None
-        # Only once the oldest is well past its time, so that trims come in batches.
-        if not self._in_order or self._in_order[0].added_at > old - times.SECOND:
+    def _catch_up(self, applied: Offsets, settings: SafetySettings, deadline: float) -> None:
+        try:
+            self._fetch()
+        except ControlUnavailable:  # Other servers may still reach it, and acknowledge writes.
+            self._complete_from = None
+            self._scan(applied, settings, deadline)
             return
-        while self._in_order and self._in_order[0].added_at < old:
+        if not self._is_complete_for(applied):
+            self._scan(applied, settings, deadline)
+            self._tail.close()
+            self._complete_from = applied
+
+    def _fetch(self) -> None:
+        while True:
+            page = self._backend.control.safety_after(self._sequence, _FETCH_ENTRIES)
+            if page.channel != self._channel:
+                self._channel, self._sequence, self._complete_from = page.channel, 0, None
+                continue
+            if page.first_sequence != self._sequence + 1:  # Trimmed before it was seen here.
+                self._complete_from = None
+            self._sequence = page.first_sequence - 1
+            for entry in page.entries:
+                event = self._backend.codec.decode(entry.message)
+                self._sequence += 1
+                self._hold(event, entry.position, entry.added_at, (page.channel, self._sequence))
+            if len(page.entries) < _FETCH_ENTRIES:
+                return
+
+    def _scan(self, applied: Offsets, settings: SafetySettings, deadline: float) -> None:
+        with closing(self._tail.scan(applied, deadline)) as found:
+            for event, position in found:
+                if len(self._in_order) >= 2 * settings.max_entries:
+                    raise Unavailable(
+                        "the log's tail holds more deletes, blocks and suspensions than"
+                        " safety.max_entries, which posts and graph have yet to apply"
+                    )
+                self._hold(event, position, times.now(), None)
+
+    def _hold(
+        self, event: Event, position: Offsets, at: int, entry: tuple[str, int] | None
+    ) -> None:
+        if (subject := subject_of(event)) is not None:
+            held, others = _Held(subject, event, position, at, entry), self._of(subject)
+            if entry or not any(it.event == event and it.position == position for it in others):
+                self._in_order.append(held)
+                self._by_subject[subject] = (*others, held)
+
+    def _of(self, subject: Subject) -> tuple[_Held, ...]:
+        return self._by_subject.get(subject, ())
+
+    def _expire(self, applied: Offsets, settings: SafetySettings) -> None:
+        # A replica or generation that lacks an older entry lags too far to be served at all.
+        old = times.now() - int(settings.max_lag_seconds * times.SECOND) - _GRACE
+        # Only once the oldest is well past its time, so that trims come in batches.
+        if not self._in_order or self._in_order[0].held_at > old - times.SECOND:
+            return
+        gone = []
+        while self._in_order and self._in_order[0].held_at < old:
             if not covers(applied, self._in_order[0].position):
                 break
-            last = self._in_order.popleft()
-            if rest := self._by_subject[last.subject][1:]:
-                self._by_subject[last.subject] = rest
+            gone.append(held := self._in_order.popleft())
+            if rest := self._of(held.subject)[1:]:
+                self._by_subject[held.subject] = rest
             else:
-                del self._by_subject[last.subject]
-        if last is not None:
+                del self._by_subject[held.subject]
+        if self._complete_from is not None:
+            self._complete_from = highest([self._complete_from, *(it.position for it in gone)])
+        if last := next((it.entry for it in reversed(gone) if it.entry), None):
             with suppress(ControlUnavailable):
-                self._backend.control.trim_safety(last.sequence)
+                self._backend.control.trim_safety(*last)
 
     def pending(self, subject: Subject, applied: Offsets) -> list[Event]:
         """The subject's events that state at these offsets may not have."""
-        held = self._by_subject.get(subject, ())
-        return [it.event for it in held if not covers(applied, it.position)]
+        return [it.event for it in self._of(subject) if not covers(applied, it.position)]
+
+    def close(self) -> None:
+        with self._lock:
+            self._tail.close()

@@ -1,57 +1,119 @@
 """What a server keeps between requests, and the checks that every content read starts with."""
 
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
 
-from connectors.log import covers, lowest
+from connectors.log import Offsets, lowest
 from connectors.rpc import ConnectionPool
 from flows.registry import AUTHORITIES
 from flows.runtime.backend import Backend
-from flows.runtime.client import peer_of
+from flows.runtime.client import ShardUnavailable, peer_of
 from serving.context import ReadContext
-from serving.errors import Unavailable
-from serving.progress import Snapshot
-from serving.publishing import Publisher
+from serving.errors import Behind, Unavailable
+from serving.progress import Snapshot, Vantage
+from serving.publishing import Prepared, Publisher
+from serving.routing import Routing, Suspects
 from serving.safety import SafetyMirror
 from serving.settings import ServiceSettings
-from serving.tokens import read_position
+from serving.tokens import read_position, write_position
+from serving.watch import Watch
+
+T = TypeVar("T")
+
+_MAX_TRIES = 3
 
 
 class Service:
+    """`settings` may be replaced while it runs."""
+
     def __init__(self, backend: Backend, settings: ServiceSettings) -> None:
         self.backend = backend
         self.settings = settings
-        self.publisher = Publisher(backend, settings.safety)
-        self._safety = SafetyMirror(backend, settings.safety)
+        self.watch = Watch(backend) if backend.is_remote else None
+        self.vantage: Vantage = self.watch or backend
+        self._safety = SafetyMirror(backend)
         self._pool = ConnectionPool(backend.secret)
+        self._suspects = Suspects()
 
-    def read(self, viewer_id: str | None) -> ReadContext:
-        snapshot = self.safe_snapshot()
-        self._pool.keep_only({peer_of(report) for report in snapshot.reports})
-        self.refresh_safety(snapshot)
+    def publish(self, batch: Sequence[Prepared]) -> str:
+        """Gives the write's position."""
+        offsets = Publisher(self.backend, self.settings.safety).publish(batch) if batch else {}
+        if self.watch is not None:
+            self.watch.log.note(offsets)
+        return write_position(self.backend.log.log_id, offsets)
+
+    def read(
+        self,
+        read: Callable[[ReadContext], T],
+        viewer_id: str | None,
+        min_position: str | None = None,
+        needs: Collection[str] = (),
+    ) -> T:
+        """Raises `Behind` if a projection in `needs` does not have that position yet.
+
+        A read that loses a shard starts again if another replica or generation can answer.
+        """
+        wanted = read_position(self.backend.log.log_id, min_position) if min_position else {}
+        deadline = time.monotonic() + self.settings.reads.deadline_seconds
+        routing, tries_left = self._route(wanted, needs), _MAX_TRIES
+        while True:
+            context, failure = self._begin(viewer_id, routing, deadline), None
+            try:
+                result = read(context)
+            except ShardUnavailable as error:
+                failure = error
+            tries_left -= 1
+            if (failed := context.failed()) and tries_left and time.monotonic() < deadline:
+                for progress in failed:
+                    self._suspects.add(progress)
+                routing = self._route(wanted, needs)
+                if any(map(routing.leads_elsewhere_than, failed)):
+                    continue
+            if failure is not None:
+                raise failure
+            return result
+
+    def _route(self, wanted: Offsets, needs: Collection[str]) -> Routing:
+        stale_after_seconds = self.settings.reads.stale_after_seconds
+        return Routing(Snapshot(self.vantage), self._suspects, stale_after_seconds, wanted, needs)
+
+    def _begin(self, viewer_id: str | None, routing: Routing, deadline: float) -> ReadContext:
+        if behind := routing.behind():
+            raise Behind(f"{', '.join(behind)} did not reach min_position")
+        self._make_safe(routing, deadline)
+        self._pool.keep_only({peer_of(report) for report in routing.snapshot.reports})
+        secret = self.backend.secret
         return ReadContext(
-            viewer_id, snapshot, self._safety, self._pool, self.backend.secret, self.settings
+            viewer_id, routing, self._safety, self._pool, secret, self.settings, deadline
         )
 
-    def refresh_safety(self, snapshot: Snapshot) -> None:
-        self._safety.refresh(lowest([snapshot.of(name).applied for name in AUTHORITIES]))
-
-    def safe_snapshot(self) -> Snapshot:
-        snapshot = Snapshot(self.backend)
+    def _make_safe(self, routing: Routing, deadline: float) -> None:
         limit = self.settings.safety.max_lag_seconds
-        for name in AUTHORITIES:
-            progress = snapshot.of(name)
-            if progress.lag_seconds > limit:
+        beyond = f"past safety.max_lag_seconds ({limit:g})"
+        if self.watch is not None and (seconds := self.watch.log.unknown_seconds) > limit:
+            cause = self.watch.log.trouble or "it does not answer"
+            raise Unavailable(f"the log's head is unknown for {seconds:.0f} s, {beyond}: {cause}")
+        authorities = [routing.of(name) for name in AUTHORITIES]
+        for it in authorities:
+            if it.lag_seconds > limit:
                 raise Unavailable(
-                    f"{name} is {progress.state} and {progress.lag_seconds:.0f} s behind the log,"
-                    f" past safety.max_lag_seconds ({limit:g}): it may not know what to hide"
+                    f"{it.projection} is {it.state} and {it.lag_seconds:.0f} s behind the log,"
+                    f" {beyond}: it may not know what to hide"
                 )
-        return snapshot
+        applied = lowest([it.applied for it in authorities])
+        self._safety.refresh(applied, self.settings.safety, deadline)
 
-    def behind(self, position: str, projections: Collection[str]) -> list[str]:
-        """Those of the projections that do not have a write yet."""
-        wanted = read_position(self.backend.log.log_id, position)
-        snapshot = Snapshot(self.backend)
-        return [name for name in projections if not covers(snapshot.of(name).applied, wanted)]
+    def check_ready(self) -> None:
+        """Raises `Unavailable` unless content can be served. It also trims the safety channel."""
+        routing = self._route({}, ())
+        for name in AUTHORITIES:
+            if not routing.of(name).is_alive:
+                raise Unavailable(f"{name} is {routing.of(name).state}")
+        self._make_safe(routing, time.monotonic() + self.settings.reads.deadline_seconds)
 
     def close(self) -> None:
+        if self.watch is not None:
+            self.watch.close()
+        self._safety.close()
         self._pool.close()

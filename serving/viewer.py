@@ -15,7 +15,7 @@ from flows.post_rules import Post
 from flows.posts.shard import PostsShard, StoredPost
 from flows.runtime.client import ShardClient
 from schemas.events import AccountUpdated, Event, Relationship
-from serving.safety import Subject
+from serving.hiding import Subject
 
 _NO_EDGES = Edges()
 

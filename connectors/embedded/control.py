@@ -1,23 +1,24 @@
-"""The control plane of one machine."""
+"""The control plane of one machine, where file locks do the work of leases."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec import msgpack
 
-from connectors.control import ControlUnavailable, SafetyEntry, WorkerReport
+from connectors.control import ControlUnavailable, Document, SafetyEntry, SafetyPage, WorkerReport
 from connectors.embedded.database import Database
 
 FORMAT_VERSION = 1
-_REPORTS = """
-    CREATE TABLE reports (
-        projection TEXT, generation INTEGER, worker INTEGER, report BLOB NOT NULL,
-        PRIMARY KEY (projection, generation, worker)
-    );
-"""
+_REPORTS = "CREATE TABLE reports (place TEXT PRIMARY KEY, report BLOB NOT NULL);"
 _ORDERS = """
-    CREATE TABLE paused (projection TEXT PRIMARY KEY);
+    CREATE TABLE documents (key TEXT PRIMARY KEY, revision INTEGER NOT NULL, value BLOB NOT NULL);
     CREATE TABLE safety (sequence INTEGER PRIMARY KEY AUTOINCREMENT, entry BLOB NOT NULL);
+    CREATE TABLE channel (name TEXT NOT NULL);
+    INSERT INTO channel VALUES (lower(hex(randomblob(8))));
+"""
+_SAFETY_PAGE = """
+    SELECT coalesce((SELECT seq FROM sqlite_sequence), 0) + 1, NULL
+    UNION ALL SELECT * FROM (SELECT * FROM safety WHERE sequence > ? ORDER BY sequence LIMIT ?)
 """
 _decode_report = msgpack.Decoder(WorkerReport).decode
 _decode_entry = msgpack.Decoder(SafetyEntry).decode
@@ -37,39 +38,44 @@ class EmbeddedControl:
         # Reports follow every commit and are soon sent again, so they are not worth an fsync.
         self._reports = database("reports.sqlite", _REPORTS, survive_power_loss=False)
         self._orders = database("control.sqlite", _ORDERS, survive_power_loss=True)
+        [(self._channel,)] = self._orders.select("SELECT name FROM channel")
 
     def publish(self, report: WorkerReport) -> None:
         with self._reports.transaction() as connection:
             connection.execute(
-                "REPLACE INTO reports VALUES (?, ?, ?, ?)",
-                (report.projection, report.generation, report.worker, msgpack.encode(report)),
+                "REPLACE INTO reports VALUES (?, ?)", (report.place, msgpack.encode(report))
             )
 
     def reports(self) -> list[WorkerReport]:
-        return [
-            _decode_report(row[0]) for row in self._reports.select("SELECT report FROM reports")
-        ]
+        return [_decode_report(it) for (it,) in self._reports.select("SELECT report FROM reports")]
 
-    def set_paused(self, projection: str, paused: bool) -> None:
-        sql = (
-            "REPLACE INTO paused VALUES (?)" if paused else "DELETE FROM paused WHERE projection=?"
-        )
+    def forget(self, place: str) -> None:
+        with self._reports.transaction() as connection:
+            connection.execute("DELETE FROM reports WHERE place = ?", (place,))
+
+    def documents(self) -> Mapping[str, Document]:
+        rows = self._orders.select("SELECT * FROM documents")
+        return {key: Document(revision, value) for key, revision, value in rows}
+
+    def swap_document(self, key: str, document: Document, replacing: int) -> bool:
         with self._orders.transaction() as connection:
-            connection.execute(sql, (projection,))
-
-    def paused(self) -> set[str]:
-        return {row[0] for row in self._orders.select("SELECT projection FROM paused")}
+            found = connection.execute("SELECT revision FROM documents WHERE key = ?", (key,))
+            if (found.fetchone() or (0,)) != (replacing,):
+                return False
+            connection.execute(
+                "REPLACE INTO documents VALUES (?, ?, ?)", (key, document.revision, document.value)
+            )
+        return True
 
     def add_safety(self, entries: Sequence[SafetyEntry]) -> None:
         rows = [(msgpack.encode(entry),) for entry in entries]
         with self._orders.transaction() as connection:
             connection.executemany("INSERT INTO safety VALUES (NULL, ?)", rows)
 
-    def safety_after(self, sequence: int, limit: int) -> list[tuple[int, SafetyEntry]]:
-        rows = self._orders.select(
-            "SELECT * FROM safety WHERE sequence > ? ORDER BY sequence LIMIT ?", (sequence, limit)
-        )
-        return [(number, _decode_entry(entry)) for number, entry in rows]
+    def safety_after(self, sequence: int, limit: int) -> SafetyPage:
+        (next_sequence, _), *rows = self._orders.select(_SAFETY_PAGE, (sequence, limit))
+        first = rows[0][0] if rows else next_sequence
+        return SafetyPage(self._channel, first, [_decode_entry(entry) for _, entry in rows])
 
     def safety_size(self) -> int:
         [(size,)] = self._orders.select(
@@ -77,9 +83,10 @@ class EmbeddedControl:
         )
         return size or 0
 
-    def trim_safety(self, through_sequence: int) -> None:
-        with self._orders.transaction() as connection:
-            connection.execute("DELETE FROM safety WHERE sequence <= ?", (through_sequence,))
+    def trim_safety(self, channel: str, through_sequence: int) -> None:
+        if channel == self._channel:
+            with self._orders.transaction() as connection:
+                connection.execute("DELETE FROM safety WHERE sequence <= ?", (through_sequence,))
 
     def close(self) -> None:
         self._reports.close()

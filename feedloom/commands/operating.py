@@ -1,6 +1,7 @@
 """`status`, `pause` and `resume`."""
 
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Annotated
 
@@ -16,14 +17,15 @@ from feedloom.commands.options import Data, Json, ProjectionName, known_projecti
 from feedloom.data_directory import open_backend
 from flows.registry import AUTHORITIES
 from flows.runtime.backend import Backend
+from flows.runtime.orders import pause_of
 from schemas.errors import FeedloomError
 from serving import status as pipeline
-from serving.progress import Snapshot, state_of
+from serving.progress import Progress, Snapshot, state_of
 
 _WATCH_SECONDS = 1
 _POLL_SECONDS = 0.02
 _EFFECT_SECONDS = 60
-_STYLES = {"running": "green", "paused": "yellow", "stopped": "dim", "failed": "red", "dead": "red"}
+_STYLES = {"running": "green", "joining": "yellow", "paused": "yellow", "stopped": "dim"}
 
 
 def status(
@@ -62,7 +64,7 @@ def _render(current: pipeline.Status) -> Group:
         (
             (
                 name,
-                Text(it.state, _STYLES[it.state]),
+                Text(it.state, _STYLES.get(it.state, "red")),
                 it.version,
                 it.generation,
                 f"{it.lag_events:,}",
@@ -78,7 +80,16 @@ def _render(current: pipeline.Status) -> Group:
         grid,
         Text(f"{current.log.events:,} events in the log; {verdict}."),
         *(Text(terminal.printable(error), "red") for error in errors),
+        *(Text(terminal.printable(warning), "yellow") for warning in current.warnings),
+        *(Text(line) for line in _standbys(current)),
     )
+
+
+def _standbys(current: pipeline.Status) -> Iterator[str]:
+    for name, it in current.projections.items():
+        if len(it.replicas) > 1:
+            each = (f"{k} {v.state}, {v.lag_events:,} behind" for k, v in it.replicas.items())
+            yield f"{name}: {'; '.join(each)}"
 
 
 def pause(name: ProjectionName, data: Data = None, as_json: Json = False) -> None:
@@ -95,7 +106,7 @@ def _switch(name: str, paused: bool, data: Data, as_json: bool) -> None:
     known_projections([name])
     settings = settings_for(data)
     with closing(open_backend(settings)) as backend:
-        backend.control.set_paused(name, paused)
+        pause_of(name).write(backend.control, paused)
         give_up_at = time.monotonic() + _EFFECT_SECONDS
         while not _is_in_effect(backend, name, paused):
             if time.monotonic() > give_up_at:
@@ -115,8 +126,11 @@ def _switch(name: str, paused: bool, data: Data, as_json: bool) -> None:
 def _is_in_effect(backend: Backend, name: str, paused: bool) -> bool:
     """A worker that is not alive will find the order when it starts."""
     snapshot = Snapshot(backend)
-    progress = snapshot.of(name)
-    states = [state_of(report, snapshot.now) for report in progress.reports]
+    return all(_obeys(progress, paused) for progress in snapshot.replicas(name))
+
+
+def _obeys(progress: Progress, paused: bool) -> bool:
+    states = [state_of(report, progress.snapshot.now) for report in progress.reports]
     if not paused:
         return "paused" not in states
     read_to = highest(report.read_to for report in progress.reports)

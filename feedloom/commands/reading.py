@@ -12,6 +12,7 @@ from feedloom.catching_up import available
 from feedloom.commands.options import Data, Json, settings_for
 from feedloom.data_directory import open_backend
 from feedloom.settings import Settings
+from feedloom.shared_settings import with_shared
 from flows.graph.shard import GraphShard
 from flows.places import TOP
 from flows.trends.windows import WindowName
@@ -113,12 +114,14 @@ def _read(
     with (
         closing(open_backend(settings)) as backend,
         available(settings, backend, needs),
-        closing(Service(backend, settings.for_service())) as service,
+        closing(
+            Service(backend, with_shared(settings, backend.documents()).for_service())
+        ) as service,
     ):
         if not any(backend.log.head().values()):
             terminal.note(f"The log of {settings.data} is empty: see `feedloom ingest --help`.")
-        viewer_id = None if viewer is None else _account(service.read(None), viewer)
-        return read(service.read(viewer_id))
+        viewer_id = None if viewer is None else service.read(partial(_account, given=viewer), None)
+        return service.read(read, viewer_id)
 
 
 def _account(context: ReadContext, given: str) -> str:

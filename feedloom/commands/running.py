@@ -1,30 +1,37 @@
-"""`up` and `run`."""
+"""`up`, `run` and `serve`."""
 
 import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
-from typing import Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from connectors.log import distance
-from feedloom import process, terminal
+from feedloom import process, terminal, upkeep
 from feedloom.catching_up import lag_bars
 from feedloom.commands.options import Data, Host, Json, Port, known_projections, settings_for
 from feedloom.data_directory import open_backend
+from feedloom.health import HealthServer
 from feedloom.settings import Settings
+from feedloom.shared_settings import LiveSettings, with_shared
 from feedloom.supervisor import Supervisor
 from flows.registry import PROJECTIONS
+from flows.runtime.backend import Backend
 from schemas import times
 from schemas.errors import FeedloomError
-from serving.progress import Snapshot
 from serving.service import Service
-from serving.status import status
+from serving.status import Status, status
+
+if TYPE_CHECKING:
+    from feedloom.api_server import ApiServer
 
 _TEND_SECONDS = 0.05
 _START_SECONDS = 30
-_SAFETY_SWEEP_SECONDS = 5
+_CHORE_SECONDS = 0.5
+_UNWELL_AFTER_SECONDS = 30
 
 
 def up(data: Data = None, host: Host = None, port: Port = None, as_json: Json = False) -> None:
@@ -33,38 +40,72 @@ def up(data: Data = None, host: Host = None, port: Port = None, as_json: Json = 
     run_everything(settings, as_json, beside=lambda service, stopping: nullcontext())
 
 
+def serve(data: Data = None, host: Host = None, port: Port = None, as_json: Json = False) -> None:
+    """Run only the API and the dashboard, which answer from the workers of `run`."""
+    settings = settings_for(data, {"server.host": host, "server.port": port})
+    with ExitStack() as stack:
+        stopping = stack.enter_context(process.stop_signals())
+        backend = stack.enter_context(closing(open_backend(settings)))
+        _, server = _open_api(stack, settings, backend)
+        _announce(server, settings, as_json)
+        while not stopping.wait(_CHORE_SECONDS):
+            server.check()
+
+
 def run_everything(
     settings: Settings,
     as_json: bool,
     beside: Callable[[Service, threading.Event], AbstractContextManager[object]],
 ) -> None:
     """`beside` is entered once the directory is ours, and left before anything stops."""
-    from feedloom.api_server import ApiServer  # Slow to import, and few commands need it.
-
     with ExitStack() as stack:
         stopping = stack.enter_context(process.stop_signals())
         backend = stack.enter_context(closing(open_backend(settings)))
-        service = stack.enter_context(closing(Service(backend, settings.for_service())))
-        supervisor = stack.enter_context(closing(Supervisor(settings, list(PROJECTIONS))))
-        supervisor.claim()
-        server = stack.enter_context(closing(ApiServer(service, settings)))
+        supervisor = _open_supervisor(stack, settings, backend, list(PROJECTIONS), once=False)
+        service, server = _open_api(stack, settings, backend)
         stack.enter_context(beside(service, stopping))
         _start_workers(supervisor, service, stopping)
-        server.start()
-        if as_json:
-            terminal.print_json({"url": server.url, "data": str(settings.data)})
-        else:
-            print(
-                f"Feedloom is up at {server.url}/ on {settings.data}. Ctrl-C stops it.", flush=True
-            )
-        sweep_at = 0.0
+        _announce(server, settings, as_json)
         while not stopping.wait(_TEND_SECONDS):
             supervisor.tend()
             server.check()
-            if time.monotonic() > sweep_at:  # Reads do this too, but there may be none.
-                sweep_at = time.monotonic() + _SAFETY_SWEEP_SECONDS
-                with suppress(FeedloomError):
-                    service.refresh_safety(Snapshot(backend))
+
+
+def _open_api(
+    stack: ExitStack, settings: Settings, backend: Backend
+) -> tuple[Service, "ApiServer"]:
+    from feedloom.api_server import ApiServer  # Slow to import, and few commands need it.
+
+    current = with_shared(settings, backend.control.documents())
+    service = stack.enter_context(closing(Service(backend, current.for_service())))
+    refresh = partial(upkeep.refresh_service, service, LiveSettings(settings))
+    stack.enter_context(closing(upkeep.Chore(refresh, _CHORE_SECONDS)))
+    return service, stack.enter_context(closing(ApiServer(service, settings)))
+
+
+def _announce(server: "ApiServer", settings: Settings, as_json: bool) -> None:
+    server.start()
+    if as_json:
+        terminal.print_json({"url": server.url, "data": str(settings.data)})
+    else:
+        print(f"Feedloom is up at {server.url}/ on {settings.data}. Ctrl-C stops it.", flush=True)
+
+
+def _open_supervisor(
+    stack: ExitStack, settings: Settings, backend: Backend, names: list[str], *, once: bool
+) -> Supervisor:
+    supervisor = stack.enter_context(closing(Supervisor(settings, backend, names, once=once)))
+    supervisor.claim()
+    topology = settings.cluster.topology
+    if topology.addresses:
+
+        def is_well() -> bool:
+            return time.monotonic() - supervisor.tended_at < _UNWELL_AFTER_SECONDS
+
+        stack.enter_context(closing(HealthServer(topology.addresses[topology.process_id], is_well)))
+    if backend.is_remote and topology.is_leader:
+        stack.enter_context(closing(upkeep.Chore(partial(upkeep.mirror_progress, backend), 1)))
+    return supervisor
 
 
 def _start_workers(supervisor: Supervisor, service: Service, stopping: threading.Event) -> None:
@@ -73,10 +114,11 @@ def _start_workers(supervisor: Supervisor, service: Service, stopping: threading
     supervisor.start()
     while not stopping.wait(_TEND_SECONDS) and time.monotonic() < give_up_at:
         supervisor.tend()
-        reports = service.backend.control.reports()
-        answering = {it.projection for it in reports if it.started_at >= started_at}
-        if answering | supervisor.crashed >= PROJECTIONS.keys():
-            return
+        with suppress(FeedloomError):
+            reports = service.vantage.reports()
+            answering = {it.projection for it in reports if it.started_at >= started_at}
+            if answering | supervisor.crashed >= PROJECTIONS.keys():
+                return
 
 
 def run(
@@ -84,35 +126,47 @@ def run(
         list[str] | None, typer.Argument(metavar="[NAME...]", help="All projections by default.")
     ] = None,
     once: Annotated[bool, typer.Option("--once", help="Stop when caught up.")] = False,
+    process_id: Annotated[
+        int | None, typer.Option(help="This process's place in --addresses, from 0.")
+    ] = None,
+    addresses: Annotated[
+        str | None, typer.Option(help="Every process of the cluster, as host:port;host:port.")
+    ] = None,
     data: Data = None,
     as_json: Json = False,
 ) -> None:
-    """Run only these dataflows, with no API."""
-    settings, chosen = settings_for(data), known_projections(names or list(PROJECTIONS))
+    """Run only these dataflows, with no API: alone, or as one process of a cluster."""
+    settings = settings_for(
+        data, {"cluster.process_id": process_id, "cluster.addresses": addresses}
+    )
+    chosen = known_projections(names or list(PROJECTIONS))
     with process.stop_signals() as stopping, closing(open_backend(settings)) as backend:
-        before = status(backend).projections
-        with closing(Supervisor(settings, chosen, once=once)) as supervisor:
-            supervisor.claim()
+        before = status(backend) if once else None
+        with ExitStack() as stack:
+            supervisor = _open_supervisor(stack, settings, backend, chosen, once=once)
             supervisor.start()
-            if not once:
+            if once:
+                stack.enter_context(lag_bars(backend, chosen))
+            else:
                 terminal.note(f"Running {', '.join(chosen)} on {settings.data}. Ctrl-C stops it.")
-            with lag_bars(backend, chosen) if once else nullcontext():
-                while not supervisor.is_done and not stopping.wait(_TEND_SECONDS):
-                    supervisor.tend()
-        after = status(backend)
-    if once and stopping.is_set():
-        raise KeyboardInterrupt
+            while not supervisor.is_done and not stopping.wait(_TEND_SECONDS):
+                supervisor.tend()
+        if before is not None:
+            if stopping.is_set():
+                raise KeyboardInterrupt
+            _sum_up(chosen, before, status(backend), as_json)
+
+
+def _sum_up(names: list[str], before: Status, after: Status, as_json: bool) -> None:
     if as_json:
         terminal.print_json(after)
     rejected = 0
-    for name in chosen:
-        now = after.projections[name]
-        letters = now.dead_letters - before[name].dead_letters
-        rejected += letters
+    for name in names:
+        was, now = before.projections[name], after.projections[name]
+        rejected += (letters := now.dead_letters - was.dead_letters)
         if not as_json:
-            read = distance(before[name].offsets, now.offsets)
             behind = f"{now.state}, {now.lag_events:,} behind" if now.lag_events else "caught up"
             dead = f", {letters:,} sent to dead letters" if letters else ""
-            print(f"{name}: {read:,} events read{dead}; {behind}")
-    if once and rejected:
+            print(f"{name}: {distance(was.offsets, now.offsets):,} events read{dead}; {behind}")
+    if rejected:
         raise typer.Exit(process.EXIT_REJECTS)

@@ -1,12 +1,13 @@
 """A worker's side of shard queries."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from msgspec import Raw, msgpack
 
-from flows.runtime.wire import Reply, arguments_decoder, decode_request
+from connectors.control import WorkerReport
+from flows.runtime.wire import REPORT_REQUEST, Reply, arguments_decoder, decode_request
 from flows.shard import Shard
 
 logger = logging.getLogger(__name__)
@@ -16,7 +17,14 @@ class _Refused(Exception):
     pass
 
 
-def answer(shards: Mapping[int, Shard[Any]], incarnation: str, frame: bytes) -> bytes:
+def answer(
+    shards: Mapping[int, Shard[Any]],
+    incarnation: str,
+    report: Callable[[], WorkerReport],
+    frame: bytes,
+) -> bytes:
+    if frame == REPORT_REQUEST:
+        return msgpack.encode(report())
     try:
         request = decode_request(frame)
         if request.incarnation != incarnation:

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from connectors.control import Control
+from connectors.control import Control, WorkerReport
 from connectors.dead_letters import DeadLetters
-from connectors.log import EventLog
+from connectors.log import EventLog, Offsets
+from flows.runtime.orders import Documents
 from schemas.codec import Codec
 
 
@@ -16,6 +17,20 @@ class Backend:
     codec: Codec
     # Signs cursors, and authenticates shard queries.
     secret: bytes
+    # The log and the control plane are across a network, and may be slow or down.
+    is_remote: bool = False
+
+    def reports(self) -> list[WorkerReport]:
+        return self.control.reports()
+
+    def documents(self) -> Documents:
+        return self.control.documents()
+
+    def head(self) -> Offsets:
+        return self.log.head()
+
+    def appended_at(self, partition: int, offset: int) -> int | None:
+        return self.log.appended_at(partition, offset)
 
     def close(self) -> None:
         self.dead_letters.close()

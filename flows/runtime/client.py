@@ -1,16 +1,19 @@
 """The asking side of shard queries: one batched request a worker, all sent before any is read."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from msgspec import Raw, msgpack
 
 from connectors.control import WorkerReport
-from connectors.rpc import Connection, ConnectionPool
+from connectors.rpc import Connection, ConnectionPool, connect
 from flows.keys import shard_of
-from flows.runtime.wire import Request, decode_reply, result_decoder
+from flows.runtime.wire import REPORT_REQUEST, Request, decode_reply, result_decoder
+from schemas import times
 from schemas.errors import FeedloomError
 
 P = ParamSpec("P")
@@ -32,6 +35,13 @@ def peer_of(report: WorkerReport) -> tuple[str, str]:
     return report.address, report.incarnation
 
 
+def ask_for_report(address: str, secret: bytes, seconds: float) -> WorkerReport:
+    """Raises OSError if no worker of ours answers there in time."""
+    with closing(connect(address, secret, time.monotonic() + seconds)) as connection:
+        connection.send(REPORT_REQUEST)
+        return msgpack.decode(connection.receive(), type=WorkerReport).as_of(times.now())
+
+
 class ShardClient:
     """One projection's shards, for the length of one read. Pass query arguments by position."""
 
@@ -42,12 +52,20 @@ class ShardClient:
         owners: Mapping[int, WorkerReport],
         pool: ConnectionPool,
         deadline: float,
+        patience_seconds: float,
     ) -> None:
         self.projection = projection
         self.shard_count = shard_count
-        self.deadline = deadline
-        self._owners = owners
+        self._read_deadline = deadline
+        self.has_failed = False
+        self._patience_seconds = patience_seconds
+        self._owners = dict(owners)
         self._pool = pool
+
+    @property
+    def deadline(self) -> float:
+        """Of a call that is made now."""
+        return min(self._read_deadline, time.monotonic() + self._patience_seconds)
 
     def ask(
         self,
@@ -111,11 +129,12 @@ class ShardClient:
             else:
                 gathered.missing[shard] = "no running worker holds it"
 
+        deadline = self.deadline
         waiting: dict[tuple[str, str], Connection] = {}
         for peer, shards in by_peer.items():
             encoded = [(shard, Raw(msgpack.encode(calls[shard]))) for shard in shards]
             try:
-                waiting[peer] = self._pool.take(peer, self.deadline)
+                waiting[peer] = self._pool.take(peer, deadline)
                 waiting[peer].send(msgpack.encode(Request(peer[1], method.__name__, encoded)))
             except OSError as error:
                 gathered.missing |= dict.fromkeys(shards, str(error))
@@ -124,7 +143,7 @@ class ShardClient:
 
         for peer, connection in waiting.items():
             try:
-                connection.set_deadline(self.deadline)
+                connection.set_deadline(deadline)
                 reply = decode_reply(connection.receive())
             except OSError as error:
                 connection.close()
@@ -136,4 +155,8 @@ class ShardClient:
             else:
                 results = map(result_decoder(method).decode, reply.results)
                 gathered.answers.update(zip(by_peer[peer], results, strict=True))
+
+        for shard in gathered.missing:  # One wait for a silent worker is enough for one read.
+            self._owners.pop(shard, None)
+            self.has_failed = True
         return gathered

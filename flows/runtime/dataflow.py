@@ -3,24 +3,31 @@
 Bytewax's own recovery stays off: the checkpoint that a shard commits is the only one.
 """
 
+import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import bytewax.operators as op
 from bytewax.dataflow import Dataflow
 from bytewax.inputs import DynamicSource, StatelessSourcePartition
 from bytewax.outputs import FixedPartitionedSink, StatefulSinkPartition
-from bytewax.testing import run_main
+from bytewax.testing import cluster_main, run_main
 
 from connectors.dead_letters import DeadLetters
+from connectors.log import LogUnavailable
 from flows.projection import Projection
 from flows.runtime import steps
 from flows.runtime.intake import Intake, Stretch
 from flows.shard import Delivery, Shard
 from schemas.codec import Codec
+from schemas.errors import FeedloomError
+from schemas.registered import RegistryUnavailable
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _EPOCH = timedelta(milliseconds=250)
 
@@ -34,6 +41,22 @@ class Wiring:
     codec: Codec
     dead_letters: DeadLetters
     on_commit: Callable[[], None]
+    # Told why a step must be tried again, and waits; told None once the step has worked.
+    on_stall: Callable[[FeedloomError | None], None]
+    # Held while a shard changes.
+    gate: threading.Lock = field(default_factory=threading.Lock)
+
+
+def _patiently(wiring: Wiring, step: Callable[[T], R], value: T) -> R:
+    """An outage says nothing about a record, so it stalls the flow and rejects nothing."""
+    while True:
+        try:
+            result = step(value)
+        except (LogUnavailable, RegistryUnavailable) as outage:
+            wiring.on_stall(outage)
+        else:
+            wiring.on_stall(None)
+            return result
 
 
 def build_dataflow(wiring: Wiring) -> Dataflow:
@@ -42,12 +65,14 @@ def build_dataflow(wiring: Wiring) -> Dataflow:
     def set_aside(decoded: steps.Decoded) -> steps.Decoded:
         # In line, not a stream of its own: letters must be stored before a checkpoint passes them.
         if decoded.rejects:
-            wiring.dead_letters.add(decoded.rejects)
+            _patiently(wiring, wiring.dead_letters.add, decoded.rejects)
         return decoded
+
+    decode = partial(_patiently, wiring, partial(steps.decode, projection, wiring.codec))
 
     flow = Dataflow(projection.name)
     stretches = op.input("read", flow, _LogSource(wiring.intake))
-    decoded = op.map("decode", stretches, partial(steps.decode, projection, wiring.codec))
+    decoded = op.map("decode", stretches, decode)
     events = op.map("set_aside", decoded, set_aside)
     routed = op.flat_map("route", events, partial(steps.route, projection, wiring.shard_count))
     analysed = op.map("analyse", routed, partial(steps.analyse, projection))
@@ -61,6 +86,34 @@ def run_dataflow(wiring: Wiring) -> None:
         run_main(build_dataflow(wiring), epoch_interval=_EPOCH)
     except Exception as error:
         raise _first_cause(error) from None
+
+
+class ClusterRun:
+    """One process of a dataflow, on a thread: Bytewax waits for a lost peer without end."""
+
+    def __init__(self, wiring: Wiring, addresses: list[str], process_id: int) -> None:
+        self._gate = wiring.gate
+        self._error: BaseException | None = None
+        flow = build_dataflow(wiring)
+
+        def run() -> None:
+            try:
+                cluster_main(flow, addresses, process_id, epoch_interval=_EPOCH)
+            except BaseException as error:
+                self._error = _first_cause(error)
+
+        self._thread = threading.Thread(target=run, daemon=True)
+        self._thread.start()
+
+    def has_ended(self, wait_seconds: float) -> bool:
+        self._thread.join(wait_seconds)
+        if self._error is not None:
+            raise self._error
+        return not self._thread.is_alive()
+
+    def abandon(self) -> None:
+        """It changes no shard after this."""
+        self._gate.acquire()
 
 
 def _first_cause(error: BaseException) -> BaseException:
@@ -101,24 +154,25 @@ class _ShardSink(FixedPartitionedSink[Delivery, None]):
         return int(item_key)
 
     def build_part(self, step_id: str, for_part: str, resume_state: None) -> "_ShardPartition":
-        return _ShardPartition(self._wiring.local_shards[int(for_part)], self._wiring.on_commit)
+        return _ShardPartition(self._wiring.local_shards[int(for_part)], self._wiring)
 
 
 class _ShardPartition(StatefulSinkPartition[Delivery, None]):
-    def __init__(self, shard: Shard[Any], on_commit: Callable[[], None]) -> None:
+    def __init__(self, shard: Shard[Any], wiring: Wiring) -> None:
         self._shard = shard
-        self._on_commit = on_commit
+        self._wiring = wiring
 
     def write_batch(self, values: list[Delivery]) -> None:
         number = self._shard.identity.number
         # Bytewax silently misroutes when some shard is listed by no worker.
         if strays := [delivery.shard for delivery in values if delivery.shard != number]:
             raise RuntimeError(f"shard {number} was sent the events of shard {strays[0]}")
-        before = self._shard.progress
-        self._shard.accept(values)
-        if self._shard.progress is not before:
-            self._on_commit()
-        self._shard.maintain()
+        with self._wiring.gate:
+            before = self._shard.progress
+            self._shard.accept(values)
+            if self._shard.progress is not before:
+                self._wiring.on_commit()
+            self._shard.maintain()
 
     def snapshot(self) -> None:
         return None

@@ -1,17 +1,22 @@
 """Decides when a dataflow reads the log: not while paused, and no more once it should stop."""
 
-import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from connectors.log import LogReader, Offsets, RecordBatch, covers
 
-# The records of one read. An empty one is a tick, which lets idle shards do their upkeep.
-Stretch = list[RecordBatch]
-
 _MAX_STRETCH_BYTES = 16 * 1024 * 1024
-_WAIT_SECONDS = 0.05
 _TICK_SECONDS = 1.0
+
+
+@dataclass(slots=True)
+class Stretch:
+    """The records of one read. An empty one is a tick, which lets idle shards do their upkeep."""
+
+    batches: list[RecordBatch]
+    # Where it begins, in the partitions that it has.
+    after: Offsets
 
 
 class Intake:
@@ -21,32 +26,38 @@ class Intake:
         start: Offsets,
         *,
         batch_events: int,
+        wait_seconds: float,
         stop_at: Offsets | None,
-        stopping: threading.Event,
+        should_stop: Callable[[], bool],
         should_pause: Callable[[], bool],
     ) -> None:
         self._reader = reader
         self._batch_events = batch_events
+        self._wait_seconds = wait_seconds
         self._stop_at = stop_at
-        self._stopping = stopping
+        self._should_stop = should_stop
         self._should_pause = should_pause
         self._next_tick = 0.0
         self.read_to = start
         self.is_paused = should_pause()
+        # Bytewax stops asking when any worker of the dataflow is stuck.
+        self.asked_at = time.monotonic()
 
     def is_finished(self) -> bool:
-        if self._stopping.is_set():
+        if self._should_stop():
             return True
         return self._stop_at is not None and (self.is_paused or covers(self.read_to, self._stop_at))
 
     def take(self) -> Stretch | None:
+        self.asked_at = time.monotonic()
         self.is_paused = self._should_pause()
         if self.is_paused:
-            self._stopping.wait(_WAIT_SECONDS)
+            time.sleep(self._wait_seconds)
             return None
-        stretch = self._reader.read(self._batch_events, _MAX_STRETCH_BYTES, _WAIT_SECONDS)
-        if not stretch and time.monotonic() < self._next_tick:
+        batches = self._reader.read(self._batch_events, _MAX_STRETCH_BYTES, self._wait_seconds)
+        if not batches and time.monotonic() < self._next_tick:
             return None
         self._next_tick = time.monotonic() + _TICK_SECONDS
-        self.read_to = self.read_to | {batch.partition: batch.next_offset for batch in stretch}
-        return stretch
+        after = {batch.partition: self.read_to.get(batch.partition, 0) for batch in batches}
+        self.read_to = self.read_to | {batch.partition: batch.next_offset for batch in batches}
+        return Stretch(batches, after)

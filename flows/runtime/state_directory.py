@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from connectors.log import Share
+from connectors.control import Control
 from connectors.shard_store import MIB, ShardStore, StoreTuning
 from flows.checkpoint import ShardIdentity
 from flows.projection import Projection
+from flows.runtime.plans import Generation, Plan, plan_of
 from flows.shard import ProjectionSettings, Shard
 
-GENERATION = 1
 _WRITE_BUFFER_BYTES = 32 * MIB
 _SMALLEST_BYTES = 4 * MIB
 
@@ -22,29 +22,50 @@ class StateDirectory:
     def __init__(self, state: Path, projection: Projection, settings: ProjectionSettings) -> None:
         self._projection = projection
         self._settings = settings
-        self._path = state / projection.name / f"generation-{GENERATION}"
-        stored = next(self._path.glob("[0-9]*-of-[0-9]*"), None)
-        self.shard_count = int(stored.name.rpartition("-")[2]) if stored else settings.shards
-        if "shards" in settings.model_fields_set and settings.shards != self.shard_count:
-            logger.warning(
-                "%s keeps the %d shards that it was built with; %s.shards = %d is for new state",
-                *(projection.name, self.shard_count, projection.name, settings.shards),
-            )
+        self.path = state / projection.name
 
-    def open_shards(self, share: Share, log_id: str, closing: ExitStack) -> dict[int, Shard[Any]]:
-        projection, count = self._projection, self.shard_count
-        numbers = [number for number in range(count) if share.includes(number)]
-        shards = {}
+    def _stored_shard_counts(self) -> dict[int, int]:
+        """By generation."""
+        return {
+            int(shard.parent.name.rpartition("-")[2]): int(shard.name[-4:])
+            for shard in self.path.glob("generation-[0-9]*/[0-9][0-9][0-9][0-9]-of-????")
+        }
+
+    def plan(self, control: Control, workers: int) -> Plan:
+        """The control plane's plan. The first is made here, from what is on disk if anything is."""
+        name, wanted = self._projection.name, self._settings.shards
+        number, count = min(self._stored_shard_counts().items(), default=(1, wanted or workers))
+        first = Plan(Generation(number, self._projection.version, count))
+        plan = plan_of(name).settle(control, first)
+        if wanted not in (None, *(it.shards for it in plan.generations)):
+            logger.warning(
+                "%s keeps its %d shards: `feedloom rebuild %s` makes %s.shards = %d take effect",
+                *(name, plan.live.shards, name, name, wanted),
+            )
+        return plan
+
+    def shard_path(self, generation: Generation, number: int) -> Path:
+        return self.path / f"generation-{generation.number}/{number:04d}-of-{generation.shards:04d}"
+
+    def open_shards(
+        self, generation: Generation, numbers: list[int], log_id: str, closing: ExitStack
+    ) -> dict[int, Shard[Any]]:
+        projection, settings, shards = self._projection, self._settings, {}
         for number in numbers:
             tuning = StoreTuning(
-                cache_bytes=max(self._settings.cache_mib * MIB // len(numbers), _SMALLEST_BYTES),
+                cache_bytes=max(settings.cache_mib * MIB // len(numbers), _SMALLEST_BYTES),
                 write_buffer_bytes=max(_WRITE_BUFFER_BYTES // len(numbers), _SMALLEST_BYTES),
                 blob_bytes=projection.blob_bytes,
             )
-            store = ShardStore(self._path / f"{number:04d}-of-{count:04d}", tuning)
+            store = ShardStore(self.shard_path(generation, number), tuning)
             closing.callback(store.close)
             identity = ShardIdentity(
-                projection.name, projection.version, GENERATION, number, count, log_id
+                projection.name,
+                projection.version,
+                generation.number,
+                number,
+                generation.shards,
+                log_id,
             )
-            shards[number] = projection.shard_class(store, identity, self._settings)
+            shards[number] = projection.shard_class(store, identity, settings)
         return shards

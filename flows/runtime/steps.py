@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 
 from connectors.dead_letters import DeadLetter
-from connectors.log import Offsets, RecordBatch
+from connectors.log import Offsets
 from flows.keys import shard_of
 from flows.projection import Projection
+from flows.runtime.intake import Stretch
 from flows.shard import Delivery
 from schemas import times
 from schemas.codec import Codec
@@ -15,17 +16,18 @@ from schemas.validation import InvalidEvent
 
 @dataclass(slots=True)
 class Decoded:
+    after: Offsets
     offsets: Offsets = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
     appended_at: list[int] = field(default_factory=list)
     rejects: list[DeadLetter] = field(default_factory=list)
 
 
-def decode(projection: Projection, codec: Codec, batches: list[RecordBatch]) -> Decoded:
+def decode(projection: Projection, codec: Codec, stretch: Stretch) -> Decoded:
     """The events of the projection's types, and the records that are no events at all."""
-    decoded = Decoded()
+    decoded = Decoded(stretch.after)
     wanted = projection.event_types
-    for batch in batches:
+    for batch in stretch.batches:
         records = zip(batch.offsets, batch.appended_at, batch.values, strict=True)
         for offset, appended_at, message in records:
             try:
@@ -45,9 +47,10 @@ def decode(projection: Projection, codec: Codec, batches: list[RecordBatch]) -> 
 
 def route(projection: Projection, shard_count: int, decoded: Decoded) -> list[Delivery]:
     """Every shard gets a delivery, even an empty one: a quiet shard must not pin the offsets."""
+    span = decoded.after, decoded.offsets
     if shard_count == 1:
-        return [Delivery(0, decoded.offsets, decoded.events, decoded.appended_at, [])]
-    deliveries = [Delivery(shard, decoded.offsets, [], [], []) for shard in range(shard_count)]
+        return [Delivery(0, *span, decoded.events, decoded.appended_at, [])]
+    deliveries = [Delivery(shard, *span, [], [], []) for shard in range(shard_count)]
     for event, appended_at in zip(decoded.events, decoded.appended_at, strict=True):
         owners = projection.owners(event)
         shards = (

@@ -6,6 +6,9 @@ from typing import Any, get_type_hints
 
 from msgspec import Raw, Struct, msgpack
 
+# Asks whichever incarnation is there for its `WorkerReport`.
+REPORT_REQUEST = b""
+
 
 class Request(Struct, array_like=True):
     incarnation: str

@@ -1,51 +1,80 @@
-"""One process's part of a projection: it applies the log, answers queries and reports progress."""
+"""One process's part of one generation of a projection: its shards, dataflow and query server."""
 
-import logging
 import secrets
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from connectors.control import ControlUnavailable, WorkerReport, WorkerState
-from connectors.log import Offsets, Share, covers, lowest
-from connectors.rpc import RpcServer, join_address
+from connectors.control import WorkerReport, WorkerState
+from connectors.log import Offsets, covers, lowest
+from connectors.rpc import RpcServer, join_address, split_address
 from flows.projection import Projection
+from flows.registry import number_of
 from flows.runtime.answers import answer
 from flows.runtime.backend import Backend
-from flows.runtime.dataflow import Wiring, run_dataflow
+from flows.runtime.dataflow import ClusterRun, Wiring, run_dataflow
 from flows.runtime.intake import Intake
-from flows.runtime.state_directory import GENERATION, StateDirectory
+from flows.runtime.orders import pause_of
+from flows.runtime.peers import PeerLost, Peers
+from flows.runtime.plans import Generation
+from flows.runtime.pulse import Pulse
+from flows.runtime.state_directory import StateDirectory
+from flows.runtime.topology import Topology
 from flows.shard import ProjectionSettings, Shard
 from schemas import times
 from schemas.errors import FeedloomError
 
-HEARTBEAT_SECONDS = 0.5
-_PAUSE_POLL_SECONDS = 0.1
+# A lone worker may block for longer, as no peer's deliveries wait behind its source.
+_LONE_WAIT_SECONDS = 0.05
+_CLUSTER_WAIT_SECONDS = 0.01
+_WATCH_SECONDS = 0.5
+# A dataflow whose workers all answer gets this many times the watchdog's patience.
+_STUCK_AFTER_WATCHDOGS = 6
+_STALL_RETRY_SECONDS = 0.5
 
-logger = logging.getLogger(__name__)
+
+class Interrupted(Exception):
+    """Told to stop in the middle of a batch, which the next start reads again."""
 
 
 class Worker:
     """Answers queries from entering to leaving, and applies events while `run` lasts."""
 
     def __init__(
-        self, projection: Projection, settings: ProjectionSettings, backend: Backend, state: Path
+        self,
+        projection: Projection,
+        settings: ProjectionSettings,
+        backend: Backend,
+        state: Path,
+        generation: Generation | None = None,
+        topology: Topology | None = None,
     ) -> None:
         self.projection = projection
         self._settings = settings
         self._backend = backend
+        self._topology = topology = topology or Topology()
         self._directory = StateDirectory(state, projection, settings)
+        self.generation = (
+            generation or self._directory.plan(backend.control, topology.share.workers).live
+        )
+        self.shards: dict[int, Shard[Any]] = {}
+        self._ports = number_of(projection.name), self.generation.slot
+        addresses = topology.query_addresses(*self._ports)
+        self._address = addresses[topology.process_id]
+        self._peers = Peers(addresses, topology.process_id, backend.secret)
+        self._pulse = Pulse(backend.control, self.report)
+        self._pause = pause_of(projection.name)
         self._incarnation = secrets.token_hex(8)
         self._started_at = times.now()
-        self.shards: dict[int, Shard[Any]] = {}
-        self._address = ""
+        self._report_numbers = count()
         self._intake: Intake | None = None
-        self._pause_wanted = False
+        self._end: WorkerState | None = None
+        self._trouble: str | None = None
         self._closing = ExitStack()
-        self._report_turn = threading.Lock()
 
     def __enter__(self) -> "Worker":
         try:
@@ -56,106 +85,133 @@ class Worker:
         return self
 
     def _open(self) -> None:
-        log = self._backend.log
-        self.shards = self._directory.open_shards(Share(), log.log_id, self._closing)
+        log, numbers = self._backend.log, self._topology.local_shards(self.generation.shards)
+        self.shards = self._directory.open_shards(
+            self.generation, numbers, log.log_id, self._closing
+        )
         head = log.head()
         for shard in self.shards.values():
             if not covers(head, shard.offsets):
                 raise FeedloomError(
                     f"{shard.store.path} holds events past the end of the log: restore the log,"
-                    f" or move {shard.store.path.parent.parent} away to build it again"
+                    f" or move {self._directory.path} away to build it again"
                 )
-        answer_here = partial(answer, self.shards, self._incarnation)
-        server = RpcServer("127.0.0.1", 0, self._backend.secret, answer_here)
+        answer_here = partial(answer, self.shards, self._incarnation, self.report)
+        host, port = split_address(self._address)
+        try:
+            server = RpcServer(host, port, self._backend.secret, answer_here)
+        except OSError as error:
+            cause = (error.strerror or str(error)).partition(" (")[0]
+            raise FeedloomError(f"cannot listen on {self._address}: {cause}") from None
         self._closing.callback(server.close)
-        self._address = join_address("127.0.0.1", server.port)
-        # Reported before the first look at the pause flag, so that `pause` either sees this
-        # worker and waits for it, or is seen by it.
-        self._report()
-        self._pause_wanted = self.projection.name in self._backend.control.paused()
-
-        closed = threading.Event()
-        pulse = threading.Thread(target=self._keep_reporting, args=(closed,), daemon=True)
-        pulse.start()
-        self._closing.callback(pulse.join)
-        self._closing.callback(closed.set)
+        self._address = join_address(host, server.port)
+        self._closing.callback(self._pulse.close)
+        self._pulse.start()
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         self._closing.close()
-        if isinstance(error, Exception):
-            self._report("failed", str(error) or type(error).__name__)
-        else:
-            self._report("stopped")
+        has_failed = isinstance(error, Exception) and not isinstance(error, PeerLost)
+        self._end = "failed" if has_failed else "stopped"
+        self._trouble = (str(error) or type(error).__name__) if has_failed else None
+        self._pulse.report_now()
 
     @property
     def applied(self) -> Offsets:
         return lowest([shard.progress.offsets for shard in self.shards.values()])
 
     def run(self, stopping: threading.Event, *, once: bool) -> None:
-        """Apply events until `stopping` is set, or with `once` up to the log's present end."""
-        log, start = self._backend.log, self.applied
-        reader = log.reader(start, Share())
+        """Apply events until `stopping` is set, or with `once` up to the log's present end.
+
+        In a cluster Bytewax's threads may outlast this, so the process must then exit.
+        """
+        log, share = self._backend.log, self._topology.share
+        is_alone = share.workers == 1
+        start = self.applied if is_alone else self._peers.meet(self.report, stopping)
+        if start is None:
+            return
+        reader = log.reader(start, share)
         self._intake = Intake(
             reader,
             start,
             batch_events=self._settings.batch_events,
-            stop_at=log.head() if once else None,
-            stopping=stopping,
-            should_pause=lambda: self._pause_wanted,
+            wait_seconds=_LONE_WAIT_SECONDS if is_alone else _CLUSTER_WAIT_SECONDS,
+            stop_at={p: it for p, it in log.head().items() if share.includes(p)} if once else None,
+            should_stop=lambda: stopping.is_set() or self._pulse.lease_lost is not None,
+            should_pause=lambda: bool(self._pause.read(self._pulse.orders)),
         )
         wiring = Wiring(
             self.projection,
-            self._directory.shard_count,
+            self.generation.shards,
             self.shards,
             self._intake,
             self._backend.codec,
             self._backend.dead_letters,
-            on_commit=self._report,
+            on_commit=self._pulse.report_soon,
+            on_stall=partial(self._wait_out, stopping),
         )
         try:
-            run_dataflow(wiring)
+            if is_alone:
+                with closing(reader):
+                    run_dataflow(wiring)
+            else:
+                self._run_with_peers(wiring, stopping)
+        except Interrupted:
+            pass
+        if self._pulse.lease_lost is not None:
+            raise self._pulse.lease_lost
+        self._pulse.report_now()
+
+    def _run_with_peers(self, wiring: Wiring, stopping: threading.Event) -> None:
+        topology, patience = self._topology, self._topology.watchdog_seconds
+        run = ClusterRun(wiring, topology.dataflow_addresses(*self._ports), topology.process_id)
+        try:
+            while not run.has_ended(_WATCH_SECONDS):
+                if stopping.is_set() or self._pulse.lease_lost is not None:
+                    return
+                self._peers.check(patience)
+                stuck_seconds = time.monotonic() - wiring.intake.asked_at
+                if (
+                    stuck_seconds > patience * _STUCK_AFTER_WATCHDOGS
+                    and not wiring.intake.is_finished()
+                ):
+                    raise PeerLost(f"the dataflow has not moved for {stuck_seconds:.0f} s")
         finally:
-            reader.close()
-        self._report()
+            run.abandon()
+
+    def _wait_out(self, stopping: threading.Event, cause: FeedloomError | None) -> None:
+        self._trouble = None if cause is None else f"stalled: {cause}"
+        if cause is not None and stopping.wait(_STALL_RETRY_SECONDS):
+            raise Interrupted
 
     def finish(self) -> None:
         """Does the work that shards have deferred, so that the next start has none."""
         for shard in self.shards.values():
             shard.finish()
-        self._report()
-
-    def _keep_reporting(self, closed: threading.Event) -> None:
-        reported = (self._state(), time.monotonic())
-        while not closed.wait(_PAUSE_POLL_SECONDS):
-            try:
-                self._pause_wanted = self.projection.name in self._backend.control.paused()
-            except ControlUnavailable:
-                continue
-            if self._state() != reported[0] or time.monotonic() > reported[1] + HEARTBEAT_SECONDS:
-                reported = (self._state(), time.monotonic())
-                self._report()
+        self._pulse.report_now()
 
     def _state(self) -> WorkerState:
-        return "paused" if self._intake is not None and self._intake.is_paused else "running"
+        if self._intake is None:
+            return "running" if self._topology.share.workers == 1 else "joining"
+        return "paused" if self._intake.is_paused else "running"
 
-    def _report(self, state: WorkerState | None = None, error: str | None = None) -> None:
-        with self._report_turn:
-            report = WorkerReport(
-                projection=self.projection.name,
-                version=self.projection.version,
-                generation=GENERATION,
-                worker=0,
-                incarnation=self._incarnation,
-                address=self._address,
-                state=state or self._state(),
-                started_at=self._started_at,
-                reported_at=times.now(),
-                shard_count=self._directory.shard_count,
-                shards={number: shard.progress for number, shard in self.shards.items()},
-                read_to=self._intake.read_to if self._intake else {},
-                error=error,
-            )
-            try:
-                self._backend.control.publish(report)
-            except ControlUnavailable as trouble:
-                logger.warning("cannot report progress: %s", trouble)
+    def report(self) -> WorkerReport:
+        return WorkerReport(
+            projection=self.projection.name,
+            version=self.generation.version,
+            generation=self.generation.number,
+            replica=self._topology.replica,
+            worker=self._topology.process_id,
+            workers=self._topology.share.workers,
+            incarnation=self._incarnation,
+            ensemble=self._peers.ensemble,
+            address=self._address,
+            log_id=self._backend.log.log_id,
+            state=self._end or self._state(),
+            started_at=self._started_at,
+            reported_at=times.now(),
+            number=next(self._report_numbers),
+            shard_count=self.generation.shards,
+            shards={number: shard.progress for number, shard in self.shards.items()},
+            read_to=self._intake.read_to if self._intake else {},
+            error=self._trouble or (None if self._end else self._peers.trouble),
+        )

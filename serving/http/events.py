@@ -15,7 +15,6 @@ from serving.errors import BadRequest, TooLarge, Unprocessable, UnsupportedMedia
 from serving.http.responses import Documentation, json_response
 from serving.publishing import Prepared, prepare
 from serving.service import Service
-from serving.tokens import write_position
 
 _MEDIA_TYPE = "application/x-ndjson"
 _ACCEPTED_TYPES = (_MEDIA_TYPE, "application/jsonl", "application/ndjson", "application/json", "")
@@ -76,8 +75,7 @@ def event_routes(service: Service, docs: Documentation) -> APIRouter:
 
     def accept(body: bytes) -> Accepted:
         batch = _parse(service, body)
-        position = service.publisher.publish(batch) if batch else {}
-        return Accepted(len(batch), write_position(service.backend.log.log_id, position))
+        return Accepted(len(batch), service.publish(batch))
 
     @router.post("/events", responses=docs.returns(Accepted), openapi_extra={"requestBody": lines})
     async def post_events(request: Request) -> Response:

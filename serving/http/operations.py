@@ -3,8 +3,6 @@
 from fastapi import APIRouter, Response
 from msgspec import Struct
 
-from flows.registry import AUTHORITIES
-from serving.errors import Unavailable
 from serving.http.responses import Documentation, json_response
 from serving.service import Service
 from serving.status import Status, status
@@ -20,7 +18,7 @@ def operation_routes(service: Service, docs: Documentation) -> APIRouter:
     @router.get("/v1/status", responses=docs.returns(Status))
     def get_status() -> Response:
         """Each projection's state and lag."""
-        return json_response(status(service.backend))
+        return json_response(status(service.backend, service.watch))
 
     @router.get("/healthz", responses=docs.returns(Health))
     async def alive() -> Response:
@@ -30,10 +28,7 @@ def operation_routes(service: Service, docs: Documentation) -> APIRouter:
     @router.get("/readyz", responses=docs.returns(Health))
     def ready() -> Response:
         """200 when content can be served, else 503 with the reason."""
-        snapshot = service.safe_snapshot()
-        for name in AUTHORITIES:
-            if not snapshot.of(name).is_alive:
-                raise Unavailable(f"{name} is {snapshot.of(name).state}")
+        service.check_ready()
         return json_response(Health("ready"))
 
     return router

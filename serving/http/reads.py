@@ -12,7 +12,7 @@ from flows.registry import AUTHORITIES
 from flows.trends.windows import WindowName
 from serving import timelines
 from serving.context import ReadContext
-from serving.errors import Unavailable
+from serving.errors import Behind, Unavailable
 from serving.http.parameters import Cursor, Limit, MinPosition, PathId, ViewerId
 from serving.http.responses import Documentation, json_response
 from serving.pages import DEFAULT_LIMIT, Page
@@ -25,21 +25,8 @@ _FIRST_POLL_SECONDS = 0.002
 _LAST_POLL_SECONDS = 0.05
 
 
-async def _wait_for(service: Service, position: str, projections: Collection[str]) -> None:
-    """Waits on the event loop, so that waiting reads hold none of the threads."""
-    give_up_at, pause = time.monotonic() + POSITION_WAIT_SECONDS, _FIRST_POLL_SECONDS
-    while behind := await run_in_threadpool(service.behind, position, projections):
-        if time.monotonic() >= give_up_at:
-            raise Unavailable(
-                f"{', '.join(behind)} did not reach min_position in {POSITION_WAIT_SECONDS} s"
-            )
-        await asyncio.sleep(pause)
-        pause = min(pause * 1.3, _LAST_POLL_SECONDS)
-
-
 def read_routes(service: Service, docs: Documentation) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["reads"])
-    home_needs = timelines.home_needs(service.settings)
 
     async def serve(
         read: Callable[[ReadContext], object],
@@ -47,9 +34,17 @@ def read_routes(service: Service, docs: Documentation) -> APIRouter:
         min_position: str | None,
         needs: Collection[str],
     ) -> Response:
-        if min_position:
-            await _wait_for(service, min_position, needs)
-        return json_response(await run_in_threadpool(lambda: read(service.read(viewer_id))))
+        """Waits for a position on the event loop, so that a waiting read holds no thread."""
+        give_up_at, pause = time.monotonic() + POSITION_WAIT_SECONDS, _FIRST_POLL_SECONDS
+        while True:
+            try:
+                answer = await run_in_threadpool(service.read, read, viewer_id, min_position, needs)
+                return json_response(answer)
+            except Behind as behind:
+                if time.monotonic() >= give_up_at:
+                    raise Unavailable(f"{behind} in {POSITION_WAIT_SECONDS} s") from None
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.3, _LAST_POLL_SECONDS)
 
     @router.get("/users/{id}/home", responses=docs.returns(Page))
     async def home(
@@ -60,7 +55,10 @@ def read_routes(service: Service, docs: Documentation) -> APIRouter:
     ) -> Response:
         """Posts and reposts of the reader and those they follow, newest first."""
         return await serve(
-            lambda it: timelines.home(it, cursor, limit), id, min_position, home_needs
+            lambda it: timelines.home(it, cursor, limit),
+            id,
+            min_position,
+            timelines.home_needs(service.settings),
         )
 
     @router.get("/users/{id}/posts", responses=docs.returns(Page))

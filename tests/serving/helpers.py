@@ -1,5 +1,6 @@
 import time
 
+from flows.runtime.orders import pause_of
 from tests.deployment import TIMELINES, event
 
 EVERYTHING = (*TIMELINES, "search", "trends")
@@ -46,7 +47,7 @@ def post_body(api, body, **headers):
 def pause(deployment, *names):
     """Returns once the status shows it."""
     for name in names:
-        deployment.backend.control.set_paused(name, True)
+        pause_of(name).write(deployment.backend.control, True)
     give_up_at = time.monotonic() + 60
     while True:
         deployment.catch_up(*names, finish=False)

@@ -34,7 +34,7 @@ class OneShard:
     def apply(self, events):
         analyses = [PROJECTION.analyse(event) for event in events]
         arrivals = [event.at for event in events]
-        self.shard.accept([Delivery(0, {0: next(self._offsets)}, events, arrivals, analyses)])
+        self.shard.accept([Delivery(0, {}, {0: next(self._offsets)}, events, arrivals, analyses)])
 
     def settle(self):
         self.shard.maintain()

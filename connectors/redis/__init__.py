@@ -1,0 +1,1 @@
+"""The control plane of a cluster, on Redis."""

@@ -1,0 +1,71 @@
+"""Runs Lua scripts on Redis, and fails at once while it is known to be down."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.commands.core import Script
+from redis.retry import Retry
+
+from connectors.control import ControlUnavailable
+from connectors.redis.settings import RedisSettings
+from schemas.errors import FeedloomError
+
+FORMAT_VERSION = 1
+_RETRY_SECONDS = 0.25
+
+
+class RedisLink:
+    """Keys are under the log's id, so deployments that share a Redis never share state."""
+
+    def __init__(self, settings: RedisSettings, log_id: str) -> None:
+        assert settings.url is not None
+        self._prefix = f"feedloom:{FORMAT_VERSION}:{{{log_id}}}:"
+        self._timeout_seconds = settings.timeout_seconds
+        # Changes with each restart or failover, after which recent writes may be gone.
+        self.server_run = ""
+        try:
+            self._client = redis.Redis.from_url(
+                settings.url.get_secret_value(),
+                socket_timeout=settings.timeout_seconds,
+                socket_connect_timeout=settings.timeout_seconds,
+                # Once, for a kept connection that a restart has closed.
+                retry=Retry(NoBackoff(), 1, (redis.ConnectionError,)),
+                redis_connect_func=self._on_connect,
+                protocol=2,
+            )
+        except ValueError as error:
+            raise FeedloomError(f"redis.url: {error}") from None
+        self._scripts: dict[str, Script] = {}
+        self._trouble: str | None = None
+        self._retry_at = 0.0
+
+    def _on_connect(self, connection: Any) -> None:
+        connection.on_connect()
+        connection.send_command("INFO", "server")
+        self.server_run = connection.read_response().partition(b"run_id:")[2][:16].decode()
+
+    def run(self, source: str, keys: Sequence[str], *arguments: bytes | str | float) -> Any:
+        if (trouble := self._trouble) is not None:
+            if time.monotonic() < self._retry_at:
+                raise ControlUnavailable(trouble)
+            # One caller finds out whether it is back, and the others do not wait with it.
+            self._retry_at = time.monotonic() + self._timeout_seconds
+        if source not in self._scripts:
+            self._scripts[source] = self._client.register_script(source)
+        try:
+            result = self._scripts[source]([self._prefix + key for key in keys], arguments)
+        except redis.ResponseError as error:  # It is up, and refuses this: out of memory, say.
+            self._trouble = None
+            raise ControlUnavailable(f"Redis refuses a request: {error}") from None
+        except (redis.RedisError, OSError) as error:
+            self._trouble = f"Redis is unavailable: {error}"
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            raise ControlUnavailable(self._trouble) from None
+        self._trouble = None
+        return result
+
+    def close(self) -> None:
+        self._client.close()

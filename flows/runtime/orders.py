@@ -1,0 +1,69 @@
+"""What operators have decided, as typed documents in the control plane."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Generic, TypeVar
+
+from msgspec import msgpack
+
+from connectors.control import Control, ControlUnavailable, Document
+from schemas import times
+
+T = TypeVar("T")
+Documents = Mapping[str, Document]
+
+_MAX_TRIES = 100
+# Far below any time in microseconds.
+_DEFAULTS_BELOW = 10**13
+
+
+@lru_cache(maxsize=256)
+def _decode(value: bytes, kind: Any) -> Any:
+    return msgpack.decode(value, type=kind)
+
+
+@dataclass(frozen=True)
+class Order(Generic[T]):
+    """Values are shared between readers, and must not be changed in place."""
+
+    key: str
+    kind: type[T]
+
+    def read(self, documents: Documents) -> T | None:
+        document = documents.get(self.key)
+        value: T | None = (
+            _decode(document.value, self.kind) if document and document.value else None
+        )
+        return value
+
+    def change(self, control: Control, edit: Callable[[T | None], T | None]) -> T | None:
+        """Atomic. `edit` may be called again, if someone else got there first."""
+        for _ in range(_MAX_TRIES):
+            documents = control.documents()
+            before = self.read(documents)
+            if (after := edit(before)) == before:
+                return after
+            replacing = documents[self.key].revision if self.key in documents else 0
+            # By the clock, so that it also beats a copy that is put back after Redis was emptied.
+            revision = max(replacing + 1, times.now())
+            value = b"" if after is None else msgpack.encode(after)
+            if control.swap_document(self.key, Document(revision, value), replacing):
+                return after
+        raise ControlUnavailable(f"{self.key} keeps changing")
+
+    def write(self, control: Control, value: T | None) -> None:
+        self.change(control, lambda _: value)
+
+    def settle(self, control: Control, default: T) -> T:
+        """Its value, which becomes the default if it has none."""
+        if (value := self.read(control.documents())) is None:
+            # Any real decision beats a default, and so does an earlier default.
+            revision = _DEFAULTS_BELOW - times.now() // 1_000
+            control.swap_document(self.key, Document(revision, msgpack.encode(default)), 0)
+            value = self.read(control.documents())
+        return default if value is None else value
+
+
+def pause_of(projection: str) -> Order[bool]:
+    return Order(f"paused/{projection}", bool)

@@ -1,0 +1,83 @@
+"""The events that hide something, and how to find them in the log's tail."""
+
+import time
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+
+from connectors.log import LogReader, Offsets, RecordBatch, Share, covers, distance
+from flows.future_times import ALLOWED_SKEW
+from flows.runtime.backend import Backend
+from schemas.events import AccountUpdated, Event, PostDeleted, Relationship
+from schemas.validation import InvalidEvent
+from serving.errors import Unavailable
+
+# A kind of event, and the ids that it is about.
+Subject = tuple[str, ...]
+
+_HIDING_TYPES = frozenset({"post.deleted", "block.created", "account.updated"})
+_READ_RECORDS = 10_000
+_READ_BYTES = 16 * 1024 * 1024
+_WAIT_SECONDS = 0.05
+
+
+def subject_of(event: Event) -> Subject | None:
+    """None for an event that hides nothing."""
+    if isinstance(event, PostDeleted):
+        return "delete", event.post_id, event.author_id
+    if isinstance(event, Relationship) and event.type == "block.created":
+        return "block", event.actor_id, event.target_id
+    if isinstance(event, AccountUpdated) and (
+        event.protected or event.status not in (None, "active")
+    ):
+        return "account", event.account_id
+    return None
+
+
+def as_applied(event: Event, appended_at: int) -> Event:
+    """Flows date an event from the future by its append."""
+    return event if event.at <= appended_at + ALLOWED_SKEW else replace(event, at=appended_at)
+
+
+class LogTail:
+    """Scans the log for hiding events. A scan that runs out of time goes on at the next."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._reader: LogReader | None = None
+        self._start: Offsets = {}
+        self._reached: Offsets = {}
+
+    def scan(
+        self, applied: Offsets, deadline: float
+    ) -> Generator[tuple[Event, Offsets], None, None]:
+        """Those between `applied` and the present head, less what earlier scans gave."""
+        head = self._backend.log.head()
+        if not covers(applied, self._start) or distance(self._reached, applied) > _READ_RECORDS:
+            self.close()
+        while not covers(applied, head) and not (self._reader and covers(self._reached, head)):
+            if time.monotonic() > deadline:
+                raise Unavailable("the safety channel is being refilled from the log")
+            if self._reader is None:
+                self._reader = self._backend.log.reader(applied, Share())
+                self._start, self._reached = applied, dict(applied)
+            try:
+                for batch in self._reader.read(_READ_RECORDS, _READ_BYTES, _WAIT_SECONDS):
+                    yield from self._hiding_in(batch)
+                    self._reached[batch.partition] = batch.next_offset
+            except BaseException:
+                self.close()  # The reader is past records that nobody has looked at.
+                raise
+
+    def _hiding_in(self, batch: RecordBatch) -> Iterator[tuple[Event, Offsets]]:
+        for offset, at, message in zip(batch.offsets, batch.appended_at, batch.values, strict=True):
+            try:
+                reader = self._backend.codec.reader_for(message)
+                if reader.event_type in _HIDING_TYPES:
+                    yield as_applied(reader.read(message), at), {batch.partition: offset + 1}
+            except InvalidEvent:
+                continue  # No flow applies it either.
+
+    def close(self) -> None:
+        if self._reader is not None:
+            self._reader.close()
+        self._reader = None

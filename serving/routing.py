@@ -1,0 +1,80 @@
+"""Chooses the replica of each projection that answers one read."""
+
+import time
+from collections.abc import Collection
+
+from connectors.log import Offsets, covers
+from serving.progress import Progress, Snapshot
+
+_SUSPECT_SECONDS = 2.0
+
+
+class Suspects:
+    """Replicas that have just failed a call. Their reports take a while to show it."""
+
+    def __init__(self) -> None:
+        self._until: dict[tuple[str, int, str], float] = {}
+
+    def add(self, progress: Progress) -> None:
+        now = time.monotonic()
+        lasting = {key: until for key, until in self._until.items() if until > now}
+        self._until = lasting | {progress.key: now + _SUSPECT_SECONDS}
+
+    def __contains__(self, progress: Progress) -> bool:
+        return self._until.get(progress.key, 0) > time.monotonic()
+
+
+class Routing:
+    """The projections in `needs` must have reached the position `wanted`."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        suspects: Suspects,
+        stale_after_seconds: float,
+        wanted: Offsets,
+        needs: Collection[str],
+    ) -> None:
+        self.snapshot = snapshot
+        self._suspects = suspects
+        self._stale_after_seconds = stale_after_seconds
+        self._wanted = wanted
+        self._needs = needs
+        self._chosen: dict[str, Progress] = {}
+
+    def of(self, projection: str) -> Progress:
+        if projection not in self._chosen:
+            replicas = self.snapshot.replicas(projection)
+            best = replicas[0] if len(replicas) == 1 else min(replicas, key=self._drawbacks)
+            self._chosen[projection] = best
+        return self._chosen[projection]
+
+    def _drawbacks(self, progress: Progress) -> tuple[bool, bool, bool, float]:
+        """A tie goes to the main replica, so that reads do not flit between two fresh ones."""
+        lag_seconds = progress.lag_seconds
+        return (
+            not progress.is_alive,
+            progress in self._suspects,
+            self._is_behind(progress),
+            lag_seconds if lag_seconds > self._stale_after_seconds else 0,
+        )
+
+    def _is_behind(self, progress: Progress) -> bool:
+        return progress.projection in self._needs and not covers(progress.applied, self._wanted)
+
+    def behind(self) -> list[str]:
+        return [it for it in self._needs if self._is_behind(self.of(it))] if self._wanted else []
+
+    def has_standby(self, projection: str) -> bool:
+        chosen = self.of(projection)
+        others = (it for it in self.snapshot.replicas(projection) if it is not chosen)
+        return any(it.is_alive and it not in self._suspects for it in others)
+
+    def leads_elsewhere_than(self, earlier: Progress) -> bool:
+        """Whether a read that failed there is worth another try."""
+        now = self.of(earlier.projection)
+        return now.key != earlier.key or _incarnations(now) != _incarnations(earlier)
+
+
+def _incarnations(progress: Progress) -> set[str]:
+    return {report.incarnation for report in progress.owners.values()}

@@ -1,0 +1,109 @@
+"""A server's last good view of a cluster, which outlasts outages of Redis and Kafka."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from connectors.control import ControlUnavailable, WorkerReport
+from connectors.log import Offsets
+from flows.runtime.backend import Backend
+from flows.runtime.client import ask_for_report
+from flows.runtime.orders import Documents
+from schemas import times
+from serving.head_watch import HeadWatch
+
+_POLL_SECONDS = 0.05
+# A worker that the control plane has not heard from for this long is asked directly.
+_QUIET = times.SECOND
+_ASK_AGAIN = times.SECOND // 4
+_ASK_SECONDS = 1.0
+_MAX_ASKING = 32
+# A report that the control plane no longer has is dropped, once its worker is this silent too.
+_FORGOTTEN_AFTER = 30 * times.SECOND
+
+
+class Watch:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self.log = HeadWatch(backend.log)
+        self._documents: Documents = {}
+        self._reports: dict[str, WorkerReport] = {}
+        self._asked_at: dict[str, int] = {}
+        self._asking: set[str] = set()
+        self._askers = ThreadPoolExecutor(_MAX_ASKING)
+        self._lock = threading.Lock()
+        self.trouble: str | None = None
+        self._closed = threading.Event()
+        self.refresh()
+        threading.Thread(target=self._keep_watching, daemon=True).start()
+
+    def reports(self) -> list[WorkerReport]:
+        return list(self._reports.values())
+
+    def documents(self) -> Documents:
+        return self._documents
+
+    def head(self) -> Offsets:
+        return self.log.head
+
+    def appended_at(self, partition: int, offset: int) -> int | None:
+        return self.log.appended_at(partition, offset)
+
+    def refresh(self) -> None:
+        control = self._backend.control
+        self._documents, published = control.documents(), []
+        try:
+            published, self.trouble = control.reports(), None
+        except ControlUnavailable as trouble:
+            self.trouble = str(trouble)
+        now, places = times.now(), {report.place for report in published}
+        with self._lock:
+            self._reports = {
+                place: report
+                for place, report in self._reports.items()
+                if self.trouble or place in places or now - report.reported_at < _FORGOTTEN_AFTER
+            }
+            self._take(published)
+            self._ask_the_quiet(places, now)
+
+    def _take(self, reports: list[WorkerReport]) -> None:
+        newer = {
+            report.place: report
+            for report in reports
+            if report.place not in self._reports or self._is_newer(report)
+        }
+        self._reports = self._reports | newer
+
+    def _is_newer(self, report: WorkerReport) -> bool:
+        known = self._reports[report.place]
+        if report.incarnation == known.incarnation:
+            return report.number > known.number
+        return report.reported_at > known.reported_at
+
+    def _ask_the_quiet(self, published: set[str], now: int) -> None:
+        self._asked_at = {it: at for it, at in self._asked_at.items() if now - at < _ASK_AGAIN}
+        for place, report in self._reports.items():
+            is_quiet = place not in published or now - report.reported_at > _QUIET
+            has_ended = place in published and report.state in ("stopped", "failed")
+            if is_quiet and not has_ended and place not in self._asked_at.keys() | self._asking:
+                self._asked_at[place] = now
+                self._asking.add(place)
+                with suppress(RuntimeError):  # It is closing.
+                    self._askers.submit(self._ask, place, report.address)
+
+    def _ask(self, place: str, address: str) -> None:
+        answers = []
+        with suppress(OSError):
+            answers.append(ask_for_report(address, self._backend.secret, _ASK_SECONDS))
+        with self._lock:
+            self._take([it for it in answers if it.log_id == self._backend.log.log_id])
+            self._asking.discard(place)
+
+    def _keep_watching(self) -> None:
+        while not self._closed.wait(_POLL_SECONDS):
+            self.refresh()
+
+    def close(self) -> None:
+        self._closed.set()
+        self.log.close()
+        self._askers.shutdown(wait=False, cancel_futures=True)
