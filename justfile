@@ -29,6 +29,10 @@ test-cluster *arguments:
 services action="start" *names:
     @python -m infra.services "$@"
 
+# A local cluster on Kafka and Redis: three workers and two API servers, until Ctrl-C
+cluster *flags:
+    @exec python -m infra.cluster "$@"
+
 # Style, types and the direction of imports
 lint:
     ruff check .

@@ -19,7 +19,8 @@ A setting comes from the first of these that has it:
 
 1. a flag, such as `--port`;
 2. a variable, `FEEDLOOM_<SECTION>__<NAME>`, such as `FEEDLOOM_HOME__MODE=push`;
-3. `feedloom.toml` in the working directory, then in the data directory.
+3. `feedloom.toml` in the working directory, then in the data directory;
+4. the shared settings, which `feedloom settings set` changes while everything runs.
 
 ```toml
 [home]

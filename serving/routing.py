@@ -23,6 +23,11 @@ class Suspects:
     def __contains__(self, progress: Progress) -> bool:
         return self._until.get(progress.key, 0) > time.monotonic()
 
+    def near(self, progress: Progress) -> bool:
+        """Whether any projection of its replica is one: a lost host takes them all."""
+        now = time.monotonic()
+        return any(key[2] == progress.replica and at > now for key, at in self._until.items())
+
 
 class Routing:
     """The projections in `needs` must have reached the position `wanted`."""
@@ -49,7 +54,7 @@ class Routing:
             self._chosen[projection] = best
         return self._chosen[projection]
 
-    def _drawbacks(self, progress: Progress) -> tuple[bool, bool, bool, float]:
+    def _drawbacks(self, progress: Progress) -> tuple[bool, bool, bool, float, bool]:
         """A tie goes to the main replica, so that reads do not flit between two fresh ones."""
         lag_seconds = progress.lag_seconds
         return (
@@ -57,6 +62,7 @@ class Routing:
             progress in self._suspects,
             self._is_behind(progress),
             lag_seconds if lag_seconds > self._stale_after_seconds else 0,
+            self._suspects.near(progress),
         )
 
     def _is_behind(self, progress: Progress) -> bool:

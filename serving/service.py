@@ -21,7 +21,7 @@ from serving.watch import Watch
 
 T = TypeVar("T")
 
-_MAX_TRIES = 3
+_MAX_TRIES = 6
 
 
 class Service:
@@ -57,6 +57,9 @@ class Service:
         wanted = read_position(self.backend.log.log_id, min_position) if min_position else {}
         deadline = time.monotonic() + self.settings.reads.deadline_seconds
         routing, tries_left = self._route(wanted, needs), _MAX_TRIES
+        if self.watch is not None and routing.behind():  # Its view may be a moment old.
+            self.watch.refresh()
+            routing = self._route(wanted, needs)
         while True:
             context, failure = self._begin(viewer_id, routing, deadline), None
             try:

@@ -12,7 +12,7 @@ from flows.runtime.orders import Documents
 from schemas import times
 from serving.head_watch import HeadWatch
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.1
 # A worker that the control plane has not heard from for this long is asked directly.
 _QUIET = times.SECOND
 _ASK_AGAIN = times.SECOND // 4

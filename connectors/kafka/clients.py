@@ -91,7 +91,7 @@ class Clients:
             "enable.auto.offset.store": False,
             "enable.partition.eof": True,
             "check.crcs": True,
-            "fetch.wait.max.ms": 100,
+            "fetch.wait.max.ms": 250,
             "fetch.error.backoff.ms": 100,
             # Prefetch stops at this much, plus one response from each broker.
             "queued.max.messages.kbytes": 16 * 1024,

@@ -16,7 +16,7 @@ from connectors.log import LogDamaged, LogUnavailable, Offsets, RecordBatch, Sha
 
 _CHUNK_RECORDS = 256
 # Transaction markers wake nobody, so a long wait is cut into slices.
-_SLICE_SECONDS = 0.01
+_SLICE_SECONDS = 0.03
 _DESCRIBE_SECONDS = 1.0
 # After these librdkafka either stops or steps over records.
 _DAMAGE = {

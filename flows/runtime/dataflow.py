@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import bytewax.operators as op
 from bytewax.dataflow import Dataflow
@@ -21,18 +21,21 @@ from connectors.log import LogUnavailable
 from flows.projection import Projection
 from flows.runtime import steps
 from flows.runtime.intake import Intake, Stretch
+from flows.runtime.peers import PeerLost
 from flows.shard import Delivery, Shard
 from schemas.codec import Codec
 from schemas.errors import FeedloomError
 from schemas.registered import RegistryUnavailable
 
+P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 
-_EPOCH = timedelta(milliseconds=250)
+# Epochs serve Bytewax's recovery and backpressure, and checkpoints and the window do both.
+_EPOCH = timedelta(hours=1)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Wiring:
     projection: Projection
     shard_count: int
@@ -45,6 +48,20 @@ class Wiring:
     on_stall: Callable[[FeedloomError | None], None]
     # Held while a shard changes.
     gate: threading.Lock = field(default_factory=threading.Lock)
+    # What a step raised. Bytewax wraps it in layers of its own, or in a cluster loses it.
+    failure: Exception | None = None
+
+    def noting_failure(self, step: Callable[P, R]) -> Callable[P, R]:
+        def noted(*args: P.args, **kwargs: P.kwargs) -> R:
+            try:
+                return step(*args, **kwargs)
+            except StopIteration:
+                raise
+            except Exception as error:
+                self.failure = self.failure or error
+                raise
+
+        return noted
 
 
 def _patiently(wiring: Wiring, step: Callable[[T], R], value: T) -> R:
@@ -68,14 +85,16 @@ def build_dataflow(wiring: Wiring) -> Dataflow:
             _patiently(wiring, wiring.dead_letters.add, decoded.rejects)
         return decoded
 
+    noted = wiring.noting_failure
     decode = partial(_patiently, wiring, partial(steps.decode, projection, wiring.codec))
+    route = partial(steps.route, projection, wiring.shard_count)
 
     flow = Dataflow(projection.name)
-    stretches = op.input("read", flow, _LogSource(wiring.intake))
-    decoded = op.map("decode", stretches, decode)
-    events = op.map("set_aside", decoded, set_aside)
-    routed = op.flat_map("route", events, partial(steps.route, projection, wiring.shard_count))
-    analysed = op.map("analyse", routed, partial(steps.analyse, projection))
+    stretches = op.input("read", flow, _LogSource(wiring))
+    decoded = op.map("decode", stretches, noted(decode))
+    events = op.map("set_aside", decoded, noted(set_aside))
+    routed = op.flat_map("route", events, noted(route))
+    analysed = op.map("analyse", routed, noted(partial(steps.analyse, projection)))
     keyed = op.key_on("address", analysed, lambda delivery: _part_name(delivery.shard))
     op.output("commit", keyed, _ShardSink(wiring))
     return flow
@@ -85,7 +104,7 @@ def run_dataflow(wiring: Wiring) -> None:
     try:
         run_main(build_dataflow(wiring), epoch_interval=_EPOCH)
     except Exception as error:
-        raise _first_cause(error) from None
+        raise wiring.failure or error from None
 
 
 class ClusterRun:
@@ -99,8 +118,8 @@ class ClusterRun:
         def run() -> None:
             try:
                 cluster_main(flow, addresses, process_id, epoch_interval=_EPOCH)
-            except BaseException as error:
-                self._error = _first_cause(error)
+            except BaseException as error:  # A lost connection is a Rust panic.
+                self._error = wiring.failure or PeerLost(f"the dataflow broke off: {error}")
 
         self._thread = threading.Thread(target=run, daemon=True)
         self._thread.start()
@@ -116,13 +135,6 @@ class ClusterRun:
         self._gate.acquire()
 
 
-def _first_cause(error: BaseException) -> BaseException:
-    """Bytewax wraps what a step raises in several layers of its own."""
-    while type(error).__name__ == "BytewaxRuntimeError" and error.__cause__ is not None:
-        error = error.__cause__
-    return error
-
-
 def _part_name(shard: int) -> str:
     return f"{shard:04d}"  # Bytewax sorts the names as strings.
 
@@ -130,8 +142,9 @@ def _part_name(shard: int) -> str:
 class _LogSource(DynamicSource[Stretch], StatelessSourcePartition[Stretch]):
     """One reader a process, over all its partitions, so that a batch is as large as the backlog."""
 
-    def __init__(self, intake: Intake) -> None:
-        self._intake = intake
+    def __init__(self, wiring: Wiring) -> None:
+        self._intake = wiring.intake
+        self._take = wiring.noting_failure(wiring.intake.take)
 
     def build(self, step_id: str, worker_index: int, worker_count: int) -> "_LogSource":
         return self
@@ -139,7 +152,7 @@ class _LogSource(DynamicSource[Stretch], StatelessSourcePartition[Stretch]):
     def next_batch(self) -> list[Stretch]:
         if self._intake.is_finished():
             raise StopIteration
-        stretch = self._intake.take()
+        stretch = self._take()
         return [] if stretch is None else [stretch]
 
 
@@ -163,6 +176,9 @@ class _ShardPartition(StatefulSinkPartition[Delivery, None]):
         self._wiring = wiring
 
     def write_batch(self, values: list[Delivery]) -> None:
+        self._wiring.noting_failure(self._commit)(values)
+
+    def _commit(self, values: list[Delivery]) -> None:
         number = self._shard.identity.number
         # Bytewax silently misroutes when some shard is listed by no worker.
         if strays := [delivery.shard for delivery in values if delivery.shard != number]:

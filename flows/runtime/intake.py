@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from connectors.log import LogReader, Offsets, RecordBatch, covers
+from flows.runtime.window import Window
 
 _MAX_STRETCH_BYTES = 16 * 1024 * 1024
 _TICK_SECONDS = 1.0
@@ -30,6 +31,7 @@ class Intake:
         stop_at: Offsets | None,
         should_stop: Callable[[], bool],
         should_pause: Callable[[], bool],
+        window: Window | None,
     ) -> None:
         self._reader = reader
         self._batch_events = batch_events
@@ -40,8 +42,7 @@ class Intake:
         self._next_tick = 0.0
         self.read_to = start
         self.is_paused = should_pause()
-        # Bytewax stops asking when any worker of the dataflow is stuck.
-        self.asked_at = time.monotonic()
+        self._window = window
 
     def is_finished(self) -> bool:
         if self._should_stop():
@@ -49,9 +50,8 @@ class Intake:
         return self._stop_at is not None and (self.is_paused or covers(self.read_to, self._stop_at))
 
     def take(self) -> Stretch | None:
-        self.asked_at = time.monotonic()
         self.is_paused = self._should_pause()
-        if self.is_paused:
+        if self.is_paused or (self._window is not None and self._window.used_share >= 1):
             time.sleep(self._wait_seconds)
             return None
         batches = self._reader.read(self._batch_events, _MAX_STRETCH_BYTES, self._wait_seconds)
@@ -59,5 +59,8 @@ class Intake:
             return None
         self._next_tick = time.monotonic() + _TICK_SECONDS
         after = {batch.partition: self.read_to.get(batch.partition, 0) for batch in batches}
-        self.read_to = self.read_to | {batch.partition: batch.next_offset for batch in batches}
+        reached = {batch.partition: batch.next_offset for batch in batches}
+        self.read_to = self.read_to | reached
+        if self._window is not None and batches:
+            self._window.send(reached, sum(sum(map(len, batch.values)) for batch in batches))
         return Stretch(batches, after)

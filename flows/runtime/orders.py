@@ -32,9 +32,8 @@ class Order(Generic[T]):
 
     def read(self, documents: Documents) -> T | None:
         document = documents.get(self.key)
-        value: T | None = (
-            _decode(document.value, self.kind) if document and document.value else None
-        )
+        kind: Any = self.kind
+        value: T | None = _decode(document.value, kind) if document and document.value else None
         return value
 
     def change(self, control: Control, edit: Callable[[T | None], T | None]) -> T | None:

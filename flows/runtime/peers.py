@@ -50,7 +50,7 @@ class Peers:
                 if all(report.ensemble == self.ensemble for report in reports):
                     self._incarnations = {it.worker: it.incarnation for it in reports}
                     self._heard_at = dict.fromkeys(self._addresses, time.monotonic())
-                    return lowest([it.offsets for each in reports for it in each.shards.values()])
+                    return lowest(_offsets_in(reports))
             stopping.wait(_MEETING_POLL_SECONDS)
         return None
 
@@ -69,13 +69,23 @@ class Peers:
         self.trouble = None
         return reports
 
-    def check(self, patience_seconds: float) -> None:
-        """Raises `PeerLost` when one has restarted, or has been silent for that long."""
+    def check(self, patience_seconds: float) -> list[Offsets] | None:
+        """The offsets of the peers' shards, if all answer.
+
+        Raises `PeerLost` when one has restarted, or has been silent for that long.
+        """
+        reports = []
         for number, address in self._addresses.items():
             try:
-                if self._ask(number).incarnation != self._incarnations[number]:
+                reports.append(report := self._ask(number))
+                if report.incarnation != self._incarnations[number]:
                     raise PeerLost(f"process {number} at {address} has restarted")
                 self._heard_at[number] = time.monotonic()
             except OSError as error:
                 if time.monotonic() - self._heard_at[number] > patience_seconds:
                     raise PeerLost(f"process {number} at {address} is silent: {error}") from None
+        return _offsets_in(reports) if len(reports) == len(self._addresses) else None
+
+
+def _offsets_in(reports: list[WorkerReport]) -> list[Offsets]:
+    return [shard.offsets for report in reports for shard in report.shards.values()]

@@ -9,7 +9,7 @@ from connectors.control import Control, ControlUnavailable, LeaseLost, WorkerRep
 from flows.runtime.orders import Documents
 
 HEARTBEAT_SECONDS = 0.5
-_ORDERS_SECONDS = 0.1
+_ORDERS_SECONDS = 0.25
 
 logger = logging.getLogger(__name__)
 

@@ -2,7 +2,6 @@
 
 import secrets
 import threading
-import time
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import count
@@ -24,14 +23,16 @@ from flows.runtime.plans import Generation
 from flows.runtime.pulse import Pulse
 from flows.runtime.state_directory import StateDirectory
 from flows.runtime.topology import Topology
+from flows.runtime.window import Window
 from flows.shard import ProjectionSettings, Shard
 from schemas import times
 from schemas.errors import FeedloomError
 
 # A lone worker may block for longer, as no peer's deliveries wait behind its source.
 _LONE_WAIT_SECONDS = 0.05
-_CLUSTER_WAIT_SECONDS = 0.01
-_WATCH_SECONDS = 0.5
+_CLUSTER_WAIT_SECONDS = 0.025
+_WATCH_SECONDS = 1.0
+_BUSY_WATCH_SECONDS = 0.1
 # A dataflow whose workers all answer gets this many times the watchdog's patience.
 _STUCK_AFTER_WATCHDOGS = 6
 _STALL_RETRY_SECONDS = 0.5
@@ -129,7 +130,7 @@ class Worker:
         start = self.applied if is_alone else self._peers.meet(self.report, stopping)
         if start is None:
             return
-        reader = log.reader(start, share)
+        reader, window = log.reader(start, share), None if is_alone else Window()
         self._intake = Intake(
             reader,
             start,
@@ -138,6 +139,7 @@ class Worker:
             stop_at={p: it for p, it in log.head().items() if share.includes(p)} if once else None,
             should_stop=lambda: stopping.is_set() or self._pulse.lease_lost is not None,
             should_pause=lambda: bool(self._pause.read(self._pulse.orders)),
+            window=window,
         )
         wiring = Wiring(
             self.projection,
@@ -150,31 +152,32 @@ class Worker:
             on_stall=partial(self._wait_out, stopping),
         )
         try:
-            if is_alone:
+            if window is None:
                 with closing(reader):
                     run_dataflow(wiring)
             else:
-                self._run_with_peers(wiring, stopping)
+                self._run_with_peers(wiring, window, stopping)
         except Interrupted:
             pass
         if self._pulse.lease_lost is not None:
             raise self._pulse.lease_lost
         self._pulse.report_now()
 
-    def _run_with_peers(self, wiring: Wiring, stopping: threading.Event) -> None:
+    def _run_with_peers(self, wiring: Wiring, window: Window, stopping: threading.Event) -> None:
         topology, patience = self._topology, self._topology.watchdog_seconds
         run = ClusterRun(wiring, topology.dataflow_addresses(*self._ports), topology.process_id)
         try:
-            while not run.has_ended(_WATCH_SECONDS):
+            while not run.has_ended(
+                _BUSY_WATCH_SECONDS if window.used_share > 0.1 else _WATCH_SECONDS
+            ):
                 if stopping.is_set() or self._pulse.lease_lost is not None:
                     return
-                self._peers.check(patience)
-                stuck_seconds = time.monotonic() - wiring.intake.asked_at
-                if (
-                    stuck_seconds > patience * _STUCK_AFTER_WATCHDOGS
-                    and not wiring.intake.is_finished()
-                ):
-                    raise PeerLost(f"the dataflow has not moved for {stuck_seconds:.0f} s")
+                if (theirs := self._peers.check(patience)) is not None:
+                    window.acknowledge(
+                        lowest([*theirs, *(it.offsets for it in self.shards.values())])
+                    )
+                if (seconds := window.oldest_seconds) > patience * _STUCK_AFTER_WATCHDOGS:
+                    raise PeerLost(f"a batch has not been committed in {seconds:.0f} s")
         finally:
             run.abandon()
 

@@ -2,11 +2,9 @@
 
 import argparse
 import sys
-from pathlib import Path
 
 from infra.services import Kafka, Postgres, Redis, Server, ServiceError
 
-_STATE = Path(__file__).parents[2] / ".services"
 _KINDS: dict[str, type[Server]] = {kind.name: kind for kind in (Kafka, Redis, Postgres)}
 
 
@@ -38,7 +36,7 @@ def main() -> int:
     if unknown := [name for name in arguments.names if name not in _KINDS]:
         parser.error(f"there is no service {unknown[0]!r}: choose from {', '.join(_KINDS)}")
     kinds = [_KINDS[name] for name in arguments.names or _KINDS]
-    servers = [kind(_STATE / kind.name, port=kind.fixed_port) for kind in kinds]
+    servers = [kind.of_checkout() for kind in kinds]
     try:
         outcomes = [_act(arguments.action, server) for server in servers]
     except (ServiceError, OSError) as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 from infra.services.server import ServiceError, run
 
 _PACKAGES = {
+    "ip": "iproute2",
     "java": "default-jre-headless",
     "mvn": "maven",
     "redis-server": "redis-server",
@@ -16,7 +17,7 @@ _PACKAGES = {
 
 def _search(program: str) -> str | None:
     postgres = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    places = [os.environ.get("PATH", ""), "/usr/bin", *map(str, postgres)]
+    places = [os.environ.get("PATH", ""), "/usr/bin", "/usr/sbin", *map(str, postgres)]
     return shutil.which(program, path=os.pathsep.join(places))
 
 

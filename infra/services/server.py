@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar, Self
 
+CHECKOUT_STATE = Path(__file__).parents[2] / ".services"
 _START_SECONDS = 120
 _STOP_SECONDS = 30
 _POLL_SECONDS = 0.1
@@ -71,6 +72,11 @@ class Server(ABC):
         self.log_path = self.directory / "server.log"
         self._pid_path = self.directory / "server.pid"
         self._process: subprocess.Popen[bytes] | None = None
+
+    @classmethod
+    def of_checkout(cls) -> Self:
+        """The one that `./dev services` runs."""
+        return cls(CHECKOUT_STATE / cls.name, port=cls.fixed_port)
 
     @classmethod
     @abstractmethod
