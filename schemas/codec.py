@@ -19,8 +19,10 @@ from schemas.catalog import (
     catalog,
     single_object_header,
 )
+from schemas.compiled import UNSURE, compile_reader
 from schemas.events import Event
 from schemas.foreign import UnusableSchema
+from schemas.limits import MAX_EVENT_BYTES
 from schemas.registered import Registry, writers_of
 from schemas.validation import InvalidEvent, Problem, check_size, validate
 
@@ -52,15 +54,24 @@ class RecordReader:
         # Resolving one schema to another is slow, and needless where the bytes are laid out alike.
         is_alike = to_parsing_canonical_form(writer) == to_parsing_canonical_form(latest)
         self._reader = None if is_alike else parse_schema(without_logical_types(latest))
+        self._compiled = compile_reader(event_type, latest, header_bytes) if is_alike else None
 
     def read(self, message: bytes) -> Event:
+        if self._compiled is not None and len(message) <= MAX_EVENT_BYTES:
+            try:
+                return self._compiled(message)
+            except UNSURE:
+                pass
+        return self.read_slowly(message)
+
+    def read_slowly(self, message: bytes) -> Event:
         check_size(len(message))
         stream = BytesIO(message)
         stream.seek(self._header_bytes)
         try:
             fields: Any = schemaless_reader(stream, self._writer, self._reader)
         except Exception as error:  # fastavro raises almost anything on damaged bytes.
-            cause = f"{type(error).__name__}: {error}"[:200]
+            cause = f"{type(error).__name__}: {error}".replace(repr(stream), "the message")[:200]
             raise _undecodable(f"not a valid {self.event_type} record ({cause})") from None
         if stream.tell() != len(message):
             raise _undecodable(f"{len(message) - stream.tell()} stray bytes after the record")

@@ -9,6 +9,8 @@ from flows.runtime.window import Window
 
 _MAX_STRETCH_BYTES = 16 * 1024 * 1024
 _TICK_SECONDS = 1.0
+# Reads are at least this far apart, as a commit for every few events would cost more than they do.
+_LINGER_SECONDS = 0.015
 
 
 @dataclass(slots=True)
@@ -39,7 +41,7 @@ class Intake:
         self._stop_at = stop_at
         self._should_stop = should_stop
         self._should_pause = should_pause
-        self._next_tick = 0.0
+        self._next_tick = self._next_read = 0.0
         self.read_to = start
         self.is_paused = should_pause()
         self._window = window
@@ -54,10 +56,16 @@ class Intake:
         if self.is_paused or (self._window is not None and self._window.used_share >= 1):
             time.sleep(self._wait_seconds)
             return None
+        if (linger_seconds := self._next_read - time.monotonic()) > 0:
+            time.sleep(linger_seconds)
         batches = self._reader.read(self._batch_events, _MAX_STRETCH_BYTES, self._wait_seconds)
-        if not batches and time.monotonic() < self._next_tick:
+        now = time.monotonic()
+        if not batches and now < self._next_tick:
             return None
-        self._next_tick = time.monotonic() + _TICK_SECONDS
+        # The first lull after some work brings a tick at once.
+        self._next_tick = 0 if batches else now + _TICK_SECONDS
+        is_trickle = 0 < sum(len(batch.values) for batch in batches) < self._batch_events
+        self._next_read = now + _LINGER_SECONDS if is_trickle else 0
         after = {batch.partition: self.read_to.get(batch.partition, 0) for batch in batches}
         reached = {batch.partition: batch.next_offset for batch in batches}
         self.read_to = self.read_to | reached

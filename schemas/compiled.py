@@ -1,0 +1,153 @@
+"""Compiles an event's schema into straight-line Python that decodes and checks it in one pass.
+
+Every projection decodes every post, and fastavro with pydantic takes three times as long. A compiled
+reader only ever vouches for a plain, valid record. On anything else it raises, and those two judge.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from schemas import times
+from schemas.catalog import AvroSchema
+from schemas.events import EVENT_CLASSES, Event
+from schemas.limits import MAX_ID_BYTES, MAX_LANGUAGE_CHARACTERS, MAX_TEXT_CHARACTERS
+
+# All that a compiled reader raises.
+UNSURE = (ValueError, IndexError, KeyError)
+
+# The fewest and most bytes that are certainly allowed. Any other string is an id.
+_TEXT = 0, MAX_TEXT_CHARACTERS
+_LENGTHS = {"text": _TEXT, "links": _TEXT, "lang": (0, MAX_LANGUAGE_CHARACTERS)}
+_ID = 1, MAX_ID_BYTES
+
+# In all of these `m` is the message, `i` the place in it, and `v` the value read.
+_STRING = """
+n = m[i]
+if n & 0x81 or not n:
+    v, i = string(m, i, {fewest}, {most})
+else:
+    j = i + 1
+    i = j + (n >> 1)
+    v = m[j:i].decode()
+"""
+_STRINGS = """
+if m[i]:
+    v, i = strings(m, i, {fewest}, {most})
+else:
+    v = ()
+    i += 1
+"""
+# A time from 1979 to 3111 takes 8 bytes, whose groups of 7 bits three steps push together.
+_TIME = """
+v = from_bytes(m[i:i + 8], "little")
+if v & 0x8080808080808081 == 0x0080808080808080:
+    v = v & 0x007F007F007F007F | v >> 1 & 0x3F803F803F803F80
+    v = v & 0x00003FFF00003FFF | v >> 2 & 0x0FFFC0000FFFC000
+    v = (v & 0x0FFFFFFF | v >> 32 << 28) >> 1
+    i += 8
+else:
+    v, i = time(m, i)
+"""
+_CHOICE = """
+v = {table}[m[i]]
+i += 1
+"""
+_NULLABLE = """
+n = m[i]
+i += 1
+if not n:
+    v = None
+elif n != 2:
+    raise ValueError
+else:{body}
+"""
+
+
+def _long(message: bytes, place: int) -> tuple[int, int]:
+    value = 0
+    for shift in range(0, 63, 7):
+        byte = message[place]
+        place += 1
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value >> 1 ^ -(value & 1), place
+    raise ValueError
+
+
+def _time(message: bytes, place: int) -> tuple[int, int]:
+    value, place = _long(message, place)
+    if not times.EARLIEST <= value <= times.LATEST:
+        raise ValueError
+    return value, place
+
+
+def _string(message: bytes, place: int, fewest: int, most: int) -> tuple[str, int]:
+    low, high = message[place], message[place + 1]
+    if low & 0x81 == 0x80 and high < 0x80:
+        size, place = (low & 0x7F) >> 1 | high << 6, place + 2
+    else:
+        size, place = _long(message, place)
+    if not fewest <= size <= most:
+        raise ValueError
+    return message[place : place + size].decode(), place + size
+
+
+def _strings(message: bytes, place: int, fewest: int, most: int) -> tuple[tuple[str, ...], int]:
+    count, place = _long(message, place)
+    values = []
+    for _ in range(count):
+        value, place = _string(message, place, fewest, most)
+        values.append(value)
+    if count < 0 or message[place]:  # Writers may also give sizes, or several blocks.
+        raise ValueError
+    return tuple(values), place + 1
+
+
+def _source_for(name: str, kind: Any, names: dict[str, Any]) -> str:
+    fewest, most = _LENGTHS.get(name, _ID)
+    match kind:
+        case "string":
+            return _STRING.format(fewest=fewest, most=most)
+        case {"type": "array", "items": "string"}:
+            return _STRINGS.format(fewest=fewest, most=most)
+        case {"type": "long", "logicalType": "timestamp-micros"}:
+            return _TIME
+        case ["null", other]:
+            return _NULLABLE.format(body=_source_for(name, other, names).replace("\n", "\n    "))
+        case {"type": "enum", "symbols": symbols}:
+            names[f"{name}_table"] = {2 * index: it for index, it in enumerate(symbols[:64])}
+        case "boolean":
+            names[f"{name}_table"] = {0: False, 1: True}
+        case _:
+            raise TypeError(kind)
+    return _CHOICE.format(table=f"{name}_table")
+
+
+def compile_reader(
+    event_type: str, latest: AvroSchema, header_bytes: int
+) -> Callable[[bytes], Event] | None:
+    """None if the schema has a type that this cannot read. Only our own schemas ever come here."""
+    event_class = EVENT_CLASSES[event_type]
+    names: dict[str, Any] = {
+        "new": object.__new__,
+        "event_class": event_class,
+        "from_bytes": int.from_bytes,
+        "time": _time,
+        "string": _string,
+        "strings": _strings,
+    }
+    lines = [f"i = {header_bytes}", "event = new(event_class)", f"event.type = {event_type!r}"]
+    for field in latest["fields"]:
+        try:
+            lines += [
+                _source_for(field["name"], field["type"], names),
+                f"event.{field['name']} = v",
+            ]
+        except TypeError:
+            return None
+    lines += ["if i != len(m):", "    raise ValueError"]
+    lines += ["event.__post_init__()"] * hasattr(event_class, "__post_init__")
+    source = "\n".join(["def read(m):", *lines, "return event"]).replace("\n", "\n    ")
+    exec(compile(source, f"<reader of {event_type}>", "exec"), names)
+    reader: Callable[[bytes], Event] = names["read"]
+    return reader
