@@ -3,6 +3,8 @@
 set positional-arguments
 
 export PATH := justfile_directory() / ".venv/bin:" + env("PATH")
+# Tests start many processes, and each would compile the source again.
+export PYTHONDONTWRITEBYTECODE := ""
 
 [private]
 default:

@@ -12,8 +12,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from connectors.log import Record
 from feedloom.configuration import load_settings
 from feedloom.data_directory import open_backend
+from schemas.codec import Codec
 from schemas.events import Event
 from serving.publishing import prepare
 
@@ -33,10 +35,14 @@ class Product:
         return Product(data, self.settings)
 
     def append(self, events: Iterable[Event]) -> None:
-        remaining = iter(events)
+        codec = Codec()
+        self.append_records(prepare(codec, event).record for event in events)
+
+    def append_records(self, records: Iterable[Record]) -> None:
+        remaining = iter(records)
         with closing(open_backend(load_settings({"data": self.data}))) as backend:
             while batch := list(islice(remaining, _APPEND_EVENTS)):
-                backend.log.append([prepare(backend.codec, event).record for event in batch])
+                backend.log.append(batch)
 
     def start(self, *arguments: str) -> "subprocess.Popen[bytes]":
         settings = {"data": self.data, **self.settings}

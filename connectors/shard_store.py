@@ -29,6 +29,8 @@ class Writes(Protocol):
 
     def delete_range(self, begin: bytes, end: bytes, /) -> None: ...
 
+    def size_in_bytes(self) -> int: ...
+
 
 @dataclass(frozen=True)
 class StoreTuning:

@@ -32,3 +32,10 @@ class BoundedCache(Generic[K, V]):
     def discard(self, key: K) -> None:
         if (entry := self._entries.pop(key, None)) is not None:
             self._free_bytes += entry[1]
+
+    def clear(self) -> None:
+        self._free_bytes += sum(size_bytes for _, size_bytes in self._entries.values())
+        self._entries.clear()
+
+    def __len__(self) -> int:
+        return len(self._entries)

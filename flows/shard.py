@@ -33,6 +33,9 @@ class ProjectionSettings(Section):
     cache_mib: int = Field(
         64, ge=8, description="RocksDB block cache of one worker, shared out among its shards."
     )
+    write_mib_per_second: float | None = Field(
+        None, gt=0, description="A worker's write budget: past it, it slows down. Unset: none."
+    )
     batch_events: int = Field(
         4_096, ge=1, le=1_000_000, description="About how many events one commit takes at most."
     )
@@ -77,6 +80,7 @@ class Shard(ABC, Generic[SettingsT]):
         # Committed with the state, and shown in the status as sums over shards.
         self.counters = Counter(checkpoint.counters)
         self.is_intact = True
+        self.written_bytes = 0
         self._future_times = FutureTimes(store)
         self.load()
         self.progress = self._measure()
@@ -114,6 +118,7 @@ class Shard(ABC, Generic[SettingsT]):
             yield writes
             checkpoint = Checkpoint(self.identity, self.offsets, self.counters)
             writes.put(CHECKPOINT_KEY, msgpack.encode(checkpoint))
+            self.written_bytes += writes.size_in_bytes()
             self.store.commit(writes)
             self.is_intact = True
             self.progress = self._measure()

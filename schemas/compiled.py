@@ -98,7 +98,7 @@ def _strings(message: bytes, place: int, fewest: int, most: int) -> tuple[tuple[
     for _ in range(count):
         value, place = _string(message, place, fewest, most)
         values.append(value)
-    if count < 0 or message[place]:  # Writers may also give sizes, or several blocks.
+    if count <= 0 or message[place]:  # Writers may also give sizes, or several blocks.
         raise ValueError
     return tuple(values), place + 1
 

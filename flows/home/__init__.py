@@ -13,6 +13,12 @@ PROJECTION = Projection(
     owners=lambda event: (event.actor_id,) if isinstance(event, Relationship) else None,
     shard_class=HomeShard,
     settings_class=HomeSettings,
-    counters=("refs_written",),
+    counters=(
+        "refs_written",
+        *(
+            f"jobs_{it}"
+            for it in ("admitted", "declined", "converted", "completed", "retried", "abandoned")
+        ),
+    ),
     blob_bytes=4_096,
 )

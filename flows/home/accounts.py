@@ -1,94 +1,108 @@
 """A shard's readers and authors, under dense numbers."""
 
-import struct
-from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from typing import Generic, TypeVar
+
+from msgspec import Struct, msgpack
 
 from connectors.shard_store import ShardStore, Writes
 from flows.home.layout import AUTHOR, AUTHOR_ID, NO_TIME, READER, Meta
 
-_AUTHOR = struct.Struct("<IIq")
-_READER = struct.Struct("<IIIq")
+# Of each kind; up to twice as many while the older half is being replaced.
+_CACHED_RECORDS = 250_000
 
 
-@dataclass(slots=True)
-class Author:
+class Author(Struct, array_like=True, gc=False):
     number: int
     # An author who is also a reader of this shard counts among its own followers.
     followers: int = 0
     newest_at: int = NO_TIME
+    # Bytes of its quota that were in use at that time.
+    spent: int = 0
 
 
-@dataclass(slots=True)
-class Reader:
+class Reader(Struct, array_like=True, gc=False):
     number: int
-    # The length of its following list, which holds the reader itself once it is an author.
-    sources: int = 0
     follows: int = 0
     # Its inbox may lack anything of this time or older.
     horizon: int = NO_TIME
 
 
-class Accounts:
-    """Records taken with `authors` and `readers` may be changed, and are stored by `save`."""
+RecordT = TypeVar("RecordT", Author, Reader)
 
+
+class Records(Generic[RecordT]):
+    """Records that `take` gives may be changed, and are stored by `save`."""
+
+    def __init__(self, store: ShardStore, prefix: bytes, kind: type[RecordT]) -> None:
+        self._store = store
+        self._prefix = prefix
+        self._kind: type[RecordT] = kind
+        self._decode: Callable[[bytes], RecordT] = msgpack.Decoder(kind).decode
+        self._recent: dict[str, RecordT] = {}
+        self._older: dict[str, RecordT] = {}
+        self.taken: dict[str, RecordT] = {}
+
+    def take(self, account_ids: Iterable[str], next_number: int) -> list[str]:
+        """Adds them to `taken`, and gives the ids that are new."""
+        taken, recent, older, wanted = self.taken, self._recent, self._older, []
+        for account_id in dict.fromkeys(account_ids):
+            record = recent.get(account_id) or older.get(account_id) or taken.get(account_id)
+            if record is None:
+                wanted.append(account_id)
+            else:
+                taken[account_id] = record
+        new: list[str] = []
+        found = self._store.get_many([self._prefix + each.encode() for each in wanted])
+        for account_id, stored in zip(wanted, found, strict=True):
+            if stored is None:
+                taken[account_id] = self._kind(next_number + len(new))
+                new.append(account_id)
+            else:
+                taken[account_id] = self._decode(stored)
+        return new
+
+    def save(self, writes: Writes) -> None:
+        put, prefix, encode = writes.put, self._prefix, msgpack.encode
+        for account_id, record in self.taken.items():
+            put(prefix + account_id.encode(), encode(record))
+        self._recent.update(self.taken)
+        self.taken = {}
+        if len(self._recent) > _CACHED_RECORDS:
+            self._recent, self._older = {}, self._recent
+
+    def stored(self, account_id: str) -> RecordT | None:
+        record: RecordT | None = self._recent.get(account_id)
+        if record is None and (stored := self._store.get(self._prefix + account_id.encode())):
+            record = self._decode(stored)
+        return record
+
+    def all_stored(self) -> Iterator[tuple[str, RecordT]]:
+        for key, stored in self._store.scan(self._prefix):
+            yield key[len(self._prefix) :].decode(), self._decode(stored)
+
+
+class Accounts:
     def __init__(self, store: ShardStore, meta: Meta) -> None:
         self._store = store
         self._meta = meta
-        self._authors: dict[str, Author] = {}
-        self._readers: dict[str, Reader] = {}
-        self.new_authors: list[str] = []
+        self.authors = Records(store, AUTHOR, Author)
+        self.readers = Records(store, READER, Reader)
 
-    def authors(self, account_ids: Iterable[str]) -> dict[str, Author]:
-        """All the authors taken since the last save, these among them."""
-        for account_id, stored in self._untaken(AUTHOR, account_ids, self._authors):
-            if stored is None:
-                self._authors[account_id] = Author(self._meta.authors)
-                self._meta.authors += 1
-                self.new_authors.append(account_id)
-            else:
-                self._authors[account_id] = Author(*_AUTHOR.unpack(stored))
-        return self._authors
+    def take_authors(self, account_ids: Iterable[str], writes: Writes) -> list[str]:
+        """Gives those that are new."""
+        new = self.authors.take(account_ids, self._meta.authors)
+        for number, account_id in enumerate(new, self._meta.authors):
+            writes.put(AUTHOR_ID + number.to_bytes(4), account_id.encode())
+        self._meta.authors += len(new)
+        return new
 
-    def readers(self, account_ids: Iterable[str]) -> dict[str, Reader]:
-        for account_id, stored in self._untaken(READER, account_ids, self._readers):
-            if stored is None:
-                self._readers[account_id] = Reader(self._meta.readers)
-                self._meta.readers += 1
-            else:
-                self._readers[account_id] = Reader(*_READER.unpack(stored))
-        return self._readers
-
-    def _untaken(
-        self, prefix: bytes, account_ids: Iterable[str], taken: Container[str]
-    ) -> Iterator[tuple[str, bytes | None]]:
-        wanted = [each for each in dict.fromkeys(account_ids) if each not in taken]
-        stored = self._store.get_many([prefix + each.encode() for each in wanted])
-        return zip(wanted, stored, strict=True)
+    def take_readers(self, account_ids: Iterable[str]) -> None:
+        self._meta.readers += len(self.readers.take(account_ids, self._meta.readers))
 
     def save(self, writes: Writes) -> None:
-        for account_id in self.new_authors:
-            number = self._authors[account_id].number
-            writes.put(AUTHOR_ID + number.to_bytes(4), account_id.encode())
-        for account_id, author in self._authors.items():
-            packed = _AUTHOR.pack(author.number, author.followers, author.newest_at)
-            writes.put(AUTHOR + account_id.encode(), packed)
-        for account_id, reader in self._readers.items():
-            packed = _READER.pack(reader.number, reader.sources, reader.follows, reader.horizon)
-            writes.put(READER + account_id.encode(), packed)
-        self._authors, self._readers, self.new_authors = {}, {}, []
-
-    def stored_reader(self, account_id: str) -> Reader | None:
-        stored = self._store.get(READER + account_id.encode())
-        return None if stored is None else Reader(*_READER.unpack(stored))
-
-    def stored_author_number(self, account_id: str) -> int | None:
-        stored = self._store.get(AUTHOR + account_id.encode())
-        return None if stored is None else Author(*_AUTHOR.unpack(stored)).number
-
-    def stored_readers(self) -> Iterator[tuple[str, Reader]]:
-        for key, stored in self._store.scan(READER):
-            yield key[len(READER) :].decode(), Reader(*_READER.unpack(stored))
+        self.authors.save(writes)
+        self.readers.save(writes)
 
     def author_ids(self, numbers: list[int]) -> list[str]:
         stored = self._store.get_many([AUTHOR_ID + number.to_bytes(4) for number in numbers])

@@ -50,13 +50,15 @@ class Entries:
                 fresh.append(arrival)
         return fresh
 
-    def add(self, at: int, post_id: str, author: int, writes: Writes) -> None:
-        meta = self._meta
-        if at > meta.ceiling:
-            meta.ceiling = at
-        stored = _HEAD.pack(at, meta.ceiling, author) + post_id.encode()
-        writes.put(ENTRY + meta.next_entry.to_bytes(8), stored)
-        meta.next_entry += 1
+    def add(self, entries: list[tuple[int, int, str]], writes: Writes) -> None:
+        """Each is a time, an author number and a post id."""
+        meta, ceiling, put = self._meta, self._meta.ceiling, writes.put
+        for number, (at, author, post_id) in enumerate(entries, meta.next_entry):
+            if at > ceiling:
+                ceiling = at
+            put(ENTRY + number.to_bytes(8), _HEAD.pack(at, ceiling, author) + post_id.encode())
+        meta.ceiling = ceiling
+        meta.next_entry += len(entries)
 
     def get_many(self, numbers: list[int]) -> list[Entry]:
         stored = self._store.get_many([ENTRY + number.to_bytes(8) for number in numbers])

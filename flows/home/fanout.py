@@ -6,37 +6,38 @@ After a kill the tail is read back from the entries.
 """
 
 from array import array
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flows.home.accounts import Accounts
-from flows.home.follows import Follows
+from flows.home.followers import Followers
 from flows.home.inboxes import REF_BYTES, cut_into_runs
 from flows.home.layout import Meta
 from flows.home.thinning import Thinning
 
 # Every read looks through the whole tail, so its length is bounded apart from its references.
-_MAX_BLOCK_ENTRIES = 1 << 15
+_MAX_BLOCK_ENTRIES = 1 << 16
+# Each block costs a write for every bucket, so with more readers it must be larger to pay.
+_REFS_PER_READER = 32
+_FEWEST_REFS, _MOST_REFS = 2_000_000, 16_000_000
 
 
 class Tail:
-    """The entries from `meta.written_to` on."""
+    """The entries from `meta.written_to` on. The first of them make up the next block."""
 
     def __init__(
-        self, meta: Meta, accounts: Accounts, follows: Follows, thinning: Thinning, block_refs: int
+        self, meta: Meta, followers: Followers, thinning: Thinning, block_refs: int | None
     ) -> None:
         self._meta = meta
-        self._accounts = accounts
-        self._follows = follows
+        self._followers = followers
         self._thinning = thinning
         self._block_refs = block_refs
-        self._authors = array("I")
-        # Post id and actor id of the entries whose readers are not in the block yet.
-        self._waiting: deque[tuple[str, str]] = deque()
+        self._authors = array("q")
+        # Post id and actor id of the entries that are not in the block yet.
+        self._waiting: list[tuple[str, str]] = []
+        self._waiting_refs = 0
         self._readers: list[NDArray[np.uint32]] = []
         self._counts: list[NDArray[np.int64]] = []
         self.block_entries = 0
@@ -45,44 +46,53 @@ class Tail:
     def __len__(self) -> int:
         return len(self._authors)
 
-    def add(self, author: int, post_id: str, actor_id: str) -> None:
-        self._authors.append(author)
-        self._waiting.append((post_id, actor_id))
+    def add(self, authors: list[int], names: list[tuple[str, str]], about_refs: int) -> None:
+        self._authors.extend(authors)
+        self._waiting += names
+        self._waiting_refs += about_refs
 
-    def authors(self) -> NDArray[np.uint32]:
-        return np.frombuffer(self._authors, np.uint32)
+    def authors(self) -> NDArray[np.int64]:
+        return np.frombuffer(self._authors, np.int64)
+
+    @property
+    def block_refs(self) -> int:
+        by_readers = min(max(self._meta.readers * _REFS_PER_READER, _FEWEST_REFS), _MOST_REFS)
+        return self._block_refs or by_readers
 
     def has_waiting(self) -> bool:
         return bool(self._waiting)
 
-    def is_block_full(self) -> bool:
-        if self._interrupted_entries():
-            return self.block_entries == self._interrupted_entries()
-        return self.block_size >= self._block_refs or self.block_entries >= _MAX_BLOCK_ENTRIES
+    def is_overfull(self) -> bool:
+        """A second block is waiting, so the writing of the first can be put off no longer."""
+        return self._waiting_refs >= self.block_refs or len(self._waiting) >= _MAX_BLOCK_ENTRIES
 
-    def _interrupted_entries(self) -> int:
-        """A write that a kill cut short must go on with the very same entries."""
+    def is_block_full(self) -> bool:
+        if begun := self._begun_entries():
+            return self.block_entries == begun
+        return self.block_size >= self.block_refs or self.block_entries >= _MAX_BLOCK_ENTRIES
+
+    def _begun_entries(self) -> int:
+        """A write that has begun must go on with the very same entries, even after a kill."""
         return max(self._meta.writing_to - self._meta.written_to, 0)
 
     def fill_block(self, counters: Counter[str]) -> None:
         """Put the readers of waiting entries in the block, as far as they fit."""
-        room = (self._interrupted_entries() or _MAX_BLOCK_ENTRIES) - self.block_entries
-        bytes_left = (self._block_refs - self.block_size) * REF_BYTES
-        authors = self._accounts.authors(actor for _, actor in islice(self._waiting, room))
-        post_ids, actor_ids = [], []
-        lists: list[bytes] = []
-        followers_of, is_resumed = self._follows.followers, bool(self._interrupted_entries())
-        while self._waiting and len(lists) < room and (bytes_left > 0 or is_resumed):
-            post_id, actor_id = self._waiting.popleft()
-            post_ids.append(post_id)
-            actor_ids.append(actor_id)
-            lists.append(followers_of(authors[actor_id]))
-            bytes_left -= len(lists[-1])
-        if not lists:
+        if not self._waiting or self.is_block_full():
             return
-        readers = np.frombuffer(b"".join(lists), "<u4")
+        begun = self._begun_entries()
+        bytes_left = float("inf") if begun else (self.block_refs - self.block_size) * REF_BYTES
+        lists: list[bytes] = []
+        eligible = self._followers.eligible
+        for author in self._authors[self.block_entries : begun or _MAX_BLOCK_ENTRIES]:
+            lists.append(numbers := eligible(author))
+            if (bytes_left := bytes_left - len(numbers)) <= 0:
+                break
+        readers = np.frombuffer(b"".join(lists), np.uint32)
         counts = np.fromiter(map(len, lists), np.int64, len(lists)) // REF_BYTES
-        readers, counts = self._thinning.apply(readers, counts, post_ids, actor_ids)
+        names = self._waiting[: len(lists)]
+        del self._waiting[: len(lists)]
+        self._waiting_refs = max(self._waiting_refs - len(readers), 0) if self._waiting else 0
+        readers, counts = self._thinning.apply(readers, counts, names)
 
         meta, first = self._meta, self._meta.written_to + self.block_entries
         counters["refs_written"] += int(counts[meta.counted_to - first :].sum())
@@ -92,16 +102,33 @@ class Tail:
         self.block_entries += len(lists)
         self.block_size += len(readers)
 
+    def job_sizes(self) -> NDArray[np.int64]:
+        """The references of each entry in the block."""
+        if len(self._counts) > 1:
+            self._readers, self._counts = (
+                [np.concatenate(self._readers)],
+                [np.concatenate(self._counts)],
+            )
+        return self._counts[0]
+
     def block_runs(self) -> Iterator[tuple[int, bytes]]:
         """The block's run for each bucket that does not have it yet."""
-        readers, counts = np.concatenate(self._readers), np.concatenate(self._counts)
-        first_bucket = self._meta.writing_bucket
-        runs = cut_into_runs(readers, counts, self._meta.written_to)
+        counts, first_bucket = self.job_sizes(), self._meta.writing_bucket
+        runs = cut_into_runs(self._readers[0], counts, self._meta.written_to)
         return ((bucket, run) for bucket, run in runs if bucket >= first_bucket)
 
-    def drop_block(self) -> None:
-        del self._authors[: self.block_entries]
-        self._meta.written_to += self.block_entries
-        self._meta.writing_to, self._meta.writing_bucket = 0, 0
+    def take_out(self, is_dropped: NDArray[np.bool_]) -> NDArray[np.uint32]:
+        """Empties those entries of the block, and gives the readers that they had."""
+        counts = self.job_sizes()
+        readers, is_gone = self._readers[0], is_dropped.repeat(counts)
+        self._readers, self._counts = [readers[~is_gone]], [np.where(is_dropped, 0, counts)]
+        return readers[is_gone]
+
+    def drop_block(self, entries: int) -> None:
+        del self._authors[:entries], self._waiting[: entries - self.block_entries]
+        meta = self._meta
+        meta.written_to += entries
+        meta.counted_to = max(meta.counted_to, meta.written_to)
+        meta.writing_to = meta.writing_bucket = meta.writing_retries = 0
         self._readers, self._counts = [], []
         self.block_entries = self.block_size = 0

@@ -1,7 +1,8 @@
 """Inboxes, stored 64 readers to a bucket as runs of 4-byte entry numbers.
 
 A run is 65 byte offsets, then each reader's references, oldest first. Slot 0 is the bucket's
-trimmed base; each block write adds a run in the next slot, until they are merged into the base.
+trimmed base; each block write adds a run in the next slot. Many small runs are joined into one, and
+all are merged into the base once they are as large as it, so a reference is rewritten about twice.
 """
 
 import struct
@@ -13,16 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from connectors.shard_store import ShardStore
-from flows.home.layout import BUCKET
+from flows.home.layout import BUCKET, Meta
 
 BUCKET_READERS = 64
 REF_BYTES = 4
-_RUNS_PER_MERGE = 16
+_RUNS_PER_JOIN = 24
+_MAX_JOINED = 16
 _OFFSETS = struct.Struct(f"<{BUCKET_READERS + 1}I")
 _SPAN = struct.Struct("<II")
-# Runs since the last merge, runs that make the next one due, their bytes, and a bit for each
-# reader whose inbox was ever trimmed.
-_DIRECTORY = struct.Struct("<BBQQ")
+# Runs since the last merge, how many of them come from joins, their bytes, how many 256ths of a
+# full base make the next merge due, and a bit for each reader whose inbox was ever trimmed.
+_DIRECTORY = struct.Struct("<BBQBQ")
 
 # A key with its new value, or None to delete it.
 Change = tuple[bytes, bytes | None]
@@ -36,9 +38,9 @@ def _run_key(bucket: int, slot: int) -> bytes:
     return BUCKET + (bucket << 8 | slot).to_bytes(5)
 
 
-def _directory(bucket: int, stored: bytes | None) -> tuple[int, int, int, int]:
+def _directory(bucket: int, stored: bytes | None) -> tuple[int, int, int, int, int]:
     # Buckets start at different points of the cycle, so that their merges never come all at once.
-    return _DIRECTORY.unpack(stored) if stored else (0, 1 + bucket % _RUNS_PER_MERGE, 0, 0)
+    return _DIRECTORY.unpack(stored) if stored else (0, 0, 0, bucket * 159 % 256, 0)
 
 
 def cut_into_runs(
@@ -71,29 +73,38 @@ def cut_into_runs(
 
 
 class Inboxes:
-    def __init__(self, store: ShardStore, inbox_size: int) -> None:
+    def __init__(self, store: ShardStore, meta: Meta, inbox_size: int) -> None:
         self._store = store
+        self._meta = meta
         self._inbox_bytes = inbox_size * REF_BYTES
 
     def add(self, bucket: int, run: bytes) -> list[Change]:
         """The changes that add a run to a bucket."""
-        runs, due, size, trimmed = _directory(bucket, self._store.get(_key(bucket)))
+        runs, joined, size, due, trimmed = _directory(bucket, self._store.get(_key(bucket)))
         size += len(run) - _OFFSETS.size
-        if runs < due and size <= self._inbox_bytes * BUCKET_READERS:
-            directory = _DIRECTORY.pack(runs + 1, due, size, trimmed)
+        readers = min(self._meta.readers - bucket * BUCKET_READERS, BUCKET_READERS)
+        is_merge = size * 256 > self._inbox_bytes * readers * (due + 1) or joined >= _MAX_JOINED
+        if not is_merge and runs - joined < _RUNS_PER_JOIN + bucket % 8:
+            directory = _DIRECTORY.pack(runs + 1, joined, size, due, trimmed)
             return [(_run_key(bucket, runs + 1), run), (_key(bucket), directory)]
-        keys = [_run_key(bucket, slot) for slot in range(runs + 1)]
-        base, newly_trimmed = self._merge([*filter(None, self._store.get_many(keys)), run])
-        directory = _DIRECTORY.pack(0, _RUNS_PER_MERGE, 0, trimmed | newly_trimmed)
-        return [(keys[0], base), *((key, None) for key in keys[1:]), (_key(bucket), directory)]
+        keys = [_run_key(bucket, slot) for slot in range(0 if is_merge else joined + 1, runs + 1)]
+        merged, newly_trimmed = self._merge(
+            [*filter(None, self._store.get_many(keys)), run], is_merge
+        )
+        if is_merge:
+            directory = _DIRECTORY.pack(0, 0, 0, 255, trimmed | newly_trimmed)
+        else:
+            directory = _DIRECTORY.pack(joined + 1, joined + 1, size, due, trimmed)
+        return [(keys[0], merged), *((key, None) for key in keys[1:]), (_key(bucket), directory)]
 
-    def _merge(self, runs: list[bytes]) -> tuple[bytes, int]:
+    def _merge(self, runs: list[bytes], is_base: bool) -> tuple[bytes, int]:
         # Slicing bytes beats sorting: the runs are in order already.
         pieces = [
             [run[start:end] for start, end in pairwise(_OFFSETS.unpack_from(run))] for run in runs
         ]
         inboxes = list(map(b"".join, zip(*pieces, strict=True)))
-        bound = self._inbox_bytes
+        # Only the base is trimmed, or an inbox would have a hole in its middle.
+        bound = self._inbox_bytes if is_base else 1 << 62
         trimmed = sum(1 << slot for slot, inbox in enumerate(inboxes) if len(inbox) > bound)
         kept = [inbox[-bound:] for inbox in inboxes]
         offsets = _OFFSETS.pack(*accumulate(map(len, kept), initial=_OFFSETS.size))
@@ -102,7 +113,7 @@ class Inboxes:
     def read(self, reader: int) -> tuple[bool, Iterator[NDArray[np.uint32]]]:
         """Whether the inbox was ever trimmed, and its references, newest first, a run at a time."""
         bucket, slot = divmod(reader, BUCKET_READERS)
-        runs, _, _, trimmed = _directory(bucket, self._store.get(_key(bucket)))
+        runs, *_, trimmed = _directory(bucket, self._store.get(_key(bucket)))
         return bool(trimmed >> slot & 1), self._refs(bucket, slot, runs)
 
     def _refs(self, bucket: int, slot: int, runs: int) -> Iterator[NDArray[np.uint32]]:

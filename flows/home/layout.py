@@ -8,23 +8,27 @@ from schemas.times import EARLIEST
 NO_TIME = EARLIEST - 1
 
 META = b"M"  # `Meta`
-AUTHOR = b"a"  # + id: number, follower count, time of its newest entry
-AUTHOR_ID = b"n"  # + author number: id
-PULLED = b"u"  # + author number: time of its newest entry that was not pushed
+EDGE = b"E"  # + reader number + author number: stamp, and the author's newest time at the follow
+AUTHOR_ID = b"N"  # + author number: id
+AUTHOR = b"a"  # + id: number, follower count, newest time, and the quota that it has spent
+BUCKET = b"b"  # + bucket: which runs it has; + bucket + slot: a run of references
+DAYS = b"d"  # + page: the day on which each reader last read
+JOURNAL = b"j"  # + sequence: follows and unfollows that the follower sets may not have yet
 READER = b"r"  # + id: number, follow count, and the newest time that its inbox may have missed
-HEAVY = b"y"  # + reader number: id hash and follow count of a reader with a lossy timeline
-EDGE = b"f"  # + reader number + author number: stamp, and its slot in each of the next two lists
-FOLLOWERS = b"w"  # + author number + page: reader numbers
-FOLLOWING = b"g"  # + reader number + page: author numbers, with their newest times at the follow
 SEEN = b"s"  # + time + hash of actor and post: this entry has been taken
 ENTRY = b"t"  # + entry number: a pushed post or repost
-BUCKET = b"b"  # + bucket: how many runs it has; + bucket + slot: a run of references
+PULLED = b"u"  # + author number: time of its newest entry that was not pushed to everyone
+FOLLOWERS = b"w"  # + author number: a roaring bitmap of reader numbers
+HEAVY = b"y"  # + reader number: id hash and follow count of a reader with a lossy timeline
 
 
 class Meta(Struct):
     authors: int = 0
     readers: int = 0
+    follows: int = 0
     reasonable_follows: int = 0
+    # A reader who has not read since before this day gets no references.
+    active_from_day: int = 0
 
     # Entry numbers: first_kept <= written_to <= counted_to <= next_entry.
     first_kept: int = 0
@@ -34,6 +38,8 @@ class Meta(Struct):
     # A block write that is under way: the entries up to here, for readers from this bucket on.
     writing_to: int = 0
     writing_bucket: int = 0
+    # Starts that have found it unfinished.
+    writing_retries: int = 0
 
     # No entry is newer than this.
     ceiling: int = NO_TIME

@@ -18,13 +18,31 @@ class HomeSettings(ProjectionSettings):
         2_000, ge=1, description="A reader who follows more accounts gets a lossy timeline."
     )
     push_budget_seconds: float = Field(
-        0.01, gt=0, description="In adaptive mode, a post that would take longer is left to pull."
+        0.02,
+        gt=0,
+        description="The freshness budget: one post's fan-out may hold up others this long."
+        " In adaptive mode, one that would take longer is left to pull.",
     )
-    buffer_refs: int = Field(
-        4_000_000,
+    author_mib_per_minute: float = Field(
+        64,
+        gt=0,
+        description="In adaptive mode, an author's posts past this quota are left to pull.",
+    )
+    replication: int = Field(
+        1,
+        ge=1,
+        le=100,
+        description="Copies of each reference that the quota counts: one a replica.",
+    )
+    inactive_days: int = Field(
+        30, ge=1, description="In adaptive mode, a reader who has not read for longer is skipped."
+    )
+    buffer_refs: int | None = Field(
+        None,
         ge=1,
         le=100_000_000,
-        description="References that a shard gathers in memory before it writes them as blocks.",
+        description="References that a shard gathers in memory before it writes them as a block."
+        " Unset: 32 for each reader, from 2 to 16 million.",
     )
     max_entries: int = Field(
         100_000_000,
@@ -32,6 +50,4 @@ class HomeSettings(ProjectionSettings):
         le=1 << 31,
         description="Newest posts and reposts that inboxes can refer to; older ones are pulled.",
     )
-    follower_cache_mib: int = Field(
-        256, ge=1, description="A shard's cache of follower lists and author records."
-    )
+    follower_cache_mib: int = Field(256, ge=1, description="A shard's cache of follower lists.")

@@ -11,27 +11,33 @@ from msgspec import Struct, msgpack
 from connectors.control import Stats
 from connectors.shard_store import MIB, Writes
 from flows.edges import edge_stamp
-from flows.home.accounts import Accounts, Author, Reader
+from flows.home.accounts import Accounts, Reader
+from flows.home.activity import Activity
+from flows.home.block_writer import BlockWriter
 from flows.home.columns import Column
 from flows.home.entries import Arrival, Entries, Entry
 from flows.home.fanout import Tail
+from flows.home.followers import Followers
 from flows.home.follows import Follows
-from flows.home.inboxes import Change, Inboxes
-from flows.home.layout import META, NO_TIME, PULLED, Meta
+from flows.home.inboxes import Inboxes
+from flows.home.layout import META, NO_TIME, Meta
 from flows.home.planner import Planner
+from flows.home.pulled import Pulled
 from flows.home.reading import entry_numbers, newest_places
 from flows.home.settings import HomeSettings
 from flows.home.thinning import Thinning
-from flows.keys import read_signed, signed_part
 from flows.places import Place
 from flows.sample import Sample
 from flows.shard import Shard, query
 from schemas.events import Engagement, Event, PostPublished, Relationship
 
-# Reads wait for one range of a block write at most.
-_RANGE_BYTES = 1 * MIB
 # The stamp of an account's edge to itself, which no event can change.
 _SELF_STAMP = 2
+_SOURCES_CACHE_BYTES = 64 * MIB
+# Upkeep between two batches, unless it has fallen behind.
+_UPKEEP_SECONDS = 0.02
+# A shorter journal is quicker to read at the next start than to fold now.
+_FOLD_AT_FINISH = 10_000
 
 
 class InboxSlice(Struct, array_like=True):
@@ -46,22 +52,28 @@ class HomeShard(Shard[HomeSettings]):
         stored = store.get(META)
         self._meta = meta = msgpack.decode(stored, type=Meta) if stored else Meta()
         self._accounts = Accounts(store, meta)
-        self._follows = Follows(store, settings.follower_cache_mib * MIB)
+        self._activity = Activity(store, meta)
+        self._follows = Follows(store, _SOURCES_CACHE_BYTES)
+        cache_bytes = settings.follower_cache_mib * MIB
+        self._followers = Followers(store, meta, self._activity.inactive, cache_bytes)
         self._entries = Entries(store, meta)
-        self._inboxes = Inboxes(store, settings.inbox_size)
+        self._inboxes = Inboxes(store, meta, settings.inbox_size)
+        self._pulled = Pulled(store, meta)
         self._thinning = Thinning(store, meta, settings.reasonable_follows)
-        self._planner = Planner(settings)
-        self._tail = Tail(meta, self._accounts, self._follows, self._thinning, settings.buffer_refs)
+        self._planner = Planner(settings, self.identity.count)
+        self._tail = tail = Tail(meta, self._followers, self._thinning, settings.buffer_refs)
+        parts = self._entries, self._inboxes, self._pulled, self._planner
+        self._writer = BlockWriter(meta, tail, *parts, self.counters, self._change)
         self._is_source = Column(np.bool_, False)
-        self._pulled_at = Column(np.int64, NO_TIME)
+        self._is_busy = False
 
-        pulled_at = self._pulled_at.covering(meta.authors)
-        for key, at in store.scan(PULLED):
-            pulled_at[int.from_bytes(key[len(PULLED) :])] = read_signed(at)
         unwritten = list(self._entries.unwritten())
-        actor_ids = self._accounts.author_ids([entry.author for entry in unwritten])
-        for entry, actor_id in zip(unwritten, actor_ids, strict=True):
-            self._tail.add(entry.author, entry.post_id, actor_id)
+        authors = [entry.author for entry in unwritten]
+        names = zip(
+            (it.post_id for it in unwritten), self._accounts.author_ids(authors), strict=True
+        )
+        tail.add(authors, list(names), 0)
+        self._writer.resume()
         if meta.reasonable_follows != settings.reasonable_follows:
             self._adopt_follow_limit()
 
@@ -70,7 +82,7 @@ class HomeShard(Shard[HomeSettings]):
             if self._thinning:
                 self._meta.horizon = self._meta.ceiling  # Inboxes were thinned by the old limit.
             self._meta.reasonable_follows = self.settings.reasonable_follows
-            for reader_id, reader in self._accounts.stored_readers():
+            for reader_id, reader in self._accounts.readers.all_stored():
                 self._thinning.review(reader_id, reader, writes)
 
     @contextmanager
@@ -81,7 +93,7 @@ class HomeShard(Shard[HomeSettings]):
 
     def _save(self, writes: Writes) -> None:
         self._accounts.save(writes)
-        self._follows.save(writes)
+        self._activity.save(writes)
         writes.put(META, msgpack.encode(self._meta))
 
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
@@ -95,107 +107,127 @@ class HomeShard(Shard[HomeSettings]):
             elif isinstance(event, Relationship) and event.actor_id != event.target_id:
                 follows.append(event)
         arrivals = self._entries.unseen(arrivals, writes)
-        authors = self._take_authors([it.target_id for it in follows] + [it[2] for it in arrivals])
+        author_ids = [it.target_id for it in follows] + [it[2] for it in arrivals]
+        new_authors = self._accounts.take_authors(author_ids, writes)
         # Follows first, so that they need not pull what this very batch brings.
-        self._apply_follows(follows, authors, writes)
-        self._apply_arrivals(arrivals, authors, writes)
+        self._apply_follows(follows, list(filter(self.holds, new_authors)), writes)
+        self._apply_arrivals(arrivals, writes)
         self._tail.fill_block(self.counters)
         self._save(writes)
-
-    def _take_authors(self, account_ids: list[str]) -> dict[str, Author]:
-        authors = self._accounts.authors(account_ids)
-        local = list(filter(self.holds, self._accounts.new_authors))
-        readers = self._accounts.readers(local)
-        for account_id in local:
-            self._follows.take(readers[account_id], authors[account_id], _SELF_STAMP)
-        return authors
+        self._is_busy = True
 
     def _apply_follows(
-        self, events: list[Relationship], authors: dict[str, Author], writes: Writes
+        self, events: list[Relationship], own_sources: list[str], writes: Writes
     ) -> None:
-        readers = self._accounts.readers(event.actor_id for event in events)
-        for event in events:
-            reader = readers[event.actor_id]
-            reader.follows += self._follows.take(
-                reader, authors[event.target_id], edge_stamp(event)
-            )
+        self._accounts.take_readers(own_sources + [event.actor_id for event in events])
+        readers, authors = self._accounts.readers.taken, self._accounts.authors.taken
+        own = [(readers[it], authors[it], _SELF_STAMP) for it in own_sources]
+        others = [(readers[it.actor_id], authors[it.target_id], edge_stamp(it)) for it in events]
+        for offers, counts_as_follow in ((own, 0), (others, 1)):
+            for reader, author, change in self._follows.take(offers, writes):
+                reader.follows += change * counts_as_follow
+                author.followers += change
+                self._meta.follows += change
+                self._followers.change(author.number, reader.number, change > 0)
+        self._followers.save(writes)
         for reader_id, reader in readers.items():
             self._thinning.review(reader_id, reader, writes)
 
-    def _apply_arrivals(
-        self, arrivals: list[Arrival], authors: dict[str, Author], writes: Writes
-    ) -> None:
-        pulled_at = self._pulled_at.covering(self._meta.authors)
+    def _apply_arrivals(self, arrivals: list[Arrival], writes: Writes) -> None:
+        authors, planner = self._accounts.authors.taken, self._planner
+        pushed: list[tuple[int, int, str]] = []
+        names, refs, declined = [], 0, 0
         for at, post_id, actor_id in arrivals:
             author = authors[actor_id]
             if at > author.newest_at:
-                author.newest_at = at
+                planner.pass_time(author, at)
             if not author.followers:
                 continue
-            if self._planner.should_push(author.followers):
-                self._entries.add(at, post_id, author.number, writes)
-                self._tail.add(author.number, post_id, actor_id)
-            elif at > pulled_at[author.number]:
-                pulled_at[author.number] = at
-                writes.put(PULLED + author.number.to_bytes(4), signed_part(at))
+            # All its followers are counted at first, as that is free and nearly always enough.
+            if planner.admits(author, author.followers) or (
+                self._activity.inactive
+                and planner.admits(author, self._followers.count_eligible(author.number))
+            ):
+                pushed.append((at, author.number, post_id))
+                names.append((post_id, actor_id))
+                refs += author.followers
+            else:
+                self._pulled.note(author.number, at, writes)
+                declined += 1
+        self._entries.add(pushed, writes)
+        self._tail.add([author for _, author, _ in pushed], names, refs)
+        self.counters.update(jobs_admitted=len(pushed), jobs_declined=declined)
 
     def maintain(self) -> None:
-        while self._tail.is_block_full() or self._tail.has_waiting():
-            if self._tail.is_block_full():
-                self._write_block()
-            else:
+        """Under load it takes turns with the batches, so that no block write holds up freshness."""
+        stop_at = time.monotonic() + (_UPKEEP_SECONDS if self._is_busy else float("inf"))
+        self._is_busy = False
+        self._review_activity()
+        tail, followers = self._tail, self._followers
+        while tail.is_block_full() or tail.has_waiting():
+            if not tail.is_block_full():
                 with self._change():
-                    self._tail.fill_block(self.counters)
+                    tail.fill_block(self.counters)
+            elif tail.is_overfull() or time.monotonic() < stop_at:
+                self._writer.step()
+            else:
+                break
+        if followers.is_fold_due:
+            followers.begin_fold()
+        while followers.is_folding and (followers.is_fold_due or time.monotonic() < stop_at):
+            with self._change() as writes:
+                followers.fold_some(writes)
         if (end := self._entries.expirable_to(self.settings.max_entries)) is not None:
             with self._change() as writes:
                 self._entries.expire(end, writes)
 
-    def finish(self) -> None:
-        self.maintain()
-        if self._tail.block_entries:
-            self._write_block()
+    def _review_activity(self) -> None:
+        activity, days = self._activity, self.settings.inactive_days
+        if activity.visits:
+            with self._change():
+                self._accounts.take_readers(activity.take_visits())
+                for reader in self._accounts.readers.taken.values():
+                    reader.horizon = self._meta.ceiling  # All that came before may be missing.
+                    self._followers.forget(self._follows.sources(reader.number)["author"].tolist())
+        if self.settings.mode == "adaptive" and activity.is_sweep_due(days):
+            with self._change():
+                activity.sweep(days)
+                self._followers.forget()
 
-    def _write_block(self) -> None:
-        """In checkpointed ranges of buckets, each prepared before the lock is taken."""
-        started, meta, refs = time.perf_counter(), self._meta, self._tail.block_size
-        changes: list[Change] = []
-        size_bytes = 0
-        for bucket, run in self._tail.block_runs():
-            added = self._inboxes.add(bucket, run)
-            changes += added
-            size_bytes += len(added[0][1] or b"")
-            if size_bytes >= _RANGE_BYTES:
-                with self._change() as writes:
-                    _write(changes, writes)
-                    meta.writing_to = meta.written_to + self._tail.block_entries
-                    meta.writing_bucket = bucket + 1
-                changes, size_bytes = [], 0
-        with self._change() as writes:
-            _write(changes, writes)
-            self._tail.drop_block()
-        self._planner.record_write(refs, time.perf_counter() - started)
+    def finish(self) -> None:
+        self._is_busy = False
+        self.maintain()
+        while self._tail.block_entries:
+            self._writer.step()
+        self._followers.begin_fold(at_least=_FOLD_AT_FINISH)
+        self.maintain()
 
     def gauges(self) -> Stats:
-        return {"buffered_entries": len(self._tail), "lossy_readers": len(self._thinning)}
+        return {
+            "buffered_entries": len(self._tail),
+            "lossy_readers": len(self._thinning),
+            "inactive_readers": len(self._activity.inactive),
+            "refs_per_second": round(self._planner.refs_per_second),
+        }
 
     @query
     def inbox(self, reader_id: str, after: Place, limit: int, sample: Sample | None) -> InboxSlice:
         """The inbox's next places, unfiltered, and whose places it may lack down to the last."""
-        meta = self._meta
-        reader = self._accounts.stored_reader(reader_id)
+        reader = self._accounts.readers.stored(reader_id)
         if reader is None:
             # What was too old to take is not known here, not even who wrote it.
-            return InboxSlice([], [] if meta.horizon == NO_TIME else None)
-        sources = self._follows.sources(reader)
-        places, horizon = self._read_inbox(
-            reader, reader_id, sources["author"], after, limit, sample
-        )
+            return InboxSlice([], [] if self._meta.horizon == NO_TIME else None)
+        self._activity.note_visit(reader_id, reader.number)
+        if reader.number in self._activity.inactive:
+            return InboxSlice([], None)
+        sources = self._follows.sources(reader.number)
+        authors = sources["author"]
+        places, horizon = self._read_inbox(reader, reader_id, authors, after, limit, sample)
 
         floor = places[-1].at if len(places) == limit else NO_TIME + 1
         if horizon >= floor:
             return InboxSlice([], None)
-        pulled_at = self._pulled_at.covering(meta.authors)[sources["author"]]
-        uncovered = sources["author"][np.maximum(sources["missed_at"], pulled_at) >= floor]
+        uncovered = authors[np.maximum(sources["missed_at"], self._pulled.times[authors]) >= floor]
         return InboxSlice(places, self._accounts.author_ids(uncovered.tolist()))
 
     def _read_inbox(
@@ -216,10 +248,12 @@ class HomeShard(Shard[HomeSettings]):
 
         keeps = None
         if sample is not None:
-            own = self._accounts.stored_author_number(reader_id)
+            own = self._accounts.authors.stored(reader_id)
 
             def keeps(entry: Entry) -> bool:
-                return entry.author == own or sample.keeps(entry.post_id)
+                return (own is not None and entry.author == own.number) or sample.keeps(
+                    entry.post_id
+                )
 
         is_trimmed, runs = self._inboxes.read(reader.number)
         numbers = entry_numbers(in_tail, runs, meta)
@@ -228,11 +262,3 @@ class HomeShard(Shard[HomeSettings]):
         if is_trimmed:
             horizon = max(horizon, ceiling)
         return places, horizon
-
-
-def _write(changes: list[Change], writes: Writes) -> None:
-    for key, value in changes:
-        if value is None:
-            writes.delete(key)
-        else:
-            writes.put(key, value)

@@ -60,18 +60,17 @@ class Thinning:
         self,
         readers: NDArray[np.uint32],
         counts: NDArray[np.int64],
-        post_ids: list[str],
-        actor_ids: list[str],
+        names: list[tuple[str, str]],
     ) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
-        """What is left of each entry's readers."""
+        """What is left of each entry's readers. `names` has its post id and actor id."""
         if not self._peaks:
             return readers, counts
         at_risk = self._is_heavy.covering(self._meta.readers).take(readers).nonzero()[0]
         heavy = readers[at_risk]
         entries = counts.cumsum().searchsorted(at_risk, "right")
         reader_hashes = self._hashes.covering(0)[heavy]
-        drawn = draws(reader_hashes, _hashes(post_ids)[entries])
-        is_own = reader_hashes == _hashes(actor_ids)[entries]
+        drawn = draws(reader_hashes, _hashes([post_id for post_id, _ in names])[entries])
+        is_own = reader_hashes == _hashes([actor_id for _, actor_id in names])[entries]
         lost = (drawn >= self._thresholds.covering(0)[heavy]) & ~is_own
         dropped = np.bincount(entries[lost], minlength=len(counts))
         return np.delete(readers, at_risk[lost]), counts - dropped

@@ -1,7 +1,7 @@
 """Decides when a dataflow reads the log: not while paused, and no more once it should stop."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from connectors.log import LogReader, Offsets, RecordBatch, covers
@@ -23,6 +23,8 @@ class Stretch:
 
 
 class Intake:
+    """It also reads nothing while one of `holds` is true. The log is the only long queue."""
+
     def __init__(
         self,
         reader: LogReader,
@@ -33,6 +35,7 @@ class Intake:
         stop_at: Offsets | None,
         should_stop: Callable[[], bool],
         should_pause: Callable[[], bool],
+        holds: Sequence[Callable[[], bool]],
         window: Window | None,
     ) -> None:
         self._reader = reader
@@ -44,6 +47,7 @@ class Intake:
         self._next_tick = self._next_read = 0.0
         self.read_to = start
         self.is_paused = should_pause()
+        self._holds = holds
         self._window = window
 
     def is_finished(self) -> bool:
@@ -53,7 +57,7 @@ class Intake:
 
     def take(self) -> Stretch | None:
         self.is_paused = self._should_pause()
-        if self.is_paused or (self._window is not None and self._window.used_share >= 1):
+        if self.is_paused or any(is_held() for is_held in self._holds):
             time.sleep(self._wait_seconds)
             return None
         if (linger_seconds := self._next_read - time.monotonic()) > 0:

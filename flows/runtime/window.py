@@ -31,6 +31,9 @@ class Window:
     def used_share(self) -> float:
         return (self._sent_bytes - self._acknowledged_bytes) / _MAX_BYTES
 
+    def is_full(self) -> bool:
+        return self.used_share >= 1
+
     @property
     def oldest_seconds(self) -> float:
         return time.monotonic() - self._in_flight[0][2] if self._in_flight else 0.0

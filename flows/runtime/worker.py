@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import count
@@ -11,10 +12,12 @@ from typing import Any
 from connectors.control import WorkerReport, WorkerState
 from connectors.log import Offsets, covers, lowest
 from connectors.rpc import RpcServer, join_address, split_address
+from connectors.shard_store import MIB
 from flows.projection import Projection
 from flows.registry import number_of
 from flows.runtime.answers import answer
 from flows.runtime.backend import Backend
+from flows.runtime.budget import Budget
 from flows.runtime.dataflow import ClusterRun, Wiring, run_dataflow
 from flows.runtime.intake import Intake
 from flows.runtime.orders import pause_of
@@ -139,6 +142,7 @@ class Worker:
             stop_at={p: it for p, it in log.head().items() if share.includes(p)} if once else None,
             should_stop=lambda: stopping.is_set() or self._pulse.lease_lost is not None,
             should_pause=lambda: bool(self._pause.read(self._pulse.orders)),
+            holds=self._holds(window),
             window=window,
         )
         wiring = Wiring(
@@ -162,6 +166,15 @@ class Worker:
         if self._pulse.lease_lost is not None:
             raise self._pulse.lease_lost
         self._pulse.report_now()
+
+    def _holds(self, window: Window | None) -> list[Callable[[], bool]]:
+        holds = [] if window is None else [window.is_full]
+        if (mib_per_second := self._settings.write_mib_per_second) is not None:
+            holds.append(Budget(mib_per_second * MIB, self._written_bytes).is_spent)
+        return holds
+
+    def _written_bytes(self) -> int:
+        return sum(shard.written_bytes for shard in self.shards.values())
 
     def _run_with_peers(self, wiring: Wiring, window: Window, stopping: threading.Event) -> None:
         topology, patience = self._topology, self._topology.watchdog_seconds

@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 from msgspec import msgpack
 
-from flows.home import shard as home_shard
+from flows.home import block_writer
 from flows.home.layout import META, Meta
 from flows.places import TOP
 from tests.deployment import edge, follow, ids, post
@@ -37,7 +37,7 @@ class Killed(Exception):
 def test_a_kill_at_any_commit_of_a_block_write_loses_and_doubles_nothing(
     deploy, monkeypatch, fatal_commit
 ):
-    monkeypatch.setattr(home_shard, "_RANGE_BYTES", 1)
+    monkeypatch.setattr(block_writer, "_RANGE_BYTES", 1)
     deployment = deploy({"home.mode": "push", "home.buffer_refs": 1_000}, projections=["home"])
     deployment.apply([follow(reader, "ada") for reader in READERS])
     store, commits = shard_of(deployment).store, count(1)

@@ -1,0 +1,58 @@
+"""The follow graph and posts that the fan-out benchmarks share, loaded untimed."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+from benchmarks.bench import Bench
+from benchmarks.product import Product
+from connectors.log import Record
+from feedloom.traffic import FanoutWorkload
+from feedloom.traffic.sampling import pairs
+from schemas.codec import Codec
+from schemas.events import Relationship
+from schemas.times import parse_time
+
+MEAN_FANOUT = 280
+START = parse_time("2026-01-05T00:00:00Z")
+POSTS_PER_SECOND = 8_000
+PUSH = {"home.mode": "push"}
+# Posts from each author: enough to fill the mean inbox nearly three times.
+ROUNDS = 40
+
+
+@cache
+def graph(bench: Bench, size: int = 1) -> FanoutWorkload:
+    readers = bench.scaled(100_000) * size
+    return FanoutWorkload(
+        readers=readers,
+        authors=bench.scaled(20_000) * size,
+        mean_fanout=min(MEAN_FANOUT, bench.scaled(100_000) // 20),
+        seed=bench.seed,
+    )
+
+
+def follow_records(follows: Iterable[tuple[str, str]]) -> Iterator[Record]:
+    """Put together by hand, as there are tens of millions. Ids are short and ASCII."""
+    sample = Relationship(type="follow.created", at=START, actor_id="r", target_id="a")
+    message = Codec().encode(sample)
+    head = message.removesuffix(b"\x02r\x02a")
+    assert head != message
+    for reader, author in follows:
+        ids = f"{2 * len(reader):c}{reader}{2 * len(author):c}{author}"
+        yield Record(reader.encode(), head + ids.encode())
+
+
+def with_posts_waiting(bench: Bench, size: int = 1) -> Product:
+    """Every projection has the graph, and the log has `ROUNDS` posts from each author after it."""
+
+    def prepare(data: Path) -> None:
+        load, product = graph(bench, size), Product(data, PUSH)
+        edges = pairs(load.edge_readers, load.edge_authors)
+        readers, authors = load.reader_ids, load.author_ids
+        product.append_records(follow_records((readers[r], authors[a]) for r, a in edges))
+        product.catch_up()
+        product.append(islice(load.posts(START, POSTS_PER_SECOND), ROUNDS * len(authors)))
+
+    return Product(bench.prepared(f"fanout-{size}x", prepare), PUSH)
