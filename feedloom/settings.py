@@ -13,7 +13,7 @@ from connectors.section import Section
 from feedloom.cluster_settings import ClusterSettings
 from flows.registry import PROJECTIONS
 from flows.shard import ProjectionSettings
-from serving.settings import ReadSettings, SafetySettings, ServiceSettings
+from serving.settings import OverloadSettings, ReadSettings, SafetySettings, ServiceSettings
 
 DEFAULT_DATA = Path("feedloom-data")
 
@@ -44,6 +44,7 @@ class Settings(Section):
     schema_registry: SchemaRegistrySettings = SchemaRegistrySettings()
     reads: ReadSettings = ReadSettings()
     safety: SafetySettings = SafetySettings()
+    overload: OverloadSettings = OverloadSettings()
 
     @model_validator(mode="after")
     def _can_form_a_cluster(self) -> Self:
@@ -65,7 +66,7 @@ class Settings(Section):
 
     def for_service(self) -> ServiceSettings:
         projections = {name: self.projection(name) for name in PROJECTIONS}
-        return ServiceSettings(self.reads, self.safety, projections)
+        return ServiceSettings(self.reads, self.safety, self.overload, projections)
 
 
 _PROJECTION_SECTIONS: dict[str, Any] = {

@@ -4,6 +4,7 @@ from feedloom import terminal
 from serving.context import Freshness
 from serving.items import Item
 from serving.pages import Page
+from serving.timelines import TimelinePage
 from serving.trends import Trends
 
 
@@ -30,6 +31,11 @@ def print_page(page: Page) -> None:
         terminal.note("This reader follows very many accounts, and gets a sample of their posts.")
     if page.next_cursor is not None:
         terminal.note(f"More: --cursor {page.next_cursor}", "dim")
+    if isinstance(page, TimelinePage):
+        if page.gap:
+            terminal.note("More has arrived than fits this page.")
+        if page.coverage.fallback == "home_lagging":
+            terminal.note("home lags, so this page was merged from author.", "yellow")
     _warn_of(page.freshness)
 
 

@@ -8,6 +8,7 @@ from connectors.log import lowest
 from connectors.rpc import ConnectionPool
 from flows.registry import AUTHORITIES
 from flows.runtime.client import ShardClient
+from serving.counters import Counters
 from serving.progress import Progress
 from serving.routing import Routing
 from serving.safety import SafetyMirror
@@ -38,8 +39,10 @@ class ReadContext:
         pool: ConnectionPool,
         secret: bytes,
         settings: ServiceSettings,
+        counters: Counters,
         deadline: float,
     ) -> None:
+        self.counters = counters
         self.settings = settings
         self.routing = routing
         # On the clock of `time.monotonic`.
@@ -79,6 +82,7 @@ class ReadContext:
         return Cursors(self._secret, (self.viewer.account_id, *query))
 
     def degrade(self, projection: str) -> None:
+        self.shards(projection)  # Its lag is reported, whether or not it was asked.
         if projection not in self._degraded:
             self._degraded.append(projection)
 

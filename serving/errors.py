@@ -28,6 +28,10 @@ class NotFound(RequestError):
     status = 404
 
 
+class TooSlow(RequestError):
+    status = 408
+
+
 class TooLarge(RequestError):
     status = 413
 

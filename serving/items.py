@@ -18,6 +18,11 @@ class Shown(NamedTuple):
     reposted_by: str | None = None
     reposted_at: int | None = None
 
+    @property
+    def at(self) -> int:
+        """The time of its route."""
+        return self.post.at if self.reposted_at is None else self.reposted_at
+
 
 class Quoted(Struct):
     """All but the first two fields are null when the viewer may not see the quoted post."""

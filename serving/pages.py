@@ -47,6 +47,7 @@ def fill(
     admit: Callable[[Sequence[PlaceT]], Sequence[Shown | None]],
     after: PlaceT,
     limit: int,
+    first_batch: int | None = None,
 ) -> Filled[PlaceT]:
     """`admit` says what each candidate shows, if anything.
 
@@ -56,7 +57,7 @@ def fill(
     budget = max(context.settings.reads.max_candidates, limit + 1)
     # Half the time is kept for the batch under way and for dressing the page.
     stop_at = context.deadline - context.settings.reads.deadline_seconds / 2
-    wanted = limit + limit // 4 + 2
+    wanted = first_batch or limit + limit // 4 + 2
     while True:
         candidates = source(after, min(wanted, budget))
         for place, admitted in zip(candidates.places, admit(candidates.places), strict=True):
@@ -73,9 +74,7 @@ def fill(
         wanted = min(wanted * 2 if len(shown) < limit // 2 else wanted, _MAX_BATCH)
 
 
-def page(
-    context: ReadContext, cursors: Cursors, filled: Filled[PlaceT], looked_at: str | None = None
-) -> Page:
-    items = present(context.viewer, filled.shown, looked_at)
+def page(context: ReadContext, cursors: Cursors, filled: Filled[PlaceT]) -> Page:
+    items = present(context.viewer, filled.shown)
     cursor = None if filled.resume_after is None else cursors.write(filled.resume_after)
     return Page(items, cursor, context.freshness())

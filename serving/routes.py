@@ -11,6 +11,7 @@ from flows.places import Place
 from flows.post_rules import Post
 from flows.posts.shard import PostsShard
 from serving.context import ReadContext
+from serving.coverage import Coverage
 from serving.items import Shown
 from serving.reply_targets import ReplyTargets
 
@@ -18,6 +19,7 @@ from serving.reply_targets import ReplyTargets
 @dataclass(frozen=True)
 class Routes:
     context: ReadContext
+    coverage: Coverage
     is_source: Callable[[str], bool]
     # Of every account that may be a source; empty to leave reposts out.
     source_hashes: bytes
@@ -42,10 +44,12 @@ class Routes:
             + [actor_id for each in reposts.values() for _, actor_id in each]
             + [target for target in targets.values() if target is not None]
         )
-        return [
+        shown = [
             self._route_at(at, it.post, targets, reposts.get(it.post.post_id, ())) if it else None
             for at, it in found
         ]
+        self.coverage.filtered += shown.count(None)
+        return shown
 
     def _targets(self, posts: list[Post]) -> dict[str, str | None]:
         if self.reply_targets is None:

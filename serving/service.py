@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import TypeVar
 
 from connectors.log import Offsets, lowest
@@ -10,9 +11,12 @@ from flows.registry import AUTHORITIES
 from flows.runtime.backend import Backend
 from flows.runtime.client import ShardUnavailable, peer_of
 from serving.context import ReadContext
+from serving.counters import Counters
+from serving.coverage import is_inbox_late
 from serving.errors import Behind, Unavailable
 from serving.progress import Snapshot, Vantage
 from serving.publishing import Prepared, Publisher
+from serving.retry_budget import RetryBudget
 from serving.routing import Routing, Suspects
 from serving.safety import SafetyMirror
 from serving.settings import ServiceSettings
@@ -35,6 +39,8 @@ class Service:
         self._safety = SafetyMirror(backend)
         self._pool = ConnectionPool(backend.secret)
         self._suspects = Suspects()
+        self._retries = RetryBudget()
+        self.counters = Counters()
 
     def publish(self, batch: Sequence[Prepared]) -> str:
         """Gives the write's position."""
@@ -53,9 +59,11 @@ class Service:
         """Raises `Behind` if a projection in `needs` does not have that position yet.
 
         A read that loses a shard starts again if another replica or generation can answer.
+        Nothing else on a read's way retries.
         """
         wanted = read_position(self.backend.log.log_id, min_position) if min_position else {}
         deadline = time.monotonic() + self.settings.reads.deadline_seconds
+        self._retries.earn(self.settings.overload)
         routing, tries_left = self._route(wanted, needs), _MAX_TRIES
         if self.watch is not None and routing.behind():  # Its view may be a moment old.
             self.watch.refresh()
@@ -71,15 +79,26 @@ class Service:
                 for progress in failed:
                     self._suspects.add(progress)
                 routing = self._route(wanted, needs)
-                if any(map(routing.leads_elsewhere_than, failed)):
+                if any(map(routing.leads_elsewhere_than, failed)) and self._may_retry():
                     continue
             if failure is not None:
                 raise failure
             return result
 
+    def _may_retry(self) -> bool:
+        is_allowed = self._retries.spend(self.settings.overload)
+        self.counters.add("retries", "made" if is_allowed else "refused")
+        return is_allowed
+
     def _route(self, wanted: Offsets, needs: Collection[str]) -> Routing:
-        stale_after_seconds = self.settings.reads.stale_after_seconds
-        return Routing(Snapshot(self.vantage), self._suspects, stale_after_seconds, wanted, needs)
+        reads = self.settings.reads
+        route = partial(Routing, Snapshot(self.vantage), self._suspects, reads.stale_after_seconds)
+        if wanted and "home" in needs:
+            # A read that will do without the inbox need not wait for it.
+            routing = route(wanted, [name for name in needs if name != "home"])
+            if is_inbox_late(routing, reads):
+                return routing
+        return route(wanted, needs)
 
     def _begin(self, viewer_id: str | None, routing: Routing, deadline: float) -> ReadContext:
         if behind := routing.behind():
@@ -88,7 +107,14 @@ class Service:
         self._pool.keep_only({peer_of(report) for report in routing.snapshot.reports})
         secret = self.backend.secret
         return ReadContext(
-            viewer_id, routing, self._safety, self._pool, secret, self.settings, deadline
+            viewer_id,
+            routing,
+            self._safety,
+            self._pool,
+            secret,
+            self.settings,
+            self.counters,
+            deadline,
         )
 
     def _make_safe(self, routing: Routing, deadline: float) -> None:

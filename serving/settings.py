@@ -11,6 +11,8 @@ from flows.shard import ProjectionSettings
 
 SettingsT = TypeVar("SettingsT", bound=ProjectionSettings)
 
+MAX_THREADS = 128
+
 
 class SafetySettings(Section):
     max_lag_seconds: float = Field(
@@ -31,12 +33,39 @@ class ReadSettings(Section):
     stale_after_seconds: float = Field(
         1, ge=0, description="A page is marked stale when a projection behind it lags longer."
     )
+    home_lag_seconds: float = Field(
+        3, ge=0, description="Home pages are merged from `author` while `home` lags longer."
+    )
+    refresh_posts: int = Field(
+        256, ge=1, le=400, description="Recent posts that a `newer_cursor` remembers at most."
+    )
+
+
+class OverloadSettings(Section):
+    read_threads: int = Field(
+        16, ge=1, le=MAX_THREADS, description="Reads under way. Search and trends may take half."
+    )
+    write_threads: int = Field(16, ge=1, le=MAX_THREADS, description="Writes under way.")
+    max_waiting: int = Field(
+        1_024, ge=1, description="Reads that may wait for a thread, and as many writes."
+    )
+    max_wait_seconds: float = Field(
+        2, gt=0, description="A request that has waited this long for a thread gets a 503."
+    )
+    max_body_mib: int = Field(
+        128, ge=16, description="Request bodies that a server holds at once, in all."
+    )
+    retry_share: float = Field(0.1, ge=0, le=1, description="Retries that each read earns.")
+    retries_per_second: float = Field(
+        10, ge=0, le=1e6, description="Retries that a server may make beyond those earned."
+    )
 
 
 @dataclass(frozen=True)
 class ServiceSettings:
     reads: ReadSettings
     safety: SafetySettings
+    overload: OverloadSettings
     projections: Mapping[str, ProjectionSettings]
 
     def of(self, projection: str, kind: type[SettingsT]) -> SettingsT:

@@ -5,11 +5,13 @@ from functools import cached_property
 
 from flows.author.shard import AuthorShard
 from flows.graph.shard import GraphShard
+from flows.home.settings import HomeSettings
 from flows.home.shard import HomeShard, InboxSlice
 from flows.places import Place
 from flows.runtime.client import ShardUnavailable
 from flows.sample import Sample
 from serving.context import ReadContext
+from serving.coverage import Coverage, Fallback, is_inbox_late
 from serving.pages import Candidates
 
 
@@ -22,6 +24,7 @@ def pull(
     with_reposts: bool,
     sample: Sample | None = None,
     pushed: Sequence[Place] = (),
+    coverage: Coverage | None = None,
 ) -> Candidates[Place]:
     """The accounts' next places, merged with those that an inbox gave."""
     gathered = context.shards("author").ask_each(
@@ -29,6 +32,11 @@ def pull(
     )
     parts = gathered.answers.values()
     places = sorted({*pushed, *(it for part in parts for it in part)})[:limit] if parts else pushed
+    if coverage is not None:
+        from_inbox = len(set(pushed).intersection(places)) if parts else len(places)
+        coverage.from_inbox += from_inbox
+        coverage.from_pull += len(places) - from_inbox
+        coverage.pulled_sources = max(coverage.pulled_sources, len(account_ids))
     if gathered.missing:
         context.degrade("author")
         return Candidates(places, places[-1] if places else after, is_cut_short=True)
@@ -37,12 +45,16 @@ def pull(
 
 class HomeSource:
     def __init__(
-        self, context: ReadContext, reader_id: str, sample: Sample | None, use_inbox: bool
+        self, context: ReadContext, reader_id: str, sample: Sample | None, coverage: Coverage
     ) -> None:
         self._context = context
         self._reader_id = reader_id
         self._sample = sample
-        self._use_inbox = use_inbox
+        self._coverage = coverage
+        if context.settings.of("home", HomeSettings).mode == "pull":
+            coverage.fallback = "pull_mode"
+        elif is_inbox_late(context.routing, context.settings.reads):
+            self._do_without_inbox("home_lagging")
 
     def __call__(self, after: Place, limit: int) -> Candidates[Place]:
         inbox = self._inbox(after, limit)
@@ -54,17 +66,25 @@ class HomeSource:
             with_reposts=True,
             sample=self._sample,
             pushed=inbox.places,
+            coverage=self._coverage,
         )
 
     def _inbox(self, after: Place, limit: int) -> InboxSlice:
-        if self._use_inbox:
+        if self._coverage.fallback is None:
             reader_id, home = self._reader_id, self._context.shards("home")
             try:
-                return home.ask(reader_id, HomeShard.inbox, reader_id, after, limit, self._sample)
+                inbox = home.ask(reader_id, HomeShard.inbox, reader_id, after, limit, self._sample)
             except ShardUnavailable:
-                self._context.degrade("home")
-                self._use_inbox = False
+                self._do_without_inbox("home_unavailable")
+            else:
+                if inbox.uncovered is None:
+                    self._coverage.fallback = "past_inbox"
+                return inbox
         return InboxSlice([], None)
+
+    def _do_without_inbox(self, cause: Fallback) -> None:
+        self._coverage.fallback = cause
+        self._context.degrade("home")
 
     @cached_property
     def _everyone(self) -> list[str]:

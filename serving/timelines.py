@@ -6,20 +6,31 @@ from msgspec.structs import astuple
 
 from flows.home.settings import HomeSettings
 from flows.keys import id_hash
-from flows.places import TOP, Place
+from flows.places import Place
 from flows.registry import AUTHORITIES
 from flows.sample import sample_for
 from serving.context import Freshness, ReadContext
+from serving.coverage import Coverage
 from serving.errors import NotFound
 from serving.items import Item, Shown, present
-from serving.pages import Filled, Page, fill, page
+from serving.pages import Candidates, Page
+from serving.refresh import Bookmark, Source, turn
 from serving.reply_targets import ReplyTargets
 from serving.routes import Routes
 from serving.settings import ServiceSettings
 from serving.sources import HomeSource, pull
+from serving.tokens import Cursors
 
 USER_POSTS_NEEDS = (*AUTHORITIES, "author")
 _HASH_BYTES = 8
+
+
+class TimelinePage(Page, kw_only=True):
+    # Asks for what has arrived since.
+    newer_cursor: str
+    # In a refresh: there is more between this page and what the client had, at `next_cursor`.
+    gap: bool
+    coverage: Coverage
 
 
 class OnePost(Item, kw_only=True):
@@ -31,41 +42,63 @@ def home_needs(settings: ServiceSettings) -> tuple[str, ...]:
     return (*USER_POSTS_NEEDS, "home") if uses_inbox else USER_POSTS_NEEDS
 
 
-def home(context: ReadContext, cursor: str | None, limit: int) -> Page:
+def home(context: ReadContext, cursor: str | None, limit: int) -> TimelinePage:
     """The viewer's home."""
     viewer, settings = context.viewer, context.settings.of("home", HomeSettings)
     reader_id = viewer.account_id
     assert reader_id is not None
-    cursors = context.cursors("home")
-    after = cursors.read(cursor, Place) if cursor else TOP
     follows = len(viewer.following_hashes) // _HASH_BYTES
     sample = sample_for(reader_id, follows, settings.reasonable_follows)
-    source = HomeSource(context, reader_id, sample, use_inbox=settings.mode != "pull")
+    coverage = Coverage(follows + 1)
+    source = HomeSource(context, reader_id, sample, coverage)
     routes = Routes(
         context,
+        coverage,
         viewer.is_source,
         viewer.following_hashes + _hash_of(reader_id),
         ReplyTargets(context.shards("posts")),
     )
-    result = page(context, cursors, fill(context, source, routes.admit, after, limit))
+    result = _page(routes, source, context.cursors("home"), cursor, limit)
     result.lossy = sample is not None
+    if coverage.fallback is not None:
+        context.counters.add("fallbacks", coverage.fallback)
     return result
 
 
 def user_posts(
     context: ReadContext, account_id: str, include_reposts: bool, cursor: str | None, limit: int
-) -> Page:
-    cursors = context.cursors("posts", account_id, include_reposts)
-    after = cursors.read(cursor, Place) if cursor else TOP
+) -> TimelinePage:
     context.viewer.meet([account_id])
-    author = context.viewer.met[account_id]
-    filled: Filled[Place] = Filled([], None)
+    author, coverage = context.viewer.met[account_id], Coverage(1)
+    source: Source = _nothing
     if not author.is_barred and (author.is_followed or not author.account.protected):
-        source = partial(pull, context, [account_id], with_reposts=include_reposts)
-        hashes = _hash_of(account_id) if include_reposts else b""
-        routes = Routes(context, account_id.__eq__, hashes, looked_at=account_id)
-        filled = fill(context, source, routes.admit, after, limit)
-    return page(context, cursors, filled, looked_at=account_id)
+        source = partial(
+            pull, context, [account_id], with_reposts=include_reposts, coverage=coverage
+        )
+    hashes = _hash_of(account_id) if include_reposts else b""
+    routes = Routes(context, coverage, account_id.__eq__, hashes, looked_at=account_id)
+    cursors = context.cursors("posts", account_id, include_reposts)
+    return _page(routes, source, cursors, cursor, limit)
+
+
+def _nothing(after: Place, limit: int) -> Candidates[Place]:
+    return Candidates([], None)
+
+
+def _page(
+    routes: Routes, source: Source, cursors: Cursors, cursor: str | None, limit: int
+) -> TimelinePage:
+    context = routes.context
+    bookmark = cursors.read(cursor, Bookmark) if cursor else Bookmark()
+    turned = turn(context, source, routes.admit, bookmark, limit)
+    return TimelinePage(
+        present(context.viewer, turned.shown, routes.looked_at),
+        None if turned.next is None else cursors.write(turned.next),
+        context.freshness(),
+        newer_cursor=cursors.write(turned.newer),
+        gap=turned.is_gap,
+        coverage=routes.coverage,
+    )
 
 
 def one_post(context: ReadContext, post_id: str) -> OnePost:

@@ -53,7 +53,10 @@ class Cursors:
             raise BadRequest("the cursor is damaged, or belongs to another query or viewer")
         if not body.startswith(_CURSOR_VERSION):
             raise BadRequest("the cursor comes from a later release of Feedloom")
-        return msgpack.decode(body[len(_CURSOR_VERSION) :], type=kind)
+        try:
+            return msgpack.decode(body[len(_CURSOR_VERSION) :], type=kind)
+        except DecodeError:
+            raise BadRequest("the cursor comes from another release of Feedloom") from None
 
 
 def write_position(log_id: str, offsets: Offsets) -> str:

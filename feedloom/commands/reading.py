@@ -38,7 +38,7 @@ Viewer = Annotated[
     str | None, typer.Option(metavar="USER", help="Whose eyes to see with: else only public posts.")
 ]
 Limit = Annotated[int, typer.Option(min=1, max=MAX_LIMIT, help="How many to show.")]
-Cursor = Annotated[str | None, typer.Option(help="Go on from an earlier page.")]
+Cursor = Annotated[str | None, typer.Option(help="An earlier page's next_cursor or newer_cursor.")]
 
 
 def home(

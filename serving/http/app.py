@@ -5,6 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
 
+from serving.http.admission import Admission
 from serving.http.events import event_routes
 from serving.http.guard import Guard
 from serving.http.operations import operation_routes
@@ -30,8 +31,10 @@ def create_app(service: Service, api_key: str | None = None) -> FastAPI:
         title="Feedloom", version=version("feedloom"), redoc_url=None, redirect_slashes=False
     )
     app.documentation = Documentation()
-    for routes in (read_routes, event_routes, operation_routes):
-        app.include_router(routes(service, app.documentation))
+    app.state.admission = admission = Admission(service)
+    for routes in (read_routes, event_routes):
+        app.include_router(routes(service, admission, app.documentation))
+    app.include_router(operation_routes(service, app.documentation))
     app.add_api_route("/", lambda: RedirectResponse("/docs"), include_in_schema=False)
     explain_errors(app)
     app.add_middleware(RouteOnRawPath)

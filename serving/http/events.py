@@ -1,17 +1,20 @@
 """`POST /v1/events`."""
 
+import asyncio
 import codecs
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from io import BytesIO
 
 from fastapi import APIRouter, Request, Response
 from msgspec import Struct
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from schemas.limits import MAX_REQUEST_BYTES
 from schemas.validation import InvalidEvent, parse_json
-from serving.errors import BadRequest, TooLarge, Unprocessable, UnsupportedMediaType
+from serving.errors import BadRequest, TooLarge, TooSlow, Unprocessable, UnsupportedMediaType
+from serving.http.admission import Admission
 from serving.http.responses import Documentation, json_response
 from serving.publishing import Prepared, prepare
 from serving.service import Service
@@ -19,6 +22,7 @@ from serving.service import Service
 _MEDIA_TYPE = "application/x-ndjson"
 _ACCEPTED_TYPES = (_MEDIA_TYPE, "application/jsonl", "application/ndjson", "application/json", "")
 _MAX_REPORTED_ERRORS = 100
+BODY_SECONDS = 60
 
 
 class Accepted(Struct):
@@ -26,7 +30,7 @@ class Accepted(Struct):
     position: str
 
 
-async def _body(request: Request) -> bytes:
+async def _body(request: Request, take_room: Callable[[int], None]) -> bytes:
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type not in _ACCEPTED_TYPES:
         raise UnsupportedMediaType(f"send one JSON event a line, as Content-Type: {_MEDIA_TYPE}")
@@ -38,10 +42,14 @@ async def _body(request: Request) -> bytes:
             raise too_large
     body = bytearray()
     try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_REQUEST_BYTES:
-                raise too_large
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                if len(body) + len(chunk) > MAX_REQUEST_BYTES:
+                    raise too_large
+                take_room(len(chunk))
+                body += chunk
+    except TimeoutError:
+        raise TooSlow(f"a request body must arrive within {BODY_SECONDS} s") from None
     except ClientDisconnect:
         raise BadRequest("the connection closed before the body's end") from None
     return bytes(body)
@@ -69,7 +77,7 @@ def _parse(service: Service, body: bytes) -> list[Prepared]:
     return batch
 
 
-def event_routes(service: Service, docs: Documentation) -> APIRouter:
+def event_routes(service: Service, admission: Admission, docs: Documentation) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["writes"])
     lines = {"required": True, "content": {_MEDIA_TYPE: {"schema": {"type": "string"}}}}
 
@@ -80,6 +88,9 @@ def event_routes(service: Service, docs: Documentation) -> APIRouter:
     @router.post("/events", responses=docs.returns(Accepted), openapi_extra={"requestBody": lines})
     async def post_events(request: Request) -> Response:
         """Appends one JSON event a line, all or nothing, and answers once they are durable."""
-        return json_response(await run_in_threadpool(accept, await _body(request)))
+        with admission.room_for_body() as take_room:
+            with admission.parking("writes"):
+                body = await _body(request, take_room)
+            return json_response(await admission.run("writes", partial(accept, body)))
 
     return router

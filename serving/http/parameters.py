@@ -60,7 +60,10 @@ ViewerId = Annotated[
 ]
 Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT)]
 Cursor = Annotated[
-    str | None, Query(max_length=_MAX_TOKEN_CHARACTERS, description="A page's `next_cursor`.")
+    str | None,
+    Query(
+        max_length=_MAX_TOKEN_CHARACTERS, description="A page's `next_cursor` or `newer_cursor`."
+    ),
 ]
 MinPosition = Annotated[
     str | None,

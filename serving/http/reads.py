@@ -3,16 +3,17 @@
 import asyncio
 import time
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
-from starlette.concurrency import run_in_threadpool
 
 from flows.registry import AUTHORITIES
 from flows.trends.windows import WindowName
 from serving import timelines
 from serving.context import ReadContext
 from serving.errors import Behind, Unavailable
+from serving.http.admission import Admission, Lane
 from serving.http.parameters import Cursor, Limit, MinPosition, PathId, ViewerId
 from serving.http.responses import Documentation, json_response
 from serving.pages import DEFAULT_LIMIT, Page
@@ -25,7 +26,7 @@ _FIRST_POLL_SECONDS = 0.002
 _LAST_POLL_SECONDS = 0.05
 
 
-def read_routes(service: Service, docs: Documentation) -> APIRouter:
+def read_routes(service: Service, admission: Admission, docs: Documentation) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["reads"])
 
     async def serve(
@@ -33,20 +34,22 @@ def read_routes(service: Service, docs: Documentation) -> APIRouter:
         viewer_id: str | None,
         min_position: str | None,
         needs: Collection[str],
+        lane: Lane = "timelines",
     ) -> Response:
         """Waits for a position on the event loop, so that a waiting read holds no thread."""
+        work = partial(service.read, read, viewer_id, min_position, needs)
         give_up_at, pause = time.monotonic() + POSITION_WAIT_SECONDS, _FIRST_POLL_SECONDS
         while True:
             try:
-                answer = await run_in_threadpool(service.read, read, viewer_id, min_position, needs)
-                return json_response(answer)
+                return json_response(await admission.run(lane, work))
             except Behind as behind:
                 if time.monotonic() >= give_up_at:
                     raise Unavailable(f"{behind} in {POSITION_WAIT_SECONDS} s") from None
-            await asyncio.sleep(pause)
+            with admission.parking(lane):
+                await asyncio.sleep(pause)
             pause = min(pause * 1.3, _LAST_POLL_SECONDS)
 
-    @router.get("/users/{id}/home", responses=docs.returns(Page))
+    @router.get("/users/{id}/home", responses=docs.returns(timelines.TimelinePage))
     async def home(
         id: PathId,
         limit: Limit = DEFAULT_LIMIT,
@@ -61,7 +64,7 @@ def read_routes(service: Service, docs: Documentation) -> APIRouter:
             timelines.home_needs(service.settings),
         )
 
-    @router.get("/users/{id}/posts", responses=docs.returns(Page))
+    @router.get("/users/{id}/posts", responses=docs.returns(timelines.TimelinePage))
     async def user_posts(
         id: PathId,
         viewer: ViewerId = None,
@@ -96,7 +99,11 @@ def read_routes(service: Service, docs: Documentation) -> APIRouter:
     ) -> Response:
         """Posts that match a query and that the viewer may see."""
         return await serve(
-            lambda it: search(it, q, sort, cursor, limit), viewer, min_position, SEARCH_NEEDS
+            lambda it: search(it, q, sort, cursor, limit),
+            viewer,
+            min_position,
+            SEARCH_NEEDS,
+            "discovery",
         )
 
     @router.get("/trends", responses=docs.returns(Trends))
@@ -115,6 +122,7 @@ def read_routes(service: Service, docs: Documentation) -> APIRouter:
             viewer,
             min_position,
             TRENDS_NEEDS,
+            "discovery",
         )
 
     return router

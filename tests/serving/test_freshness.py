@@ -99,12 +99,13 @@ def test_read_waits_for_the_write(shared, monkeypatch):
     assert was_waiting and ids(reading.result()) == ["awaited"]
 
 
-def test_read_is_503_until_each_projection_that_it_uses_has_the_write(shared, short_wait):
-    position = shared.send([post("1", "ada")])
+def test_read_is_503_until_each_projection_that_it_uses_has_the_write(deploy, short_wait):
+    deployment = deploy({"reads.home_lag_seconds": 600}, projections=EVERYTHING)
+    position = deployment.send([post("1", "ada")])
     served = []
     for name in EVERYTHING:
-        shared.catch_up(name)
-        responses = [at_position(shared, path, position) for path in CONTENT_READS]
+        deployment.catch_up(name)
+        responses = [at_position(deployment, path, position) for path in CONTENT_READS]
         served.append([it.status_code == 200 for it in responses].count(True))
         assert all("min_position" in problem(it, 503)["detail"] for it in responses if it.is_error)
     assert served == [0, 1, 2, 3, 4, 5]

@@ -1,0 +1,29 @@
+"""What a server has done since it started."""
+
+import threading
+from collections import Counter
+
+# A name, and the values of its labels.
+Key = tuple[str, ...]
+
+
+class Counters:
+    """Safe from any thread. The keys are:
+
+    ("admitted", LANE)       requests that got a thread
+    ("shed", LANE, CAUSE)    requests refused: `count`, `bytes`, `age` or `priority`
+    ("retries", OUTCOME)     reads that lost a shard: `made`, or `refused` by the budget
+    ("fallbacks", CAUSE)     home pages that merged all their sources
+    """
+
+    def __init__(self) -> None:
+        self._counts: Counter[Key] = Counter()
+        self._lock = threading.Lock()
+
+    def add(self, *key: str) -> None:
+        with self._lock:
+            self._counts[key] += 1
+
+    def values(self) -> dict[Key, int]:
+        with self._lock:
+            return dict(self._counts)
