@@ -4,6 +4,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from msgspec import DecodeError
+
 from connectors.control import ControlUnavailable, WorkerReport
 from connectors.log import Offsets
 from flows.runtime.backend import Backend
@@ -11,6 +13,7 @@ from flows.runtime.client import ask_for_report
 from flows.runtime.orders import Documents
 from schemas import times
 from serving.head_watch import HeadWatch
+from serving.repeating import repeat
 
 _POLL_SECONDS = 0.1
 # A worker that the control plane has not heard from for this long is asked directly.
@@ -28,6 +31,7 @@ class Watch:
         self.log = HeadWatch(backend.log)
         self._documents: Documents = {}
         self._reports: dict[str, WorkerReport] = {}
+        self._published: set[str] = set()
         self._asked_at: dict[str, int] = {}
         self._asking: set[str] = set()
         self._askers = ThreadPoolExecutor(_MAX_ASKING)
@@ -35,7 +39,9 @@ class Watch:
         self.trouble: str | None = None
         self._closed = threading.Event()
         self.refresh()
-        threading.Thread(target=self._keep_watching, daemon=True).start()
+        repeat(self.refresh, _POLL_SECONDS, self._closed)
+        # Apart, so that workers do not look dead while a call to the control plane hangs.
+        repeat(self._ask_the_quiet, _POLL_SECONDS, self._closed)
 
     def reports(self) -> list[WorkerReport]:
         return list(self._reports.values())
@@ -51,8 +57,9 @@ class Watch:
 
     def refresh(self) -> None:
         control = self._backend.control
-        self._documents, published = control.documents(), []
+        published = []
         try:
+            self._documents = control.documents()
             published, self.trouble = control.reports(), None
         except ControlUnavailable as trouble:
             self.trouble = str(trouble)
@@ -64,7 +71,7 @@ class Watch:
                 if self.trouble or place in places or now - report.reported_at < _FORGOTTEN_AFTER
             }
             self._take(published)
-            self._ask_the_quiet(places, now)
+            self._published = places
 
     def _take(self, reports: list[WorkerReport]) -> None:
         newer = {
@@ -80,28 +87,29 @@ class Watch:
             return report.number > known.number
         return report.reported_at > known.reported_at
 
-    def _ask_the_quiet(self, published: set[str], now: int) -> None:
-        self._asked_at = {it: at for it, at in self._asked_at.items() if now - at < _ASK_AGAIN}
-        for place, report in self._reports.items():
-            is_quiet = place not in published or now - report.reported_at > _QUIET
-            has_ended = place in published and report.state in ("stopped", "failed")
-            if is_quiet and not has_ended and place not in self._asked_at.keys() | self._asking:
-                self._asked_at[place] = now
-                self._asking.add(place)
-                with suppress(RuntimeError):  # It is closing.
+    def _ask_the_quiet(self) -> None:
+        now = times.now()
+        with self._lock:
+            self._asked_at = {it: at for it, at in self._asked_at.items() if now - at < _ASK_AGAIN}
+            for place, report in self._reports.items():
+                is_published = place in self._published
+                is_quiet = not is_published or now - report.reported_at > _QUIET
+                has_ended = is_published and report.state in ("stopped", "failed")
+                is_asked = place in self._asked_at or place in self._asking
+                if is_quiet and not has_ended and not is_asked:
+                    self._asked_at[place] = now
                     self._askers.submit(self._ask, place, report.address)
+                    self._asking.add(place)
 
     def _ask(self, place: str, address: str) -> None:
         answers = []
-        with suppress(OSError):
-            answers.append(ask_for_report(address, self._backend.secret, _ASK_SECONDS))
-        with self._lock:
-            self._take([it for it in answers if it.log_id == self._backend.log.log_id])
-            self._asking.discard(place)
-
-    def _keep_watching(self) -> None:
-        while not self._closed.wait(_POLL_SECONDS):
-            self.refresh()
+        try:
+            with suppress(OSError, DecodeError):
+                answers.append(ask_for_report(address, self._backend.secret, _ASK_SECONDS))
+        finally:
+            with self._lock:
+                self._asking.discard(place)
+                self._take([it for it in answers if it.log_id == self._backend.log.log_id])
 
     def close(self) -> None:
         self._closed.set()
