@@ -4,7 +4,7 @@ import time
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 
-from connectors.log import LogReader, Offsets, RecordBatch, Share, covers, distance
+from connectors.log import LogReader, Offsets, RecordBatch, Share, covers, distance, highest
 from flows.future_times import ALLOWED_SKEW
 from flows.runtime.backend import Backend
 from schemas.events import AccountUpdated, Event, PostDeleted, Relationship
@@ -14,6 +14,7 @@ from serving.errors import Unavailable
 # A kind of event, and the ids that it is about.
 Subject = tuple[str, ...]
 
+REFILLING = "the safety channel is being refilled from the log"
 _HIDING_TYPES = frozenset({"post.deleted", "block.created", "account.updated"})
 _READ_RECORDS = 10_000
 _READ_BYTES = 16 * 1024 * 1024
@@ -56,7 +57,7 @@ class LogTail:
             self.close()
         while not covers(applied, head) and not (self._reader and covers(self._reached, head)):
             if time.monotonic() > deadline:
-                raise Unavailable("the safety channel is being refilled from the log")
+                raise Unavailable(REFILLING)
             if self._reader is None:
                 self._reader = self._backend.log.reader(applied, Share())
                 self._start, self._reached = applied, dict(applied)
@@ -67,6 +68,10 @@ class LogTail:
             except BaseException:
                 self.close()  # The reader is past records that nobody has looked at.
                 raise
+
+    def forget(self, through: Offsets) -> None:
+        """What it gave up to there has been dropped, and a scan from earlier must give it again."""
+        self._start = highest([self._start, through])
 
     def _hiding_in(self, batch: RecordBatch) -> Iterator[tuple[Event, Offsets]]:
         for offset, at, message in zip(batch.offsets, batch.appended_at, batch.values, strict=True):

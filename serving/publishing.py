@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from connectors.control import SafetyEntry
+from connectors.control import ControlUnavailable, SafetyEntry
 from connectors.log import Offsets, Record
 from flows.runtime.backend import Backend
 from schemas import times
@@ -32,7 +32,7 @@ class Publisher:
     def publish(self, batch: Sequence[Prepared]) -> Offsets:
         """All or nothing. Once it returns, no read shows what these events hide."""
         hiding = _hiding(batch)
-        if hiding and self._backend.control.safety_size() + len(hiding) > self._max_entries:
+        if hiding and self._entries() + len(hiding) > self._max_entries:
             raise Unavailable(
                 f"the safety channel is at its limit of {self._max_entries:,} recent deletes,"
                 " blocks and suspensions (safety.max_entries); nothing was written"
@@ -40,18 +40,32 @@ class Publisher:
         return self._append(batch, hiding)
 
     def load(self, batch: Sequence[Prepared]) -> Offsets:
-        """For files: never refused, and it leaves half of the safety channel to live writes."""
+        """For files: a full safety channel refuses none, and half of it is left to live writes."""
         hiding = _hiding(batch)
-        if hiding and self._backend.control.safety_size() + len(hiding) > self._max_entries // 2:
+        if hiding and self._entries() + len(hiding) > self._max_entries // 2:
             hiding = []
         return self._append(batch, hiding)
+
+    def _entries(self) -> int:
+        try:
+            return self._backend.control.safety_size()
+        except ControlUnavailable as trouble:
+            raise Unavailable(
+                f"nothing was written, as what it hides could not be hidden at once: {trouble}"
+            ) from None
 
     def _append(self, batch: Sequence[Prepared], hiding: list[Prepared]) -> Offsets:
         position = self._backend.log.append([each.record for each in batch])
         if hiding:
             now = times.now()
             entries = [SafetyEntry(self._as_applied(each, now), position, now) for each in hiding]
-            self._backend.control.add_safety(entries)
+            try:
+                self._backend.control.add_safety(entries)
+            except ControlUnavailable as trouble:
+                raise Unavailable(
+                    "the events are in the log, but hide nothing until they are applied; sending"
+                    f" them again is safe: {trouble}"
+                ) from None
         return position
 
     def _as_applied(self, prepared: Prepared, now: int) -> bytes:

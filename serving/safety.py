@@ -12,12 +12,12 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from connectors.control import ControlUnavailable
-from connectors.log import Offsets, covers, highest
+from connectors.log import LogUnavailable, Offsets, covers, highest
 from flows.runtime.backend import Backend
 from schemas import times
 from schemas.events import Event
 from serving.errors import Unavailable
-from serving.hiding import LogTail, Subject, subject_of
+from serving.hiding import REFILLING, LogTail, Subject, subject_of
 from serving.settings import SafetySettings
 
 _FETCH_ENTRIES = 10_000
@@ -42,6 +42,9 @@ class SafetyMirror:
         self._tail = LogTail(backend)
         self._in_order: deque[_Held] = deque()
         self._by_subject: dict[Subject, tuple[_Held, ...]] = {}
+        # The positions of those that came from the log, which a later scan may give again.
+        self._scanned: set[tuple[tuple[int, int], ...]] = set()
+        self._log_trouble: str | None = None
         self._channel = ""
         self._sequence = 0
         # It has every acknowledged hiding past these offsets. None while it may lack some.
@@ -55,15 +58,20 @@ class SafetyMirror:
     def refresh(self, applied: Offsets, settings: SafetySettings, deadline: float) -> None:
         """`applied` is what both `posts` and `graph` have. Raises if safety cannot be had."""
         asked_at = time.monotonic()
-        if not self._lock.acquire(timeout=max(deadline - asked_at, 0)):
-            raise Unavailable("the safety channel is being refilled from the log")
+        # Reads that queued for a log that is down would take every thread of the server.
+        trouble = self._log_trouble
+        if not self._lock.acquire(timeout=0 if trouble else max(deadline - asked_at, 0)):
+            raise Unavailable(trouble or REFILLING)
         try:
             # One that began after this read did has seen all that was acknowledged before it.
             if self._refreshed_at < asked_at or not self._is_complete_for(applied):
                 began_at = time.monotonic()
                 self._expire(applied, settings)
                 self._catch_up(applied, settings, deadline)
-                self._refreshed_at = began_at
+                self._refreshed_at, self._log_trouble = began_at, None
+        except LogUnavailable as outage:
+            self._log_trouble = str(outage)
+            raise
         finally:
             self._lock.release()
 
@@ -72,7 +80,9 @@ class SafetyMirror:
 
     def _catch_up(self, applied: Offsets, settings: SafetySettings, deadline: float) -> None:
         try:
-            self._fetch()
+            while not self._fetch_page():
+                if time.monotonic() > deadline:
+                    raise Unavailable(REFILLING)
         except ControlUnavailable:  # Other servers may still reach it, and acknowledge writes.
             self._complete_from = None
             self._scan(applied, settings, deadline)
@@ -82,25 +92,26 @@ class SafetyMirror:
             self._tail.close()
             self._complete_from = applied
 
-    def _fetch(self) -> None:
-        while True:
-            page = self._backend.control.safety_after(self._sequence, _FETCH_ENTRIES)
-            if page.channel != self._channel:
-                self._channel, self._sequence, self._complete_from = page.channel, 0, None
-                continue
-            if page.first_sequence != self._sequence + 1:  # Trimmed before it was seen here.
-                self._complete_from = None
-            self._sequence = page.first_sequence - 1
-            for entry in page.entries:
-                event = self._backend.codec.decode(entry.message)
-                self._sequence += 1
-                self._hold(event, entry.position, entry.added_at, (page.channel, self._sequence))
-            if len(page.entries) < _FETCH_ENTRIES:
-                return
+    def _fetch_page(self) -> bool:
+        """Whether it was the last."""
+        page = self._backend.control.safety_after(self._sequence, _FETCH_ENTRIES)
+        if page.channel != self._channel:
+            self._channel, self._sequence, self._complete_from = page.channel, 0, None
+            return False
+        if page.first_sequence != self._sequence + 1:  # Trimmed before it was seen here.
+            self._complete_from = None
+        self._sequence = page.first_sequence - 1
+        for entry in page.entries:
+            event = self._backend.codec.decode(entry.message)
+            self._sequence += 1
+            self._hold(event, entry.position, entry.added_at, (page.channel, self._sequence))
+        return len(page.entries) < _FETCH_ENTRIES
 
     def _scan(self, applied: Offsets, settings: SafetySettings, deadline: float) -> None:
         with closing(self._tail.scan(applied, deadline)) as found:
             for event, position in found:
+                if subject_of(event) is None or tuple(position.items()) in self._scanned:
+                    continue
                 if len(self._in_order) >= 2 * settings.max_entries:
                     raise Unavailable(
                         "the log's tail holds more deletes, blocks and suspensions than"
@@ -112,10 +123,10 @@ class SafetyMirror:
         self, event: Event, position: Offsets, at: int, entry: tuple[str, int] | None
     ) -> None:
         if (subject := subject_of(event)) is not None:
-            held, others = _Held(subject, event, position, at, entry), self._of(subject)
-            if entry or not any(it.event == event and it.position == position for it in others):
-                self._in_order.append(held)
-                self._by_subject[subject] = (*others, held)
+            self._in_order.append(held := _Held(subject, event, position, at, entry))
+            self._by_subject[subject] = (*self._of(subject), held)
+            if entry is None:
+                self._scanned.add(tuple(position.items()))
 
     def _of(self, subject: Subject) -> tuple[_Held, ...]:
         return self._by_subject.get(subject, ())
@@ -131,12 +142,15 @@ class SafetyMirror:
             if not covers(applied, self._in_order[0].position):
                 break
             gone.append(held := self._in_order.popleft())
+            if held.entry is None:
+                self._scanned.discard(tuple(held.position.items()))
             if rest := self._of(held.subject)[1:]:
                 self._by_subject[held.subject] = rest
             else:
                 del self._by_subject[held.subject]
+        self._tail.forget(through := highest(it.position for it in gone))
         if self._complete_from is not None:
-            self._complete_from = highest([self._complete_from, *(it.position for it in gone)])
+            self._complete_from = highest([self._complete_from, through])
         if last := next((it.entry for it in reversed(gone) if it.entry), None):
             with suppress(ControlUnavailable):
                 self._backend.control.trim_safety(*last)

@@ -52,13 +52,19 @@ return found
 _FORGET = "redis.call('HDEL', KEYS[1], ARGV[1]) redis.call('HDEL', KEYS[2], ARGV[1])"
 
 _SAFETY_KEYS = ("safety:entries", "safety:channel")
-# Either key may have been evicted alone, which must count as a new channel too.
+# Either key may have been evicted alone, which must count as a new channel too. So must a new
+# replication id: it comes with each restart or failover, after which recent writes may be gone.
 _CHANNEL = """
-local stored = redis.call('HMGET', KEYS[2], 'name', 'trimmed', 'size')
+local info = redis.call('INFO', 'replication')
+if not string.find(info, 'role:master', 1, true) then
+    return redis.error_reply('READONLY this server is a replica')
+end
+local run = string.match(info, 'master_replid:(%x+)') or ''
+local stored = redis.call('HMGET', KEYS[2], 'name', 'trimmed', 'size', 'run')
 local name, trimmed, size = stored[1], tonumber(stored[2]), redis.call('LLEN', KEYS[1])
-if not name or tonumber(stored[3]) ~= size then
+if not name or tonumber(stored[3]) ~= size or stored[4] ~= run then
     name, trimmed = ARGV[1], 0
-    redis.call('HSET', KEYS[2], 'name', name, 'trimmed', 0, 'size', size)
+    redis.call('HSET', KEYS[2], 'name', name, 'trimmed', 0, 'size', size, 'run', run)
 end
 """
 _ADD_SAFETY = (
@@ -85,7 +91,7 @@ if name == ARGV[2] and count > 0 then
 end
 """
 )
-_SAFETY_SIZE = "return redis.call('LLEN', KEYS[1])"
+_SAFETY_SIZE = _CHANNEL + "return size"
 _ENTRIES_PER_CALL = 2_000
 
 _decode_report = msgpack.Decoder(WorkerReport).decode
@@ -139,16 +145,13 @@ class RedisControl:
         name, first, entries = self.link.run(
             _SAFETY_AFTER, _SAFETY_KEYS, _new_name(), sequence, limit
         )
-        channel = f"{name.decode()}/{self.link.server_run}"
-        return SafetyPage(channel, first, list(map(_decode_entry, entries)))
+        return SafetyPage(name.decode(), first, list(map(_decode_entry, entries)))
 
     def safety_size(self) -> int:
-        return int(self.link.run(_SAFETY_SIZE, _SAFETY_KEYS))
+        return int(self.link.run(_SAFETY_SIZE, _SAFETY_KEYS, _new_name()))
 
     def trim_safety(self, channel: str, through_sequence: int) -> None:
-        name, _, server_run = channel.partition("/")
-        if server_run == self.link.server_run:
-            self.link.run(_TRIM_SAFETY, _SAFETY_KEYS, _new_name(), name, through_sequence)
+        self.link.run(_TRIM_SAFETY, _SAFETY_KEYS, _new_name(), channel, through_sequence)
 
     def close(self) -> None:
         self.link.close()

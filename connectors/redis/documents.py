@@ -12,7 +12,11 @@ from connectors.control import ControlUnavailable, Document
 from connectors.redis.link import FORMAT_VERSION, RedisLink
 
 _KEYS = ("documents:revisions", "documents:values")
-_READ_CHANGED = """
+# Revisions whose values were evicted would keep the copies from being put back.
+_WHOLE = "if redis.call('EXISTS', KEYS[2]) == 0 then redis.call('DEL', KEYS[1]) end"
+_READ_CHANGED = (
+    _WHOLE
+    + """
 local known, changed = {}, {}
 for i = 1, #ARGV, 2 do known[ARGV[i]] = ARGV[i + 1] end
 local revisions = redis.call('HGETALL', KEYS[1])
@@ -26,12 +30,16 @@ end
 for key in pairs(known) do table.insert(changed, {key, '0', ''}) end
 return changed
 """
-_SWAP = """
+)
+_SWAP = (
+    _WHOLE
+    + """
 if (redis.call('HGET', KEYS[1], ARGV[1]) or '0') ~= ARGV[4] then return 0 end
 redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
 redis.call('HSET', KEYS[2], ARGV[1], ARGV[3])
 return 1
 """
+)
 
 
 class _Copy(Struct):

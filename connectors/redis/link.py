@@ -24,8 +24,6 @@ class RedisLink:
         assert settings.url is not None
         self._prefix = f"feedloom:{FORMAT_VERSION}:{{{log_id}}}:"
         self._timeout_seconds = settings.timeout_seconds
-        # Changes with each restart or failover, after which recent writes may be gone.
-        self.server_run = ""
         try:
             self._client = redis.Redis.from_url(
                 settings.url.get_secret_value(),
@@ -33,7 +31,6 @@ class RedisLink:
                 socket_connect_timeout=settings.timeout_seconds,
                 # Once, for a kept connection that a restart has closed.
                 retry=Retry(NoBackoff(), 1, (redis.ConnectionError,)),
-                redis_connect_func=self._on_connect,
                 protocol=2,
             )
         except ValueError as error:
@@ -41,11 +38,6 @@ class RedisLink:
         self._scripts: dict[str, Script] = {}
         self._trouble: str | None = None
         self._retry_at = 0.0
-
-    def _on_connect(self, connection: Any) -> None:
-        connection.on_connect()
-        connection.send_command("INFO", "server")
-        self.server_run = connection.read_response().partition(b"run_id:")[2][:16].decode()
 
     def run(self, source: str, keys: Sequence[str], *arguments: bytes | str | float) -> Any:
         if (trouble := self._trouble) is not None:
@@ -59,6 +51,8 @@ class RedisLink:
             result = self._scripts[source]([self._prefix + key for key in keys], arguments)
         except redis.ResponseError as error:  # It is up, and refuses this: out of memory, say.
             self._trouble = None
+            if isinstance(error, redis.ReadOnlyError):  # Its name may lead to a new primary.
+                self._client.connection_pool.disconnect(inuse_connections=False)
             raise ControlUnavailable(f"Redis refuses a request: {error}") from None
         except (redis.RedisError, OSError) as error:
             self._trouble = f"Redis is unavailable: {error}"

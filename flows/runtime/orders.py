@@ -42,7 +42,11 @@ class Order(Generic[T]):
             documents = control.documents()
             before = self.read(documents)
             if (after := edit(before)) == before:
-                return after
+                # It may be a copy from before an outage, so the control plane must confirm it.
+                same = documents.get(self.key)
+                if same is None or control.swap_document(self.key, same, same.revision):
+                    return after
+                continue
             replacing = documents[self.key].revision if self.key in documents else 0
             # By the clock, so that it also beats a copy that is put back after Redis was emptied.
             revision = max(replacing + 1, times.now())
