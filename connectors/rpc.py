@@ -16,6 +16,9 @@ MAX_FRAME_BYTES = 64 * 1024 * 1024
 _MAX_CONNECTIONS = 256
 _MAX_IDLE_CONNECTIONS = 16
 _HANDSHAKE_SECONDS = 5
+_RECEIVE_BYTES = 64 * 1024
+# A connection from a host that has vanished gives up its thread after about a minute.
+_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 _NONCE_BYTES = 16
 _PROOF_BYTES = 32
 _LENGTH = struct.Struct("<I")
@@ -42,10 +45,15 @@ class Connection:
     def __init__(self, peer: socket.socket) -> None:
         peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         peer.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _KEEPALIVE.items():
+            if hasattr(socket, name):
+                peer.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
         self._peer = peer
-        self._incoming = peer.makefile("rb", buffering=64 * 1024)
+        self._unread = b""
+        self._deadline: float | None = None
 
     def set_deadline(self, deadline: float | None) -> None:
+        self._deadline = deadline
         # Never zero: a reply that has already arrived is worth reading however late it is.
         self._peer.settimeout(None if deadline is None else max(deadline - time.monotonic(), 0.001))
 
@@ -71,17 +79,23 @@ class Connection:
         return self._read(size)
 
     def _read(self, size: int) -> bytes:
-        data = self._incoming.read(size)
-        if len(data) < size:
-            raise ConnectionError("the peer closed the connection")
-        return data
+        parts, have = [self._unread] if self._unread else [], len(self._unread)
+        while have < size:
+            if parts:  # A socket's timeout starts again at each call.
+                self.set_deadline(self._deadline)
+            if not (part := self._peer.recv(max(size - have, _RECEIVE_BYTES))):
+                raise ConnectionError("the peer closed the connection")
+            parts.append(part)
+            have += len(part)
+        data = b"".join(parts)
+        self._unread = data[size:]
+        return data[:size]
 
     def interrupt(self) -> None:
         with suppress(OSError):
             self._peer.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
-        self._incoming.close()
         self._peer.close()
 
 
@@ -89,7 +103,9 @@ def connect(address: str, secret: bytes, deadline: float) -> Connection:
     seconds_left = max(deadline - time.monotonic(), 0.001)
     connection = Connection(socket.create_connection(split_address(address), seconds_left))
     try:
+        connection.set_deadline(deadline)
         connection.prove(secret, b"client", b"server")
+        connection.set_deadline(deadline)
     except OSError:
         connection.close()
         raise
@@ -126,7 +142,11 @@ class RpcServer:
                 continue
             thread = threading.Thread(target=self._serve, args=(connection,), daemon=True)
             self._serving[connection] = thread
-            thread.start()
+            try:
+                thread.start()
+            except RuntimeError:  # Out of threads, for now.
+                del self._serving[connection]
+                connection.close()
 
     def _serve(self, connection: Connection) -> None:
         try:
@@ -166,7 +186,8 @@ class ConnectionPool:
             idle = self._idle.get(peer)
             connection = idle.pop() if idle else None
         if connection is None:
-            return connect(peer[0], self._secret, deadline)
+            # Half the time, so that a silent peer leaves some to the others of a scatter.
+            connection = connect(peer[0], self._secret, (time.monotonic() + deadline) / 2)
         connection.set_deadline(deadline)
         return connection
 
