@@ -3,13 +3,18 @@
 import socket
 import threading
 from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import TCPServer
 
 from connectors.rpc import split_address
 from schemas.errors import FeedloomError
 
 
-class HealthServer(HTTPServer):
+class HealthServer(TCPServer):
+    """Not an HTTPServer, which waits for a reverse look-up of its address before it starts."""
+
+    allow_reuse_address = True
+
     def __init__(self, address: str, is_well: Callable[[], bool]) -> None:
         class Handler(BaseHTTPRequestHandler):
             timeout = 1

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from pydantic import ValidationError
 
-from feedloom.settings import ALL_SETTINGS, Settings
+from feedloom.settings import Settings
 from flows.registry import PROJECTIONS
 from flows.runtime.orders import Documents, Order
 
@@ -47,10 +47,7 @@ def with_shared(own: Settings, documents: Documents) -> Settings:
     settings = own
     for dotted, value in (SHARED.read(documents) or Shared()).values.items():
         section, _, name = dotted.partition(".")
-        if (
-            section not in ALL_SETTINGS.model_fields
-            or name in getattr(own, section).model_fields_set
-        ):
+        if section not in SHARED_SECTIONS or name in getattr(own, section).model_fields_set:
             continue
         table = getattr(settings, section)
         try:

@@ -3,10 +3,12 @@
 They talk directly, so a cluster restarts and keeps watch with the control plane down.
 """
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
 
+from msgspec import DecodeError
 from xxhash import xxh3_64_hexdigest
 
 from connectors.control import WorkerReport
@@ -16,8 +18,11 @@ from schemas.errors import FeedloomError
 
 _MEETING_POLL_SECONDS = 0.1
 _ASK_SECONDS = 1.0
+_COMPLAIN_SECONDS = 10
 # What all the workers of a dataflow must have in common.
 _SHARED = ("projection", "generation", "version", "replica", "workers", "shard_count", "log_id")
+
+logger = logging.getLogger(__name__)
 
 
 class PeerLost(FeedloomError):
@@ -35,7 +40,10 @@ class Peers:
         self.trouble: str | None = None
 
     def _ask(self, number: int) -> WorkerReport:
-        return ask_for_report(self._addresses[number], self._secret, _ASK_SECONDS)
+        try:
+            return ask_for_report(self._addresses[number], self._secret, _ASK_SECONDS)
+        except DecodeError as error:
+            raise ConnectionError(f"this release cannot read its report: {error}") from None
 
     def meet(self, own: Callable[[], WorkerReport], stopping: threading.Event) -> Offsets | None:
         """The lowest offsets of all shards, or None if told to stop first.
@@ -43,6 +51,7 @@ class Peers:
         Each names the incarnations that it sees, and starts once all name the same. No shard
         moves until all have started, so all work from the same offsets.
         """
+        began_at, said = time.monotonic(), None
         while not stopping.is_set():
             if (reports := self._gather(own())) is not None:
                 names = sorted(report.incarnation for report in reports)
@@ -51,6 +60,8 @@ class Peers:
                     self._incarnations = {it.worker: it.incarnation for it in reports}
                     self._heard_at = dict.fromkeys(self._addresses, time.monotonic())
                     return lowest(_offsets_in(reports))
+            elif self.trouble != said and time.monotonic() - began_at > _COMPLAIN_SECONDS:
+                logger.warning("%s", said := self.trouble)
             stopping.wait(_MEETING_POLL_SECONDS)
         return None
 

@@ -4,8 +4,9 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
-from connectors.control import Control, ControlUnavailable, LeaseLost, WorkerReport
+from connectors.control import Control, LeaseLost, WorkerReport
 from flows.runtime.orders import Documents
 
 HEARTBEAT_SECONDS = 0.5
@@ -40,12 +41,14 @@ class Pulse:
 
     def report_now(self) -> None:
         with self._turn:
+            if self.lease_lost is not None:  # An emptied control plane would let it back in.
+                return
             try:
                 self._control.publish(self._report())
                 self._is_cut_off = False
             except LeaseLost as loss:
                 self.lease_lost = loss
-            except ControlUnavailable as trouble:
+            except Exception as trouble:  # Without this thread a sound worker would look dead.
                 if not self._is_cut_off:
                     logger.warning("cannot report progress, and goes on: %s", trouble)
                 self._is_cut_off = True
@@ -60,10 +63,8 @@ class Pulse:
                 report_at = now + HEARTBEAT_SECONDS
             if now >= orders_at:
                 orders_at = now + _ORDERS_SECONDS
-                try:
+                with suppress(Exception):  # The last orders stand.
                     self.orders = self._control.documents()
-                except ControlUnavailable:
-                    continue
 
     def close(self) -> None:
         self._is_closed = True

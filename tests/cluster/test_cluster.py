@@ -9,7 +9,7 @@ from flows.registry import PROJECTIONS
 from infra.services import Redis
 from tests.cluster.rig import free_addresses
 from tests.cluster.writer import Writer
-from tests.deployment import TIMELINES, edge, event, follow, ids, post
+from tests.deployment import TIMELINES, edge, event, follow, ids, ndjson, post
 from tests.logs import admin_of, done
 from tests.model import Model
 from tests.processes import wait_until
@@ -147,3 +147,16 @@ def test_nothing_hidden_shows_with_redis_down_or_emptied(make_cluster):
         assert [state for state, _ in cluster.states(newcomer)][:2] == ["paused", "paused"]
         listed = cluster.node("fresh").json("settings", "list")["reads.max_candidates"]
         assert listed == {"value": 77, "from": "shared"}
+
+
+def test_run_once_on_two_processes_ends_when_both_have_caught_up(make_cluster):
+    cluster = make_cluster(projections=("posts",))
+    addresses = ";".join(free_addresses(2))
+    events = ndjson(post(str(n), f"user{n}") for n in range(40))
+    cluster.client.run("ingest", "-", input=events.decode())
+    arguments = ("run", "posts", "--once", "--addresses", addresses, "--process-id")
+    runs = [cluster.node(f"once-{n}").start(*arguments, n) for n in range(2)]
+    assert [it.wait() for it in runs] == [0, 0], [it.log for it in runs]
+    posts = cluster.client.json("status")["projections"]["posts"]
+    assert (posts["state"], posts["lag_events"], posts["shards"]) == ("stopped", 0, 2)
+    assert posts["stats"]["posts"] == 40
