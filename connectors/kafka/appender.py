@@ -1,6 +1,7 @@
 """Writes to a topic from one thread, so that concurrent callers share round trips and commits."""
 
 import threading
+import time
 import uuid
 from collections import deque
 from collections.abc import Sequence
@@ -23,6 +24,9 @@ _TRANSACTION_MS = 7_000
 _GROUP_RECORDS = 20_000
 _IDLE_SECONDS = 1
 _ABORT_SECONDS = 0.5
+# A broker writes a commit's markers after it has answered. Until then it turns away the same
+# producer's next transaction, and librdkafka waits a fixed 20 ms before it tries again.
+_SETTLING_SECONDS = 0.05
 
 # A key and a value, or None for a tombstone.
 Entry = tuple[bytes, bytes | None]
@@ -53,6 +57,9 @@ class Appender:
         # Kept across producers: each new one then aborts what the last left open.
         self._transaction_id = f"{clients.settings.group_prefix}.{uuid.uuid4()}" if atomic else None
         self._producer: Producer | None = None
+        # A second id and its producer, which take every other turn in a burst of transactions.
+        self._resting: tuple[str | None, Producer | None] = f"{self._transaction_id}.2", None
+        self._settled_at = 0.0
         self._thread: threading.Thread | None = None
         self._waiting: deque[_Request] = deque()
         self._changed = threading.Condition()
@@ -81,8 +88,8 @@ class Appender:
             try:
                 if group:
                     self._write(group)
-                elif self._producer is not None:
-                    self._producer.poll(0)  # Its logs and errors queue up until then.
+                else:
+                    self._poll()
             except Exception as error:
                 for request in group:
                     request.outcome.set_exception(error)
@@ -90,7 +97,12 @@ class Appender:
             else:
                 for request in group:
                     request.outcome.set_result(request.reached)
-        self._producer = None
+        self._producer, self._resting = None, (None, None)
+
+    def _poll(self) -> None:
+        for producer in (self._producer, self._resting[1]):
+            if producer is not None:
+                producer.poll(0)  # Its logs and errors queue up until then.
 
     def _next_group(self) -> list[_Request] | None:
         group: list[_Request] = []
@@ -109,6 +121,10 @@ class Appender:
 
     def _write(self, group: list[_Request]) -> None:
         deadline = max(request.deadline for request in group)
+        if time.monotonic() < self._settled_at:
+            rested, self._resting = self._resting, (self._transaction_id, self._producer)
+            self._transaction_id, self._producer = rested
+        self._settled_at = 0.0  # After a failure the same id goes on, and aborts what is open.
         try:
             producer = self._send(group, deadline)
         except KafkaException:
@@ -119,6 +135,7 @@ class Appender:
             producer = self._send(group, deadline)
         if self._transaction_id is not None:
             producer.commit_transaction(seconds_until(deadline))
+            self._settled_at = time.monotonic() + _SETTLING_SECONDS
 
     def _send(self, group: list[_Request], deadline: float) -> Producer:
         producer = self._connect(deadline) if self._producer is None else self._producer
