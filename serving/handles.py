@@ -1,25 +1,36 @@
 """Finds accounts by handle."""
 
+import time
 from collections.abc import Collection
 
 from flows.graph.accounts import fold_handle
-from flows.graph.shard import GraphShard
+from flows.graph.shard import HOLDERS_PER_PAGE, GraphShard, Holder
 from serving.context import ReadContext
+from serving.errors import Unavailable
 
 
 def accounts_by_handle(context: ReadContext, handles: Collection[str]) -> dict[str, str]:
     """Each known handle's account id. Of several that have one handle, the last to take it."""
     folded = {handle: fold_handle(handle) for handle in handles}
-    holders = context.shards("graph").look_up(GraphShard.handle_holders, set(folded.values()))
-    context.viewer.meet(account_id for each in holders.values() for account_id in each)
-    found = {}
-    for handle, key in folded.items():
-        accounts = {it: context.viewer.met[it].account for it in holders[key]}
-        claims = [
-            (account.handle_at, account_id)
-            for account_id, account in accounts.items()
-            if account.handle is not None and fold_handle(account.handle) == key
-        ]
-        if claims:
-            found[handle] = max(claims)[1]
-    return found
+    claims: dict[str, tuple[int, str]] = {}
+    unsettled = set(folded.values())
+    after: dict[str, Holder] = {}
+    while unsettled:
+        if after and time.monotonic() > context.deadline:
+            raise Unavailable("a handle has had too many holders to find the present one in time")
+        pages = context.shards("graph").look_up(GraphShard.handle_holders, unsettled, after)
+        context.viewer.meet(it.account_id for page in pages.values() for it in page)
+        after = {}
+        for key, page in pages.items():
+            for holder in page:
+                account = context.viewer.met[holder.account_id].account
+                if account.handle is not None and fold_handle(account.handle) == key:
+                    claim = account.handle_at, holder.account_id
+                    claims[key] = max(claim, claims.get(key, claim))
+            # A later page can win only on a tie.
+            if len(page) == HOLDERS_PER_PAGE and (
+                key not in claims or claims[key][0] <= page[-1].taken_at
+            ):
+                after[key] = page[-1]
+        unsettled = set(after)
+    return {handle: claims[key][1] for handle, key in folded.items() if key in claims}

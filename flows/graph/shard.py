@@ -1,8 +1,9 @@
 """A shard of `graph` and its queries.
 
-A account            its fields
-E account, other     the edges between the two, as the account sees them
-N handle, account    the account has had this handle
+A account                 its fields
+E account, other          the edges between the two, as the account sees them
+T handle, account         when the account last took this handle
+H handle, -at, account    the same, newest first
 """
 
 import struct
@@ -16,7 +17,7 @@ from connectors.shard_store import MIB, Writes
 from flows.bounded_cache import BoundedCache
 from flows.edges import NEVER, edge_stamp, is_present
 from flows.graph.accounts import Account, fold_handle
-from flows.keys import id_hash, id_part
+from flows.keys import id_hash, id_part, read_signed, signed_part
 from flows.shard import ProjectionSettings, Shard, query
 from schemas.events import AccountUpdated, Event, Relationship
 
@@ -24,7 +25,7 @@ _EDGES = struct.Struct("<4Q")
 _FOLLOW, _BLOCK, _MUTE, _BLOCKED_BY = range(4)
 _SLOTS = {"follow": _FOLLOW, "block": _BLOCK, "mute": _MUTE}
 _FOLLOWING_CACHE_BYTES = 32 * MIB
-_MAX_HANDLE_HOLDERS = 1_000
+HOLDERS_PER_PAGE = 100
 _decode_account = msgpack.Decoder(Account).decode
 
 
@@ -42,6 +43,11 @@ class Standing(Struct, array_like=True):
 
     accounts: dict[str, Account]
     edges: dict[str, Edges]
+
+
+class Holder(Struct, array_like=True, gc=False):
+    taken_at: int
+    account_id: str
 
 
 class GraphShard(Shard[ProjectionSettings]):
@@ -82,6 +88,7 @@ class GraphShard(Shard[ProjectionSettings]):
 
     def _apply_accounts(self, events: list[AccountUpdated], writes: Writes) -> None:
         accounts = self._accounts([event.account_id for event in events])
+        taken: dict[tuple[bytes, bytes], int] = {}
         for event in events:
             encoded_id = event.account_id.encode()
             if self.holds(event.account_id):
@@ -89,7 +96,19 @@ class GraphShard(Shard[ProjectionSettings]):
                 account.take(event)
                 writes.put(b"A" + encoded_id, msgpack.encode(account))
             if event.handle is not None and self.holds(handle := fold_handle(event.handle)):
-                writes.put(b"N" + id_part(handle) + encoded_id, b"")
+                taker = id_part(handle), encoded_id
+                taken[taker] = max(event.at, taken.get(taker, event.at))
+
+        keys = [b"T" + handle_part + encoded_id for handle_part, encoded_id in taken]
+        for key, before, ((handle_part, encoded_id), at) in zip(
+            keys, self.store.get_many(keys), taken.items(), strict=True
+        ):
+            age = signed_part(-at)
+            if before is None or age < before:
+                if before is not None:
+                    writes.delete(b"H" + handle_part + before + encoded_id)
+                writes.put(key, age)
+                writes.put(b"H" + handle_part + age + encoded_id, b"")
 
     def _accounts(self, account_ids: list[str]) -> dict[str, Account]:
         stored = self.store.get_many([b"A" + each.encode() for each in account_ids])
@@ -130,13 +149,18 @@ class GraphShard(Shard[ProjectionSettings]):
         return hashes
 
     @query
-    def handle_holders(self, folded_handles: list[str]) -> dict[str, list[str]]:
-        """Accounts that have ever had each handle. Their own shards know who has it now."""
+    def handle_holders(
+        self, folded_handles: list[str], after: dict[str, Holder]
+    ) -> dict[str, list[Holder]]:
+        """A page of those that have had each handle, newest first. Their shards know who has it."""
         holders = {}
         for handle in folded_handles:
-            prefix = b"N" + id_part(handle)
-            keys = islice(self.store.scan(prefix), _MAX_HANDLE_HOLDERS)
-            holders[handle] = [key[len(prefix) :].decode() for key, _ in keys]
+            prefix, start = b"H" + id_part(handle), b""
+            if last := after.get(handle):
+                start = signed_part(-last.taken_at) + last.account_id.encode() + b"\x00"
+            page = islice(self.store.scan(prefix, start), HOLDERS_PER_PAGE)
+            ends = (key[len(prefix) :] for key, _ in page)
+            holders[handle] = [Holder(-read_signed(it[:8]), it[8:].decode()) for it in ends]
         return holders
 
 

@@ -1,0 +1,31 @@
+import pytest
+
+from serving.handles import accounts_by_handle
+from tests.serving.helpers import update
+
+# They sort before `zed`.
+PAST_HOLDERS = [f"past{n}" for n in range(1_100)]
+
+
+def holders(deployment, *handles):
+    return deployment.service.read(lambda it: accounts_by_handle(it, handles), None)
+
+
+@pytest.mark.parametrize("taken_at", [1, 9], ids=["before them", "after them"])
+def test_the_present_holder_is_found_among_any_number_of_past_ones(deploy, taken_at):
+    deployment = deploy(projections=("posts", "graph"), shards=2)
+    deployment.apply(
+        [update(it, 5, handle="star") for it in PAST_HOLDERS]
+        + [update(it, 6, handle=it) for it in PAST_HOLDERS]
+        + [update("zed", taken_at, handle="Star")]
+    )
+    assert holders(deployment, "@STAR", "past7", "nobody") == {"@STAR": "zed", "past7": "past7"}
+
+
+def test_of_several_holders_the_last_to_take_it_wins_and_then_the_greatest_id(deploy):
+    deployment = deploy(projections=("posts", "graph"))
+    deployment.apply([update(it, 5, handle="star") for it in ("zed", *PAST_HOLDERS[:150])])
+    assert holders(deployment, "star") == {"star": "zed"}
+    deployment.apply([update("past1", second, handle="star") for second in (7, 6, 2)])
+    deployment.apply([update("past1", 1, handle="star"), update("past2", 6.5, handle="star")])
+    assert holders(deployment, "star") == {"star": "past1"}
