@@ -145,7 +145,7 @@ class Model:
         event = normalise(event)
         if appended_at is None:
             appended_at = time.time_ns() // 1_000
-        identity = event.get("event_id") or frozenset(event.items())
+        identity = frozenset(it for it in event.items() if it[0] != "event_id")
         if event["at"] > appended_at + FUTURE_ALLOWANCE:
             self._replaced_times.setdefault(identity, appended_at)
         event["at"] = self._replaced_times.get(identity, event["at"])
