@@ -10,7 +10,10 @@ from tempfile import TemporaryDirectory
 from benchmarks import report
 from benchmarks.bench import Bench, Benchmark, Comparison
 
-NAMES = ("fanout",)
+NAMES = (
+    "fanout",
+    "home_reads",
+)
 
 
 def _arguments() -> argparse.Namespace:

@@ -1,0 +1,165 @@
+"""A hydrated 50-post home page over HTTP, beside PostgreSQL's best pull query."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from statistics import median
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from benchmarks import postgres_home
+from benchmarks.bench import Bench, Comparison, at_most
+from benchmarks.home_workload import HomeWorkload, home_workload
+from benchmarks.product import Product
+from infra.services import Postgres
+
+PROJECTIONS = ("posts", "graph", "author", "home")
+_TARGETS = {30: at_most(1), 280: at_most(0.5), 2_000: at_most(1)}
+_TRIAL_READERS = 20
+_START_SECONDS = 120
+
+
+class Client:
+    """One kept connection, and as little work of its own as HTTP allows."""
+
+    def __init__(self, url: str) -> None:
+        address = urlsplit(url)
+        self._socket = socket.create_connection((address.hostname, address.port))
+        self._incoming = self._socket.makefile("rb")
+
+    def get(self, path: str) -> tuple[float, bytes]:
+        """Milliseconds, and the body."""
+        started = time.perf_counter()
+        self._socket.sendall(f"GET {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n".encode())
+        status, length = self._incoming.readline(), 0
+        while (line := self._incoming.readline()).strip():
+            if line.startswith(b"content-length:"):
+                length = int(line[15:])
+        body = self._incoming.read(length)
+        elapsed = time.perf_counter() - started
+        if b" 200 " not in status:
+            raise RuntimeError(f"GET {path} gave {status!r}: {body[:300]!r}")
+        return elapsed * 1_000, body
+
+    def close(self) -> None:
+        self._incoming.close()
+        self._socket.close()
+
+
+def home_path(reader_id: str, query: str | None = None) -> str:
+    return f"/v1/users/{reader_id}/home" + (f"?min_position={quote(query)}" if query else "")
+
+
+def workload(bench: Bench) -> HomeWorkload:
+    return home_workload(
+        authors=max(bench.scaled(20_000), 100),
+        readers=bench.scaled(200),
+        posts=bench.scaled(450_000),
+        seed=bench.seed,
+    )
+
+
+def _running(stack: ExitStack, process: "subprocess.Popen[bytes]") -> "subprocess.Popen[bytes]":
+    stack.enter_context(process)
+    stack.callback(process.terminate)
+    return process
+
+
+def _announced_url(process: "subprocess.Popen[bytes]") -> str:
+    assert process.stdout is not None
+    printed = b""
+    for line in process.stdout:
+        if (printed := printed + line).rstrip().endswith(b"}"):
+            return str(json.loads(printed)["url"])
+    raise RuntimeError(f"{process.args!r} ended before it served")
+
+
+@contextmanager
+def feedloom_server(product: Product) -> Iterator[str]:
+    with ExitStack() as stack:
+        _running(stack, product.start("run", *PROJECTIONS))
+        url = _announced_url(_running(stack, product.start("serve", "--port", "0")))
+        give_up_at = time.monotonic() + _START_SECONDS
+        with closing(Client(url)) as client:
+            while True:
+                status = json.loads(client.get("/v1/status")[1])["projections"]
+                if all(status[name]["state"] == "running" for name in PROJECTIONS):
+                    break
+                if time.monotonic() > give_up_at:
+                    raise RuntimeError(f"the workers did not start: {status}")
+                time.sleep(0.2)
+        yield url
+
+
+@contextmanager
+def postgres_database(directory: Path, load: HomeWorkload) -> Iterator[str]:
+    Postgres.install()
+    directory.chmod(0o755)  # It may run as another user.
+    server = Postgres(directory).start()
+    try:
+        postgres_home.configure(server.url)
+        server.stop()
+        postgres_home.load(server.start().url, load)
+        yield server.url
+    finally:
+        server.stop()
+
+
+@contextmanager
+def postgres_server(database_url: str) -> Iterator[str]:
+    command = [sys.executable, "-m", "benchmarks.postgres_server", database_url]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        yield _announced_url(process)
+
+
+def _items(client: Client, path: str) -> Any:
+    return json.loads(client.get(path)[1])["items"]
+
+
+def compare(bench: Bench, our_url: str, peer_url: str, size: int, readers: list[str]) -> Comparison:
+    with closing(Client(our_url)) as ours, closing(Client(peer_url)) as peer:
+        trials: dict[str, list[float]] = {name: [] for name in postgres_home.QUERIES}
+        for reader_id in readers[:_TRIAL_READERS] * 3:
+            for name, taken in trials.items():
+                taken.append(peer.get(home_path(reader_id, name))[0])
+            ours.get(home_path(reader_id))  # Or the server would close the idle connection.
+        tried = {f"PostgreSQL, {name}, ms": median(taken) for name, taken in trials.items()}
+        best = min(trials, key=lambda name: median(trials[name]))
+
+        for reader_id in readers:  # This also warms both sides' caches.
+            if _items(ours, home_path(reader_id)) != _items(peer, home_path(reader_id, best)):
+                raise RuntimeError(f"Feedloom and PostgreSQL differ on the home of {reader_id}")
+        our_medians, peer_medians = [], []
+        for _ in range(bench.repeats):
+            pairs = [
+                (ours.get(home_path(it))[0], peer.get(home_path(it, best))[0]) for it in readers
+            ]
+            our_medians.append(median(it for it, _ in pairs))
+            peer_medians.append(median(it for _, it in pairs))
+            bench.say(f"{size} follows: {our_medians[-1]:.2f} against {peer_medians[-1]:.2f} ms")
+    measure, peer_name = f"home page, {size:,} follows", f"PostgreSQL, {best}"
+    return Comparison(measure, "ms", our_medians, peer_name, peer_medians, _TARGETS[size], tried)
+
+
+def prepared_product(bench: Bench, load: HomeWorkload) -> Product:
+    def prepare(data: Path) -> None:
+        product = Product(data)
+        product.append(load.events())
+        product.catch_up(*PROJECTIONS)
+
+    return Product(bench.prepared("home-reads", prepare))
+
+
+def run(bench: Bench) -> list[Comparison]:
+    load = workload(bench)
+    with ExitStack() as stack:
+        product = prepared_product(bench, load).copy_to(stack.enter_context(bench.scratch()))
+        database = postgres_database(stack.enter_context(bench.scratch()), load)
+        peer_url = stack.enter_context(postgres_server(stack.enter_context(database)))
+        our_url = stack.enter_context(feedloom_server(product))
+        return [compare(bench, our_url, peer_url, *each) for each in load.readers.items()]

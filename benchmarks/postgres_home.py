@@ -1,0 +1,208 @@
+"""The peer for home reads: PostgreSQL's pull queries, with Feedloom's rules.
+
+The schema is built for this one read: integer keys, covering indexes, and each reply's target
+settled when it is written.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import psycopg
+
+from benchmarks.home_workload import HomeWorkload
+from schemas.events import Engagement, PostDeleted, PostPublished
+from schemas.times import format_time
+from serving.items import Item, Quoted
+
+PAGE = 50
+
+_TABLES = """
+    CREATE TABLE accounts (id int, name text, handle text, active bool, protected bool);
+    CREATE TABLE follows (actor int, target int);
+    -- Mutes, and blocks in both directions.
+    CREATE TABLE hides (actor int, target int);
+    CREATE TABLE posts (
+        id int, name text, author int, at bigint, text text, edited_at bigint, audience text,
+        lang text, reply_to text, reply_to_author text, target int, quote_of text, quoted int,
+        mentions text[], links text[], media text[], deleted bool
+    );
+    CREATE TABLE routes (actor int, at bigint, post int, is_repost bool);
+"""
+_INDEXES = """
+    CREATE UNIQUE INDEX ON accounts (id) INCLUDE (name, handle, active, protected);
+    CREATE UNIQUE INDEX ON accounts (name) INCLUDE (id);
+    CREATE UNIQUE INDEX ON follows (actor, target);
+    CREATE UNIQUE INDEX ON hides (actor, target);
+    CREATE UNIQUE INDEX ON posts (id);
+    CREATE INDEX ON routes (actor, at DESC) INCLUDE (post, is_repost);
+    CREATE INDEX ON routes (at DESC) INCLUDE (actor, post, is_repost);
+    CREATE INDEX ON routes (post, at) INCLUDE (actor) WHERE is_repost;
+"""
+_SETTINGS = {
+    "shared_buffers": "1GB",
+    "work_mem": "64MB",
+    "random_page_cost": "1",
+    "jit": "off",
+    "max_parallel_workers_per_gather": "0",
+    "plan_cache_mode": "force_generic_plan",
+}
+
+# Each gives the sources' routes, newest first. Those with a limit take twice a page, which is
+# enough for this workload, where a real service would have to be ready to ask again.
+_ROUTES = "SELECT r.* FROM routes r"
+_OF_EACH = f"""
+    SELECT r.* FROM {{}} s, LATERAL (
+        {_ROUTES} WHERE r.actor = s.id {{}} ORDER BY r.at DESC LIMIT {PAGE + 1}
+    ) r ORDER BY r.at DESC LIMIT {2 * PAGE}
+"""
+_CANDIDATES = {
+    "join": f"{_ROUTES} JOIN sources s ON r.actor = s.id ORDER BY r.at DESC LIMIT {2 * PAGE}",
+    # `IS TRUE` makes it a hashed filter on a walk down the index by time.
+    "scan": f"{_ROUTES} WHERE (r.actor IN (TABLE sources)) IS TRUE ORDER BY r.at DESC OFFSET 0",
+    "lateral": _OF_EACH.format("sources", ""),
+    # Only the sources with the newest last routes can reach the page.
+    "lateral by heads": f"""
+        WITH heads AS MATERIALIZED (
+            SELECT s.id, r.at FROM sources s,
+                LATERAL ({_ROUTES} WHERE r.actor = s.id ORDER BY r.at DESC LIMIT 1) r
+            ORDER BY r.at DESC LIMIT {2 * PAGE}
+        )"""
+    + _OF_EACH.format(
+        "heads",
+        f"AND r.at >= (SELECT CASE count(*) WHEN {2 * PAGE} THEN min(at) ELSE 0 END FROM heads)",
+    ),
+}
+
+
+def _is_source(account: str) -> str:
+    return f"""({account} IN (TABLE sources) AND {account} NOT IN (TABLE hidden)
+        AND (SELECT active FROM accounts WHERE id = {account}))"""
+
+
+def _is_public(post: str, author: str) -> str:
+    return f"({post}.audience <> 'followers' AND NOT {author}.protected)"
+
+
+def _is_shown(post: str, author: str) -> str:
+    return f"""(NOT {post}.deleted AND {author}.active AND {post}.author NOT IN (TABLE hidden)
+        AND ({_is_public(post, author)} OR {post}.author IN (TABLE sources)))"""
+
+
+_IS_WRITTEN = f"""(p.author IN (TABLE sources)
+    AND (p.target = p.author OR p.author = (TABLE me) OR {_is_source("p.target")}))"""
+_PAGE = f"""
+    WITH me AS MATERIALIZED (SELECT id FROM accounts WHERE name = %s),
+    sources (id) AS MATERIALIZED (
+        SELECT target FROM follows WHERE actor = (TABLE me) UNION ALL TABLE me
+    ),
+    hidden AS MATERIALIZED (SELECT target FROM hides WHERE actor = (TABLE me))
+    SELECT p.name, a.name, a.handle, p.text, p.at, p.edited_at, c.at, p.audience, p.lang,
+        p.reply_to, p.reply_to_author, p.quote_of,
+        nullif(p.mentions, '{{{{}}}}'), nullif(p.links, '{{{{}}}}'), nullif(p.media, '{{{{}}}}'),
+        CASE WHEN c.is_repost THEN (
+            SELECT ARRAY[name, handle] FROM accounts WHERE id = c.actor
+        ) END,
+        CASE WHEN p.quoted IS NOT NULL THEN (
+            SELECT ARRAY[qa.name, qa.handle, q.text, q.at::text]
+            FROM posts q JOIN accounts qa ON qa.id = q.author
+            WHERE q.id = p.quoted AND {_is_shown("q", "qa")}
+        ) END
+    FROM ({{}}) c,
+        LATERAL (SELECT * FROM posts WHERE id = c.post OFFSET 0) p,
+        LATERAL (SELECT * FROM accounts WHERE id = p.author OFFSET 0) a
+    WHERE {_is_shown("p", "a")} AND CASE WHEN NOT c.is_repost THEN {_IS_WRITTEN} ELSE
+        {_is_public("p", "a")} AND {_is_source("c.actor")} AND NOT {_IS_WRITTEN} AND NOT EXISTS (
+            SELECT FROM routes e
+            WHERE e.post = c.post AND e.is_repost AND e.at < c.at AND {_is_source("e.actor")}
+        ) END
+    ORDER BY c.at DESC LIMIT {PAGE + 1}
+"""
+QUERIES = {name: _PAGE.format(candidates).encode() for name, candidates in _CANDIDATES.items()}
+
+
+def configure(url: str) -> None:
+    """Takes effect at the server's next start."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        for name, value in _SETTINGS.items():
+            connection.execute(f"ALTER SYSTEM SET {name} = '{value}'".encode())
+
+
+def load(url: str, workload: HomeWorkload) -> None:
+    """No two of the workload's posts and reposts share a time, and none precedes its post."""
+    accounts = {it.account_id: number for number, it in enumerate(workload.accounts)}
+    follows: set[tuple[int, int]] = set()
+    hides: set[tuple[int, int]] = set()
+    for edge in workload.edges:
+        actor, target = accounts[edge.actor_id], accounts[edge.target_id]
+        (follows if edge.type == "follow.created" else hides).add((actor, target))
+        if edge.type == "block.created":
+            hides.add((target, actor))
+    deleted = {it.post_id for it in workload.activity if isinstance(it, PostDeleted)}
+    numbers: dict[str | None, int] = {}
+    targets: dict[str | None, int] = {}
+    posts, routes = [], []
+    for it in workload.activity:
+        if isinstance(it, Engagement):
+            routes.append((accounts[it.actor_id], it.at, numbers[it.post_id], True))
+        elif isinstance(it, PostPublished):
+            number = numbers[it.post_id] = len(numbers)
+            author, addressed = accounts[it.author_id], it.reply_to_author_id or it.author_id
+            target = accounts[addressed]
+            targets[it.post_id] = targets.get(it.reply_to, author) if target == author else target
+            routes.append((author, it.at, number, False))
+            own = (number, it.post_id, author, it.at, it.text, None, it.audience, it.lang)
+            reply = (it.reply_to, it.reply_to_author_id, targets[it.post_id])
+            quote = (it.quote_of, numbers.get(it.quote_of))
+            lists = map(list, (it.mentions, it.links, it.media))
+            posts.append((*own, *reply, *quote, *lists, it.post_id in deleted))
+    tables: dict[str, Iterable[Sequence[object]]] = {
+        "accounts": (
+            (number, it.account_id, it.handle, it.status == "active", it.protected)
+            for number, it in enumerate(workload.accounts)
+        ),
+        "follows": sorted(follows),
+        "hides": sorted(hides),
+        "posts": posts,
+        "routes": routes,
+    }
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(_TABLES)
+        for table, rows in tables.items():
+            with connection.cursor().copy(f"COPY {table} FROM STDIN".encode()) as copy:
+                for row in rows:
+                    copy.write_row(row)
+        connection.execute(_INDEXES)
+        connection.execute("VACUUM (FREEZE, ANALYZE)")
+        connection.execute("CHECKPOINT")
+
+
+def item(row: Sequence[Any]) -> Item:
+    post_id, author_id, handle, text, at, edited_at, routed_at, audience, lang = row[:9]
+    reply_to, reply_to_author_id, quote_of, mentions, links, media, reposter, quote = row[9:]
+    quoted = None
+    if quote_of is not None:
+        quoted = Quoted(quote_of, False)
+        if quote:
+            quoted = Quoted(
+                quote_of, True, quote[0], quote[1], quote[2], format_time(int(quote[3]))
+            )
+    return Item(
+        post_id,
+        author_id,
+        handle,
+        text,
+        format_time(at),
+        edited_at and format_time(edited_at),
+        reposter and reposter[0],
+        reposter and reposter[1],
+        reposter and format_time(routed_at),
+        audience,
+        lang,
+        reply_to,
+        reply_to_author_id,
+        quote_of,
+        quoted,
+        mentions or (),
+        links or (),
+        media or (),
+    )

@@ -1,0 +1,54 @@
+"""Feedloom's own HTTP server, with PostgreSQL behind its home route.
+
+`python -m benchmarks.postgres_server URL` prints its address, and ends with its input. A request's
+`min_position` names the query.
+"""
+
+import sys
+from collections.abc import Collection
+from contextlib import closing
+from typing import Any
+
+import psycopg
+
+from benchmarks.postgres_home import PAGE, QUERIES, item
+from feedloom import process, terminal
+from feedloom.api_server import ApiServer
+from feedloom.configuration import load_settings
+from serving.counters import Counters
+from serving.service import Service
+from serving.settings import ServiceSettings
+
+
+class PostgresService(Service):
+    """It has one connection, as the benchmark asks one thing at a time."""
+
+    def __init__(self, url: str, settings: ServiceSettings) -> None:
+        self.settings = settings
+        self.counters = Counters()
+        self._cursor = psycopg.connect(url, autocommit=True).cursor(binary=True)
+
+    def read(
+        self,
+        read: Any,
+        viewer_id: str | None,
+        min_position: str | None = None,
+        needs: Collection[str] = (),
+    ) -> Any:
+        query = QUERIES[min_position or ""]
+        rows = self._cursor.execute(query, [viewer_id], prepare=True).fetchall()
+        cursor = str(rows[PAGE - 1][6]) if len(rows) > PAGE else None
+        return {"items": [item(row) for row in rows[:PAGE]], "next_cursor": cursor}
+
+
+def main() -> None:
+    process.set_up("postgres")
+    settings = load_settings({"server.port": 0})
+    with closing(ApiServer(PostgresService(sys.argv[1], settings.for_service()), settings)) as it:
+        it.start()
+        terminal.print_json({"url": it.url})
+        sys.stdin.read()
+
+
+if __name__ == "__main__":
+    main()
