@@ -100,10 +100,15 @@ def _details(post: Post) -> tuple[object, ...]:
 
 decode_post = msgpack.Decoder(Post).decode
 _decode_changes = msgpack.Decoder(Changes).decode
+_encode = msgpack.Encoder().encode
 
 
 class PostTable:
-    """Posts as they now stand, under the keys `P` and `C` of a shard that is placed by post."""
+    """Posts as they now stand, under the keys `P` and `C` of a shard that is placed by post.
+
+    A post that has changes but no publish yet has an empty `P` row. So a post with no row has no
+    changes either, and a new post costs one read.
+    """
 
     def __init__(self, store: ShardStore) -> None:
         self._store = store
@@ -114,29 +119,41 @@ class PostTable:
 
     def apply(self, events: Iterable[Event], writes: Writes) -> list[tuple[Post | None, Post]]:
         """Takes the post events among these. Gives each changed post, before and after."""
-        publishes: list[PostPublished] = []
+        offered: dict[str, Post] = {}
         edits: list[PostEdited | PostDeleted] = []
         for event in events:
             if isinstance(event, PostPublished):
-                publishes.append(event)
+                post, rival = published(event), offered.get(event.post_id)
+                offered[event.post_id] = post if rival is None else standing_publish(rival, post)
             elif isinstance(event, PostEdited | PostDeleted):
                 edits.append(event)
-        before = self.get_many([it.post_id for it in publishes] + [it.post_id for it in edits])
-        after = dict(before)
-        for publish in publishes:
-            post, rival = published(publish), after.get(publish.post_id)
-            after[post.post_id] = post if rival is None else standing_publish(rival, post)
-
+        edited = dict.fromkeys([edit.post_id for edit in edits])
+        post_ids = offered | edited
+        keys = [b"P" + post_id.encode() for post_id in post_ids]
         changes = self._take_edits(edits, writes)
-        keys = [_changes_key(post.post_id, post.author_id) for post in after.values()]
-        changed = []
-        for post, key, stored in zip(after.values(), keys, self._store.get_many(keys), strict=True):
-            own = changes.get(key) or (_decode_changes(stored) if stored else None)
-            current = post if own is None else own.applied_to(post)
-            if current != (previous := before.get(post.post_id)):
-                writes.put(b"P" + post.post_id.encode(), msgpack.encode(current))
-                changed.append((previous, current))
+        changed: list[tuple[Post | None, Post]] = []
+        for post_id, key, stored in zip(post_ids, keys, self._store.get_many(keys), strict=True):
+            before, after = decode_post(stored) if stored else None, offered.get(post_id)
+            if stored is not None or post_id in edited:
+                after = self._settle(before, after, changes)
+            if after is None:
+                writes.put(key, b"")
+            elif before is None or after != before:
+                writes.put(key, _encode(after))
+                changed.append((before, after))
         return changed
+
+    def _settle(
+        self, stored: Post | None, offered: Post | None, changes: dict[bytes, Changes]
+    ) -> Post | None:
+        post = standing_publish(stored, offered) if stored and offered else stored or offered
+        if post is None:
+            return None
+        key = _changes_key(post.post_id, post.author_id)
+        if key in changes:
+            return changes[key].applied_to(post)
+        earlier = self._store.get(key)
+        return _decode_changes(earlier).applied_to(post) if earlier else post
 
     def _take_edits(
         self, edits: list[PostEdited | PostDeleted], writes: Writes
@@ -149,7 +166,7 @@ class PostTable:
         for key, edit in zip(keys, edits, strict=True):
             changes[key].take(edit)
         for key, own in changes.items():
-            writes.put(key, msgpack.encode(own))
+            writes.put(key, _encode(own))
         return changes
 
 

@@ -21,9 +21,10 @@ class Projection:
     owners: Callable[[Any], Sequence[str] | None]
     shard_class: type[Shard[Any]]
     settings_class: type[ProjectionSettings] = ProjectionSettings
-    # Work on one event that needs no state, done before the shard's lock is taken. It must not
-    # use `at`, which the shard may still replace, and its result must pickle.
-    analyse: Callable[[Any], Any] | None = None
+    # Work that needs no state, done before the shard's lock is taken: a batch of events in, a
+    # result for each out. It must not use `at`, which the shard may still replace, and its
+    # results must pickle.
+    analyse: Callable[[list[Any]], list[Any]] | None = None
     # Counters that the status shows from the start, at zero.
     counters: tuple[str, ...] = ()
     # Values of this size or more go to RocksDB's blob files.

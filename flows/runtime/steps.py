@@ -63,6 +63,6 @@ def route(projection: Projection, shard_count: int, decoded: Decoded) -> list[De
 
 
 def analyse(projection: Projection, delivery: Delivery) -> Delivery:
-    if projection.analyse is not None:
-        delivery.analyses = list(map(projection.analyse, delivery.events))
+    if projection.analyse is not None and delivery.events:
+        delivery.analyses = projection.analyse(delivery.events)
     return delivery

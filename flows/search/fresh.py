@@ -1,18 +1,25 @@
-"""The segment in memory that takes new posts. They are numbered as they arrive."""
+"""The segment in memory that takes new posts. Posts and terms are numbered as they arrive.
 
-import sys
+Each use of a term by a post is an entry at the end of two columns. Entries are sorted into lists
+only when a query asks, so indexing does not pay for an order that may never be read.
+"""
+
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import groupby, islice
+from collections.abc import Iterator
+from itertools import chain, count, groupby, islice
 from operator import itemgetter
 
 import numpy as np
+from numpy.typing import NDArray
 from pyroaring import BitMap
 
-from flows.search.postings import Postings, bitmap_of, numbers_of, prefix_end
+from flows.search.postings import Numbers, bitmap_of, numbers_of, prefix_end
 from flows.search.sealed import Spot
+
+# A sorted run is at least this many times the next, so there are only a few to search.
+_RUN_RATIO = 8
 
 
 class FreshSegment:
@@ -21,9 +28,16 @@ class FreshSegment:
         self.dead = BitMap()
         self._ranks = array("q")
         self._live: dict[str, int] = {}
-        # Packed `Numbers`. Unlike lists, these give the garbage collector nothing to walk.
-        self._lists: defaultdict[str, bytearray] = defaultdict(bytearray)
+        self._term_numbers: defaultdict[str, int] = defaultdict(count().__next__)
+        self._entry_terms = array("I")
+        self._entry_posts = array("I")
+        # The first entries, each as its term's number above its post's.
+        self._runs: list[NDArray[np.int64]] = []
         self._sorted_terms: list[str] = []
+
+    @property
+    def entry_count(self) -> int:
+        return len(self._entry_terms)
 
     @property
     def size(self) -> int:
@@ -34,14 +48,17 @@ class FreshSegment:
         """No post here is before it."""
         return int(np.frombuffer(self._ranks, np.int64).min()), ""
 
-    def add(self, spot: Spot, terms: Iterable[str]) -> None:
-        """Each term once."""
-        number = self._live[spot[1]] = len(self.spots)
-        self.spots.append(spot)
-        self._ranks.append(spot[0])
-        packed, lists = number.to_bytes(4, sys.byteorder), self._lists
-        for term in terms:
-            lists[term] += packed
+    def add(self, spots: list[Spot], *term_lists: list[list[str]]) -> None:
+        """Each of `term_lists` has some terms for every post. Terms may repeat."""
+        first, end = self.size, self.size + len(spots)
+        self.spots += spots
+        self._ranks.extend(map(itemgetter(0), spots))
+        self._live.update(zip(map(itemgetter(1), spots), range(first, end), strict=True))
+        for terms in term_lists:
+            posts = np.arange(first, end, dtype=np.uint32).repeat(list(map(len, terms)))
+            numbered = map(self._term_numbers.__getitem__, chain.from_iterable(terms))
+            self._entry_terms.frombytes(np.fromiter(numbered, np.uint32, len(posts)).tobytes())
+            self._entry_posts.frombytes(posts.tobytes())
 
     def remove(self, spot: Spot) -> bool:
         number = self._live.pop(spot[1], None)
@@ -50,15 +67,37 @@ class FreshSegment:
         return number is not None
 
     def posts_with(self, term: str) -> BitMap:
-        return bitmap_of(self._lists.get(term, b""))
+        number = self._term_numbers.get(term)
+        if number is None:
+            return BitMap()
+        low, high = number << 32, (number + 1) << 32
+        parts = [run[run.searchsorted(low) : run.searchsorted(high)] for run in self._sorted_runs()]
+        return bitmap_of(b"".join([part.astype(np.uint32).tobytes() for part in parts]))
+
+    def _sorted_runs(self) -> list[NDArray[np.int64]]:
+        runs = self._runs
+        if (start := sum(map(len, runs))) < self.entry_count:
+            terms, posts = self._entries()
+            run = np.sort(terms[start:].astype(np.int64) << 32 | posts[start:])
+            while runs and len(runs[-1]) < len(run) * _RUN_RATIO:
+                run = np.sort(np.concatenate([runs.pop(), run]), kind="stable")
+            runs.append(run)
+        return runs
+
+    def _entries(self) -> tuple[Numbers, Numbers]:
+        terms = np.frombuffer(self._entry_terms, np.uint32)
+        return terms, np.frombuffer(self._entry_posts, np.uint32)
 
     def posts_with_prefix(self, prefix: str) -> BitMap:
         terms = self._sorted_terms
-        if len(terms) < len(self._lists):
-            terms += islice(self._lists, len(terms), None)
+        if len(terms) < len(self._term_numbers):
+            terms += islice(self._term_numbers, len(terms), None)
             terms.sort()
         found = terms[bisect_left(terms, prefix) : bisect_left(terms, prefix_end(prefix))]
-        return bitmap_of(b"".join(map(self._lists.__getitem__, found)))
+        is_found = np.zeros(len(terms), np.bool_)
+        is_found[list(map(self._term_numbers.__getitem__, found))] = True
+        entry_terms, entry_posts = self._entries()
+        return bitmap_of(entry_posts[is_found.take(entry_terms)].tobytes())
 
     def posts_since(self, at: int) -> BitMap:
         found = np.flatnonzero(np.frombuffer(self._ranks, np.int64) <= -at)
@@ -77,8 +116,12 @@ class FreshSegment:
             spots = sorted(tied)
             yield from spots[bisect_left(spots, start) :]
 
-    def postings(self) -> Postings:
-        terms = sorted(self._lists)
-        lists = list(map(self._lists.__getitem__, terms))
-        counts = np.fromiter(map(len, lists), np.int64, len(lists)) // 4
-        return Postings(terms, counts, np.frombuffer(b"".join(lists), np.uint32))
+    def contents(self) -> tuple[list[str], NDArray[np.int64], Numbers]:
+        """The terms sorted, and for each entry its term's index among them and its post."""
+        numbered = list(self._term_numbers)
+        order = np.array(sorted(range(len(numbered)), key=numbered.__getitem__), np.int64)
+        indexes = np.empty_like(order)
+        indexes[order] = np.arange(len(order))
+        entry_terms, entry_posts = self._entries()
+        terms = np.array(numbered, object)[order].tolist()
+        return terms, indexes.take(entry_terms), entry_posts.copy()

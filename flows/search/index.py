@@ -1,7 +1,7 @@
 """A shard's segments through their life: fresh, sealed, merged. A post is live in at most one."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from itertools import count
 
@@ -15,7 +15,7 @@ from flows.search.merging import Merge, seal
 from flows.search.postings import Rows
 from flows.search.sealed import SealedSegment, Summary, stored_segments
 from flows.search.settings import SearchSettings
-from flows.search.terms import field_terms, text_terms
+from flows.search.terms import field_terms, terms_of_texts
 from schemas import times
 
 Segment = FreshSegment | SealedSegment
@@ -24,6 +24,8 @@ Transaction = Callable[[], AbstractContextManager[Writes]]
 # Bounds a merge's memory and the longest list that a query reads.
 _MAX_SEGMENT_POSTS = 1 << 22
 _MAX_DEAD_SHARE = 0.25
+# Bounds the fresh segment's memory where posts are long.
+_MAX_FRESH_ENTRIES = 1 << 23
 # The ids that each commit added to the fresh segment. A restart indexes those posts again.
 _JOURNAL = b"F"
 # Stands for a tier among the running merges.
@@ -43,23 +45,23 @@ class Index:
         self.fresh = FreshSegment()
         journal = [msgpack.decode(ids) for _, ids in store.scan(_JOURNAL)]
         self._journal_length = len(journal)
-        for post in posts.get_many([post_id for ids in journal for post_id in ids]).values():
-            if is_searchable(post):
-                self._add(post, text_terms(post.text))
+        journalled = posts.get_many([post_id for ids in journal for post_id in ids])
+        live = list(filter(is_searchable, journalled.values()))
+        self._add(live, terms_of_texts([post.text for post in live]))
 
     @property
     def segments(self) -> list[Segment]:
         return [self.fresh, *self.sealed] if self.fresh.size else [*self.sealed]
 
-    def _add(self, post: Post, terms: Iterable[str]) -> None:
-        self.fresh.add((-post.at, post.post_id), {*terms, *field_terms(post)})
+    def _add(self, posts: list[Post], terms: list[list[str]]) -> None:
+        spots = [(-post.at, post.post_id) for post in posts]
+        self.fresh.add(spots, terms, list(map(field_terms, posts)))
 
-    def add(self, posts: list[Post], terms: Iterable[Iterable[str]], writes: Writes) -> None:
+    def add(self, posts: list[Post], terms: list[list[str]], writes: Writes) -> None:
         """`terms` are those of each post's text."""
         if not posts:
             return
-        for post, own in zip(posts, terms, strict=True):
-            self._add(post, own)
+        self._add(posts, terms)
         ids = [post.post_id for post in posts]
         writes.put(_JOURNAL + self._journal_length.to_bytes(4), msgpack.encode(ids))
         self._journal_length += 1
@@ -75,7 +77,8 @@ class Index:
 
     def seal_if_full(self, transaction: Transaction) -> None:
         # The journal's length counts too: a restart forgets the dead, but not their entries.
-        if max(self.fresh.size, self._journal_length) < self._settings.fresh_posts:
+        is_full = max(self.fresh.size, self._journal_length) >= self._settings.fresh_posts
+        if not is_full and self.fresh.entry_count < _MAX_FRESH_ENTRIES:
             return
         target = self._new_segment()
         rows = seal(self.fresh, target)

@@ -167,7 +167,7 @@ class Matcher:
             case "url":
                 return any(wanted.value in domains_of(link) for link in reading.links())
             case "is:reply":
-                return post.reply_to is not None or post.reply_to_author_id is not None
+                return post.reply_to is not None
             case "has:link":
                 return bool(reading.links())
             case "has:media":

@@ -22,8 +22,8 @@ def seal(fresh: FreshSegment, target: SealedSegment) -> Rows:
     is_live = np.ones(fresh.size, np.bool_)
     is_live[numbers_of(fresh.dead)] = False
     spots, renumbering = _in_order(fresh.spots, np.flatnonzero(is_live).tolist(), 0)
-    terms, counts, numbers = fresh.postings()
-    keys = _keys(np.arange(len(terms)).repeat(counts), renumbering[numbers])
+    terms, term_indexes, numbers = fresh.contents()
+    keys = _keys(term_indexes, renumbering.take(numbers))
     return target.extend(spots) + target.terms.extend(_postings(terms, keys))
 
 
@@ -43,6 +43,7 @@ def _keys(term_indexes: np.ndarray | int, numbers: Numbers) -> np.ndarray:
 
 def _postings(terms: list[str], keys: np.ndarray) -> Postings:
     keys.sort()
+    keys = keys[np.diff(keys, prepend=-1) != 0]  # A post may repeat a term.
     counts = np.bincount(keys >> 32, minlength=len(terms))
     if not counts.all():
         terms, counts = list(compress(terms, counts.tolist())), counts[counts > 0]

@@ -6,6 +6,10 @@ from flows.shard import ProjectionSettings
 
 
 class SearchSettings(ProjectionSettings):
+    # Fewer than most projections take, as queries wait for a commit.
+    batch_events: int = Field(
+        1_024, ge=1, le=1_000_000, description="About how many events one commit takes at most."
+    )
     fresh_posts: int = Field(
         16_384, ge=1, le=262_144, description="The fresh segment is sealed at this many posts."
     )

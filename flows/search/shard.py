@@ -16,23 +16,23 @@ from flows.search.query import Phrase, wanted_phrases
 from flows.search.ranking import Evidence, Signals
 from flows.search.retrieval import Matches, Retrieval
 from flows.search.settings import SearchSettings
-from flows.search.terms import text_terms
+from flows.search.terms import terms_of_texts
 from flows.shard import Shard, query
 from schemas.events import Engagement, Event, PostEdited, PostPublished
 
 MAX_MATCHES = 2_000
 _BOTTOM = Place(1 << 62, "")
+_WITH_TEXT = (PostPublished, PostEdited)
 
 # Merging gets time in step with indexing, several times what it needs, so that it keeps up.
 _MERGE_SECONDS_PER_POST = 30e-6
 _MIN_MERGE_SECONDS = 0.02
 
 
-def analyse(event: Event) -> tuple[str, list[str]] | None:
-    """The event's text and its terms."""
-    if isinstance(event, PostPublished | PostEdited) and event.text is not None:
-        return event.text, text_terms(event.text)
-    return None
+def analyse(events: list[Event]) -> list[tuple[str, list[str]]]:
+    """Each event's text, empty where it has none, and the terms of that."""
+    texts = [(it.text or "") if isinstance(it, _WITH_TEXT) else "" for it in events]
+    return list(zip(texts, terms_of_texts(texts), strict=True))
 
 
 class SearchShard(Shard[SearchSettings]):
@@ -46,15 +46,17 @@ class SearchShard(Shard[SearchSettings]):
         changed = self._posts.apply(events, writes)
         removed = [post for post, _ in changed if post is not None and is_searchable(post)]
         added = [post for _, post in changed if is_searchable(post)]
+        terms = dict(analyses)
         # The text that stands may be that of an edit which came in an earlier batch.
-        known = dict(filter(None, analyses))
+        unread = [post.text for post in added if post.text not in terms]
+        terms.update(zip(unread, terms_of_texts(unread), strict=True))
         self._index.remove(removed, writes)
-        self._index.add(added, (known.get(it.text) or text_terms(it.text) for it in added), writes)
+        self._index.add(added, [terms[post.text] for post in added], writes)
         self._engagement.apply([it for it in events if isinstance(it, Engagement)], writes)
 
         self._added_since_upkeep += len(added)
         self.counters["posts"] += len(added) - len(removed)
-        self.counters["characters"] += sum(len(post.text) for post in added)
+        self.counters["characters"] += sum([len(post.text) for post in added])
         self.counters["characters"] -= sum(len(post.text) for post in removed)
 
     def maintain(self) -> None:

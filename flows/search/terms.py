@@ -1,12 +1,15 @@
 """What a post is indexed under. Posts and queries both go through `units_of`, so they agree."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from operator import add
 from typing import NamedTuple
 from urllib.parse import quote
 
+import numpy as np
+
 from flows.post_rules import Post
 from flows.text import Kind, Token, fold, fold_link, link_host, plain_tokens, tokenize_chunk
+from flows.text.batches import between, scan_texts
 from flows.text.memo import ChunkMemo
 
 MAX_TERM_CHARACTERS = 96
@@ -110,16 +113,22 @@ def _terms_of(tokens: list[Token]) -> tuple[str, ...]:
 _chunk_terms = ChunkMemo(lambda chunk: _terms_of(tokenize_chunk(chunk))).__getitem__
 
 
-def text_terms(text: str) -> list[str]:
-    """With repeats."""
-    terms = []
-    for chunk in text.split():
-        # A bare word costs less to fold than to look up in a memo that outgrows the CPU's cache.
-        if chunk.isalnum() and chunk.isascii() and len(chunk) <= MAX_TERM_CHARACTERS:
-            terms.append(chunk.lower())
-        else:
-            terms += _chunk_terms(chunk)
-    return terms
+def terms_of_texts(texts: Sequence[str]) -> list[list[str]]:
+    """Each text's terms, with repeats and in no order."""
+    found: list[list[str]] = []
+    for scan in scan_texts(texts):
+        simple = scan.folded.decode().split()
+        terms = [simple[own] for own in between(scan.chunks.searchsorted(scan.bounds))]
+        text_ends = scan.bounds[1:]
+        tags = np.flatnonzero((scan.initials == ord("#")) | (scan.initials == ord("@")))
+        owners = text_ends.searchsorted(scan.chunks[tags], "right")
+        for owner, tag in zip(owners.tolist(), tags.tolist(), strict=True):
+            terms[owner].append(simple[tag][1:])
+        owners = text_ends.searchsorted(scan.other_chunks, "right")
+        for owner, chunk in zip(owners.tolist(), scan.others, strict=True):
+            terms[owner] += _chunk_terms(chunk)
+        found += terms
+    return found
 
 
 def field_terms(post: Post) -> list[str]:
@@ -127,10 +136,12 @@ def field_terms(post: Post) -> list[str]:
     terms = [stored_form(AUTHOR + post.author_id)]
     if post.lang is not None:
         terms += _language_terms[post.lang]
+    if post.reply_to is not None:
+        terms.append(IS_REPLY)
     if post.reply_to_author_id is not None:
-        terms += (IS_REPLY, stored_form(TARGET + post.reply_to_author_id))
+        terms.append(stored_form(TARGET + post.reply_to_author_id))
     elif post.reply_to is not None:
-        terms += (IS_REPLY, TARGET_UNKNOWN)
+        terms.append(TARGET_UNKNOWN)
     if post.links:
         terms += _terms_of([link_token(link) for link in post.links])
     if post.media:

@@ -3,8 +3,8 @@
     >>> [(it.kind.name, it.folded, it.spelling) for it in tokenize("Café #Fußball")]
     [('WORD', 'cafe', 'Café'), ('HASHTAG', '#fussball', '#Fußball')]
 
-`tokenize` is the fast call, and `locate` adds offsets. No token spans white space, so the tokens
-of a text are those of its `split()` chunks, one after another.
+`tokenize` reads one text, and `locate` adds offsets. No token spans white space, so the tokens
+of a text are those of its `split()` chunks, one after another. `batches` reads many texts at once.
 """
 
 from flows.text.folding import fold, fold_word

@@ -6,7 +6,7 @@ shards' aggregates into a ranked list.
 
 from flows.projection import POST_EVENTS, REPOST_EVENTS, Projection
 from flows.text import ANALYZER_VERSION
-from flows.trends.ledger import affects_trends
+from flows.trends.authors import affects_trends
 from flows.trends.shard import TrendsSettings, TrendsShard
 from flows.trends.terms import hashed_terms
 from schemas.events import (
@@ -30,10 +30,13 @@ def _owners(
     return (event.post_id,)
 
 
-def _analyse(event: Event) -> bytes | None:
-    if isinstance(event, PostPublished) and event.audience == "public":
-        return hashed_terms(event.text)
-    return None
+def _analyse(events: list[Event]) -> list[tuple[str, bytes]]:
+    """Each event's text, empty unless it is a public post, and the terms of that."""
+    texts = [
+        it.text if isinstance(it, PostPublished) and it.audience == "public" else ""
+        for it in events
+    ]
+    return list(zip(texts, hashed_terms(texts), strict=True))
 
 
 PROJECTION = Projection(

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from flows.trends import scoring
-from flows.trends.sketch import Counts, Floats, Hashes
-from flows.trends.tally import Tally, authors_of, run_starts, slots_of
+from flows.trends.sketch import Counts, Floats, Hashes, run_starts
+from flows.trends.tally import Tally, authors_of, slots_of
 from flows.trends.terms import ALL_TRAFFIC
 
 _FINALISTS = 256

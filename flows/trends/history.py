@@ -4,18 +4,17 @@ New uses are appended as blocks, and folded into the bucket's summary once there
 for rewriting it. Reads fold in whatever is left, so they never wait for upkeep.
 
 N span, start                  some post or repost has a time in this bucket
-W bucket                       how many blocks, and terms in them, wait to be folded
+W bucket                       the blocks that wait to be folded (see `_Waiting`)
 K bucket, "b", number          those blocks
 K bucket, "s" and "t"          the sketch and the tally
 """
 
-import struct
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 
 from connectors.shard_store import ShardStore, Writes
 from flows.bounded_cache import BoundedCache
@@ -28,10 +27,29 @@ from flows.trends.uses import BLOCK_TERMS, Block, UseWriter, join_blocks, read_u
 from flows.trends.windows import ALL_LOCALES, HOUR, Baseline, Bucket, floor_to
 from schemas.times import EARLIEST
 
-_WAITING = struct.Struct("<QQ")
-# Early enough that the last batch still fits in one block with the rest.
-_FOLD_AT_TERMS = BLOCK_TERMS // 2
-_FOLD_AT_BLOCKS = 256
+# The work that waiting blocks make for a read is counted in terms, and a block is worth this many.
+_BLOCK_WORK = 512
+_FIRST_FOLD_WORK = 1 << 17
+# A later fold has a summary to rewrite. The last batch still fits in one block with the rest.
+_LATER_FOLD_WORK = BLOCK_TERMS * 7 // 8
+# A bucket that time has left behind gets little more, and is read as a baseline for days.
+_LAST_FOLD_WORK = 1 << 15
+
+
+class _Waiting(Struct, array_like=True, gc=False):
+    blocks: int = 0
+    work: int = 0
+    fold_at: int = _FIRST_FOLD_WORK
+
+
+class Folded(Struct):
+    bucket: Bucket
+    block_count: int
+    sketch: bytes
+    tally: bytes
+
+
+_decode_waiting = msgpack.Decoder(_Waiting).decode
 _decode_block = msgpack.Decoder(Block).decode
 _decode_tally = msgpack.Decoder(EncodedTally).decode
 
@@ -60,6 +78,7 @@ class History:
         }
         # A restart forgets these until their next use, which costs reads a little and no more.
         self.due: set[Bucket] = set()
+        self._due_when_passed: set[Bucket] = set()
 
     @staticmethod
     def _horizon_key(span: int) -> bytes:
@@ -77,6 +96,9 @@ class History:
                 if start >= self.horizons[span] and self._store.get(key) is None:
                     insort(starts, start)
                     writes.put(key, b"")
+                    self.due.update(
+                        it for it in self._due_when_passed if it.start + it.span <= start
+                    )
             if (excess := len(starts) - self._kept_buckets[span]) > 0:
                 for start in starts[:excess]:
                     self._drop(_time_part(span, start), writes)
@@ -99,29 +121,36 @@ class History:
                     if locale is not None:
                         blocks[Bucket(span, start, locale)].append(block)
         parts = [_bucket_part(bucket) for bucket in blocks]
-        waiting = self._store.get_many([b"W" + part for part in parts])
-        for (bucket, added), part, stored in zip(blocks.items(), parts, waiting, strict=True):
-            block_count, term_count = _WAITING.unpack(stored) if stored else (0, 0)
+        rows = self._store.get_many([b"W" + part for part in parts])
+        for (bucket, added), part, stored in zip(blocks.items(), parts, rows, strict=True):
+            waiting = _decode_waiting(stored) if stored else _Waiting()
             for block in join_blocks(added):
-                writes.put(b"K" + part + b"b" + block_count.to_bytes(4), msgpack.encode(block))
-                block_count += 1
-                term_count += block.term_count
-            writes.put(b"W" + part, _WAITING.pack(block_count, term_count))
+                writes.put(b"K" + part + b"b" + waiting.blocks.to_bytes(4), msgpack.encode(block))
+                waiting.blocks += 1
+                waiting.work += block.term_count + _BLOCK_WORK
+            writes.put(b"W" + part, msgpack.encode(waiting))
             self._tallies.discard(bucket)
-            if term_count >= _FOLD_AT_TERMS or block_count >= _FOLD_AT_BLOCKS:
+            if waiting.work >= waiting.fold_at:
                 self.due.add(bucket)
+            elif waiting.work >= _LAST_FOLD_WORK:
+                self._due_when_passed.add(bucket)
 
-    def fold_one_due(self, writes: Writes) -> None:
-        bucket = self.due.pop()
+    def fold(self, bucket: Bucket) -> Folded | None:
+        """The bucket's summary with all that waits. Nothing may be appended until it is stored."""
+        self._due_when_passed.discard(bucket)
         if bucket.start < self.horizons[bucket.span]:
-            return
-        part, blocks = _bucket_part(bucket), self._blocks(bucket)
+            return None
+        blocks = self._blocks(bucket)
         counted, tally = self._summary(bucket, blocks)
-        writes.put(b"K" + part + b"s", sketch.encode(counted))
-        writes.put(b"K" + part + b"t", msgpack.encode(tally.encode()))
-        for number in range(len(blocks)):
+        return Folded(bucket, len(blocks), sketch.encode(counted), msgpack.encode(tally.encode()))
+
+    def store(self, folded: Folded, writes: Writes) -> None:
+        part = _bucket_part(folded.bucket)
+        writes.put(b"K" + part + b"s", folded.sketch)
+        writes.put(b"K" + part + b"t", folded.tally)
+        for number in range(folded.block_count):
             writes.delete(b"K" + part + b"b" + number.to_bytes(4))
-        writes.delete(b"W" + part)
+        writes.put(b"W" + part, msgpack.encode(_Waiting(fold_at=_LATER_FOLD_WORK)))
 
     def tally(self, bucket: Bucket) -> Tally:
         if bucket.start < self.horizons[bucket.span]:
@@ -146,7 +175,7 @@ class History:
     def _blocks(self, bucket: Bucket) -> list[Block]:
         part = _bucket_part(bucket)
         stored = self._store.get(b"W" + part)
-        numbers = range(_WAITING.unpack(stored)[0] if stored else 0)
+        numbers = range(_decode_waiting(stored).blocks if stored else 0)
         keys = [b"K" + part + b"b" + number.to_bytes(4) for number in numbers]
         return [_decode_block(data) for data in self._store.get_many(keys) if data]
 

@@ -1,5 +1,6 @@
 """A shard of `trends`, and the aggregates that it gives to `flows.trends.board`."""
 
+import time
 from typing import Annotated, Any
 
 import numpy as np
@@ -24,9 +25,16 @@ _NOMINEES = 384
 _HASHTAG_NOMINEES = 128
 _POSTS_PER_WITNESS = 64
 _TALLY_CACHE_BYTES = 32 * MIB
+_HELD_AUTHORS = 1 << 17
+# Buckets fall due together, and new posts should not wait for all of them.
+_UPKEEP_SECONDS = 0.05
 
 
 class TrendsSettings(ProjectionSettings):
+    # Fewer than most projections take, as queries wait for a commit.
+    batch_events: int = Field(
+        1_024, ge=1, le=1_000_000, description="About how many events one commit takes at most."
+    )
     hourly_buckets: int = Field(9_600, ge=1, description="Non-empty hours kept for `at=`.")
     five_minute_buckets: int = Field(288, ge=1, description="Non-empty five-minute buckets kept.")
     min_authors: int = Field(3, ge=1, description="Distinct authors that a trend needs.")
@@ -59,24 +67,35 @@ class Sighting(Struct, array_like=True, frozen=True, order=True, gc=False):
 class TrendsShard(Shard[TrendsSettings]):
     def load(self) -> None:
         kept = {HOUR: self.settings.hourly_buckets, FIVE_MINUTES: self.settings.five_minute_buckets}
-        self._ledger = Ledger(self.store)
+        self._ledger = Ledger(self.store, _HELD_AUTHORS // self.identity.count)
         self._history = History(self.store, kept, _TALLY_CACHE_BYTES // self.identity.count)
         latest = self.store.get(_LATEST_KEY)
         self._latest = read_signed(latest) if latest else None
 
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
         if acts := acts_among(events):
-            self._ledger.note_acts(acts, writes)
             times = [at for _, _, at in acts]
             self._history.extend_to(times, writes)
             self._latest = max(times if self._latest is None else [self._latest, *times])
             writes.put(_LATEST_KEY, signed_part(self._latest))
-        self._history.append(self._ledger.apply(events, analyses, writes), writes)
+        self._history.append(self._ledger.apply(events, acts, dict(analyses), writes), writes)
 
     def maintain(self) -> None:
+        until = time.monotonic() + _UPKEEP_SECONDS
         while self._history.due:
+            self._fold_one()
+            if time.monotonic() >= until:
+                break
+
+    def finish(self) -> None:
+        while self._history.due:
+            self._fold_one()
+
+    def _fold_one(self) -> None:
+        # Only this thread changes the history, so the sums are done without the lock.
+        if folded := self._history.fold(self._history.due.pop()):
             with self.transaction() as writes:
-                self._history.fold_one_due(writes)
+                self._history.store(folded, writes)
                 self.counters["folds"] += 1
 
     def gauges(self) -> Stats:
@@ -125,7 +144,7 @@ class TrendsShard(Shard[TrendsSettings]):
 
     @query
     def seen_before(self, authors: list[int], at: int) -> list[bool]:
-        return self._ledger.seen_before(authors, at)
+        return self._ledger.authors.seen_before(authors, at)
 
     @query
     def sightings(self, window: Window, witnesses: list[tuple[int, int, int]]) -> list[Sighting]:

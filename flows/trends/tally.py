@@ -7,12 +7,10 @@ shards and regions, and compared between terms. A retraction subtracts from its 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from flows.trends.sketch import Counts, Floats, Hashes
+from flows.trends.sketch import Counts, Floats, Hashes, run_starts
 from flows.trends.uses import AUTHOR_BITS
 from flows.trends.windows import SLOTS
 
@@ -52,12 +50,6 @@ def find(sorted_values: Hashes, wanted: Hashes) -> Counts:
         return np.full(len(wanted), -1)
     nearest = np.minimum(sorted_values.searchsorted(wanted), len(sorted_values) - 1)
     return np.where(sorted_values[nearest] == wanted, nearest, -1)
-
-
-def run_starts(sorted_values: NDArray[Any]) -> Counts:
-    is_start = np.ones(len(sorted_values), bool)
-    is_start[1:] = sorted_values[1:] != sorted_values[:-1]
-    return np.flatnonzero(is_start)
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,21 @@ A term is a 64-bit hash everywhere but on a page. Its lowest bit says whether it
 """
 
 import re
-import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from importlib.resources import files
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
+import numpy as np
 from icu4py.breakers import WordBreaker
+from xxhash import xxh3_64_intdigest
 
 from flows.keys import id_hash
 from flows.text import Kind, fold_word, tokenize_chunk
+from flows.text.batches import Numbers, Scan, between, scan_texts
 from flows.text.memo import ChunkMemo
+from flows.trends.sketch import Hashes, run_starts
 
 # Every text has this term, so that the whole traffic is measured just as a term is.
 ALL_TRAFFIC = id_hash("") & ~1
@@ -22,14 +26,15 @@ MAX_TERMS_PER_POST = 64
 
 _MAX_TERM_CHARACTERS = 100
 _PHRASE_FACTOR = 0x9E3779B97F4A7C15
+_OWNER_FACTOR = id_hash("owner") | 1
 _NOT_HASHTAG = (1 << 64) - 2
-_PACKERS = [struct.Struct(f"<{count}Q").pack for count in range(MAX_TERMS_PER_POST + 2)]
 _STOP_WORDS = frozenset(
     fold_word(word)
     for line in files(__package__).joinpath("stop_words.txt").read_text("utf-8").splitlines()
     if not line.startswith("//")
     for word in line.split()
 )
+_ENCODED_STOP_WORDS = frozenset(word.encode() for word in _STOP_WORDS)
 # Particles and verb endings, which ICU gives as words of their own.
 _SHORT_HIRAGANA = re.compile(r"[\u3041-\u309fー]{1,3}")
 # Short links and mentions are most of the chunks that have not been seen before.
@@ -59,20 +64,73 @@ def locale_of(language: str | None) -> str | None:
     return code if len(code) == 2 else None
 
 
-def hashed_terms(text: str) -> bytes:
-    """`ALL_TRAFFIC` and then each of the text's terms once."""
-    found = [ALL_TRAFFIC]
-    before = 0
-    for terms, first_word, last_word in map(_remembered, text.split()):
-        if terms:
-            found += terms
-            if before and first_word:
-                found.append(_phrase(before, first_word))
-        before = last_word
-    distinct = list(dict.fromkeys(found))
-    if len(distinct) > MAX_TERMS_PER_POST + 1:
-        distinct[1:] = sorted(distinct[1:], key=is_hashtag, reverse=True)[:MAX_TERMS_PER_POST]
-    return _PACKERS[len(distinct)](*distinct)
+def hashed_terms(texts: Sequence[str]) -> list[bytes]:
+    """For each text, `ALL_TRAFFIC` and then each of its terms once."""
+    found: list[bytes] = []
+    for scan in scan_texts(texts):
+        terms, owners = _terms_in_order(scan)
+        kept = _first_uses(terms, owners)
+        bounds = owners[kept].searchsorted(np.arange(len(scan.bounds)))
+        packed = terms[kept].astype("<u8").tobytes()
+        found += [packed[own] for own in between(bounds * 8)]
+    return [it if len(it) <= 8 * (1 + MAX_TERMS_PER_POST) else _shortened(it) for it in found]
+
+
+def _terms_in_order(scan: Scan) -> tuple[Hashes, Numbers]:
+    """Every term of the texts, with repeats, and the number of each one's text."""
+    simple = _simple_terms(scan)
+    others = list(map(_remembered, scan.others))
+    other_terms = [terms for terms, _, _ in others]
+
+    first_words, last_words = np.zeros((2, scan.bounds[-1] + 1), np.uint64)
+    words = np.where(scan.initials == ord("#"), 0, simple)
+    first_words[scan.chunks[scan.opens]] = words[scan.opens]
+    last_words[scan.chunks[scan.closes]] = words[scan.closes]
+    first_words[scan.other_chunks] = [word for _, word, _ in others]
+    last_words[scan.other_chunks] = [word for _, _, word in others]
+    first_words[scan.bounds] = 0  # No phrase runs on from one text into the next.
+    joined = np.flatnonzero(np.logical_and(last_words[:-1], first_words[1:])) + 1
+
+    openings = scan.bounds[:-1]
+    is_term = simple != 0
+    terms = np.concatenate(
+        [
+            np.full(len(openings), ALL_TRAFFIC, np.uint64),
+            simple[is_term],
+            np.fromiter(chain.from_iterable(other_terms), np.uint64),
+            _phrase(last_words[joined - 1], first_words[joined]),
+        ]
+    )
+    other_chunks = scan.other_chunks.repeat(list(map(len, other_terms)))
+    chunks = np.concatenate([openings, scan.chunks[is_term], other_chunks, joined])
+    order = chunks.argsort(kind="stable")
+    return terms[order], (order < len(openings)).cumsum() - 1
+
+
+def _simple_terms(scan: Scan) -> Hashes:
+    """What `_read_chunk` makes of each simple token, or zero."""
+    tokens = scan.folded.split()
+    is_no_term = (scan.lengths < 2) | (scan.initials == ord("@"))
+    is_no_term |= np.frombuffer(bytes(map(_ENCODED_STOP_WORDS.__contains__, tokens)), np.bool_)
+    is_no_term |= np.frombuffer(bytes(map(bytes.isdigit, tokens)), np.bool_)
+    hashes = np.fromiter(map(xxh3_64_intdigest, tokens), np.uint64, len(tokens))
+    terms: Hashes = hashes & np.uint64(_NOT_HASHTAG) | (scan.initials == ord("#"))
+    terms[is_no_term] = 0
+    return terms
+
+
+def _first_uses(terms: Hashes, owners: Numbers) -> Numbers:
+    """Where each text first has each of its terms, in order."""
+    # A hash of the term and its text together.
+    uses = terms + owners.astype(np.uint64) * np.uint64(_OWNER_FACTOR)
+    order = uses.argsort()
+    return np.sort(np.minimum.reduceat(order, run_starts(uses[order])))
+
+
+def _shortened(packed: bytes) -> bytes:
+    traffic, *terms = np.frombuffer(packed, "<u8").tolist()
+    kept = sorted(terms, key=is_hashtag, reverse=True)[:MAX_TERMS_PER_POST]
+    return np.array([traffic, *kept], "<u8").tobytes()
 
 
 def spelled_terms(text: str) -> dict[int, str]:
@@ -99,7 +157,8 @@ def denied_terms(entries: Iterable[str]) -> set[int]:
     return denied
 
 
-def _phrase(first: int, second: int) -> int:
+def _phrase(first: Any, second: Any) -> Any:
+    """Of two words, or of two arrays of them."""
     return (first * _PHRASE_FACTOR + second) & _NOT_HASHTAG
 
 

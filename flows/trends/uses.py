@@ -16,7 +16,7 @@ SIGNATURE_LANES = 8
 # The lowest bit of a signature: the author wrote the text, and it is too long to match by chance.
 MAY_BE_PASTED = np.uint64(1)
 # A block holds about this many terms at most, which bounds the memory of whatever reads it.
-BLOCK_TERMS = 1 << 18
+BLOCK_TERMS = 1 << 19
 
 _FEWEST_PASTED_TERMS = 5  # Counting the one that stands for all traffic.
 _ROW = struct.Struct("<Qqb?H")
@@ -37,6 +37,8 @@ class Block(Struct, array_like=True, gc=False):
 
     rows: bytes
     terms: bytes
+    # Of each row that has new terms.
+    signatures: bytes
     term_count: int
 
 
@@ -48,7 +50,7 @@ def join_blocks(blocks: list[Block]) -> Iterator[Block]:
         if end == len(blocks) or term_count + blocks[end].term_count > BLOCK_TERMS:
             run = blocks[start:end]
             rows, terms = b"".join([it.rows for it in run]), b"".join([it.terms for it in run])
-            yield Block(rows, terms, term_count)
+            yield Block(rows, terms, b"".join([it.signatures for it in run]), term_count)
             start, term_count = end, 0
 
 
@@ -60,6 +62,12 @@ class _Draft:
         self.terms = bytearray()
         self.last_terms = b""
         self.term_count = 0
+
+    def finish(self) -> Block:
+        sizes = np.frombuffer(self.rows, _ROW_TYPE)["new_terms"].astype(np.int64)
+        starts = (sizes.cumsum() - sizes)[sizes > 0]
+        signatures = _min_hash(np.frombuffer(self.terms, "<u8"), starts)
+        return Block(bytes(self.rows), bytes(self.terms), signatures, self.term_count)
 
 
 class UseWriter:
@@ -89,7 +97,7 @@ class UseWriter:
     def blocks(self) -> Iterator[tuple[int, str | None, Block]]:
         for (start, locale), drafts in self._drafts.items():
             for draft in drafts:
-                yield start, locale, Block(bytes(draft.rows), bytes(draft.terms), draft.term_count)
+                yield start, locale, draft.finish()
 
 
 @dataclass(frozen=True)
@@ -125,19 +133,17 @@ def read_uses(block: Block, span: int) -> Uses:
     if len(use_of_term) > len(stored_terms):
         shifts = text_starts[text_of_use] - (np.cumsum(sizes) - sizes)
         terms = stored_terms[np.arange(len(use_of_term)) + shifts[use_of_term]]
-    signatures = _min_hash(stored_terms, text_starts)[text_of_use] & ~MAY_BE_PASTED
+    signatures = np.frombuffer(block.signatures, "<u8")[text_of_use] & ~MAY_BE_PASTED
     signatures |= (sizes >= _FEWEST_PASTED_TERMS) & ~rows["is_repost"]
     slots = (rows["at"] % span // (span // SLOTS)).astype(np.uint64)
     signs = rows["sign"].astype(np.int64)
     return Uses(terms, use_of_term, rows["author"].copy(), slots, signs, signatures)
 
 
-def _min_hash(terms: Hashes, text_starts: Counts) -> Hashes:
+def _min_hash(terms: Hashes, text_starts: Counts) -> bytes:
     """A byte a lane. Two texts agree in a lane about as often as they share their terms."""
     short = (terms >> np.uint64(32)).astype(np.uint32)
     # Every text opens with the term for all traffic, which says nothing about it.
     short[text_starts] = 0
-    lanes = np.empty((len(text_starts), SIGNATURE_LANES), np.uint8)
-    for lane, factor in enumerate(_LANE_FACTORS):
-        lanes[:, lane] = np.maximum.reduceat(short * factor, text_starts) >> np.uint32(8)
-    return lanes.view("<u8").ravel()
+    lanes = np.maximum.reduceat(_LANE_FACTORS[:, None] * short, text_starts, axis=1)
+    return (lanes >> np.uint32(8)).astype(np.uint8).T.tobytes()

@@ -32,7 +32,7 @@ class OneShard:
         self._open()
 
     def apply(self, events):
-        analyses = [PROJECTION.analyse(event) for event in events]
+        analyses = PROJECTION.analyse(events)
         arrivals = [event.at for event in events]
         self.shard.accept([Delivery(0, {}, {0: next(self._offsets)}, events, arrivals, analyses)])
 

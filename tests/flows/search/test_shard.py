@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -193,3 +194,20 @@ def test_engagement_counts_each_standing_like_and_repost_once(open_shard):
     index.apply([act("like.removed", "w", 2), post("a", "cat"), post("z", "cat")])
     assert index.shard.evidence("cat", ["z"]).signals["z"].engagement == 2
     assert ranked(index, "cat") == ["z", "a"]
+
+
+def test_only_a_post_with_a_parent_is_a_reply(open_shard):
+    index = open_shard()
+    addressed = replace(post("addressed", "cat dog"), reply_to_author_id="bob")
+    index.apply([addressed, replace(post("reply", "cat dog"), reply_to="addressed")])
+    # A phrase has each hit checked against the post itself.
+    for words in ("cat", '"cat dog"'):
+        assert index.find(f"{words} is:reply") == ["reply"]
+        assert index.find(f"{words} -is:reply") == ["addressed"]
+
+
+def test_queries_between_commits_see_every_fresh_post(open_shard):
+    index = open_shard()
+    for n in range(100):
+        index.apply([post(n, f"cat cat dog{n % 2}", at=-n)])
+        assert index.find("cat") == index.find("dog*") == [str(it) for it in range(n + 1)]

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from connectors.log import Share
 from flows.runtime import steps
+from flows.runtime.plans import Generation
 from flows.runtime.state_directory import StateDirectory
 from flows.trends import PROJECTION, board
 from flows.trends.shard import TrendsSettings
@@ -29,12 +29,15 @@ VOCABULARY = [f"word{number}" for number in range(3_000)]
 class Rig:
     def __init__(self, path, **settings):
         self._directory = StateDirectory(path, PROJECTION, TrendsSettings(**settings))
+        self._generation = Generation(1, PROJECTION.version, settings.get("shards") or 1)
         self._closing = ExitStack()
         self.reopen()
 
     def reopen(self):
         self.close()
-        self.shards = list(self._directory.open_shards(Share(), "log", self._closing).values())
+        numbers = list(range(self._generation.shards))
+        opened = self._directory.open_shards(self._generation, numbers, "log", self._closing)
+        self.shards = list(opened.values())
 
     def close(self):
         self._closing.close()
@@ -43,7 +46,7 @@ class Rig:
         for start in range(0, len(events), batch):
             part = events[start : start + batch]
             offsets = {0: self.shards[0].offsets.get(0, 0) + len(part)}
-            decoded = steps.Decoded(offsets, part, [times.LATEST] * len(part))
+            decoded = steps.Decoded({}, offsets, part, [times.LATEST] * len(part))
             for delivery in steps.route(PROJECTION, len(self.shards), decoded):
                 self.shards[delivery.shard].accept([steps.analyse(PROJECTION, delivery)])
                 if maintain:

@@ -112,3 +112,21 @@ def test_history_keeps_the_newest_non_empty_buckets_however_old(new_rig):
     for window in ("5m", "1h", "24h"):
         assert [rig.authors(end, window).get("#news") for end in ends] == [9, 9, 9, None, None]
     assert len({key[:10] for key, _ in rig.shards[0].store.scan(b"K")}) == 3 + 1
+
+
+def test_accounts_that_are_no_longer_held_are_read_again(new_rig, monkeypatch):
+    monkeypatch.setattr("flows.trends.shard._HELD_AUTHORS", 0)
+    silenced = [_account(it, status="suspended") for it in ("regular1", "regular100")]
+    rig = new_rig().feed(silenced + _burst(), batch=3)
+    assert rig.authors()["#quake"] == 28
+    rig.feed([_account("regular100", NOON + 1, status="active")])
+    assert rig.authors()["#quake"] == 29
+
+
+def test_bucket_is_folded_once_time_has_passed_it(new_rig):
+    rig = new_rig().feed(chatter("news", 100, START, NOON, "#quake"), batch=1)
+    rig.feed([post("late", "ada", START - 600 * MINUTE, "hello")])
+    assert rig.shards[0].counters["folds"] == 0
+    rig.feed([post("next", "ada", NOON + MINUTE, "hello")])
+    assert rig.shards[0].counters["folds"] == 1
+    assert rig.authors(limit=1) == {"#quake": 100}

@@ -12,7 +12,7 @@ from flows.trends.terms import (
 
 
 def _hashes(text):
-    return np.frombuffer(hashed_terms(text), "<u8").tolist()
+    return np.frombuffer(hashed_terms([text])[0], "<u8").tolist()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,60 @@
+"""Reading many texts at once gives what the full rules give for each chunk alone."""
+
+import random
+
+import numpy as np
+import pytest
+
+from flows.search.terms import pairs, stored_form, terms_of_texts, units_of
+from flows.text import Kind, batches, tokenize
+from flows.trends.terms import (
+    ALL_TRAFFIC,
+    MAX_TERMS_PER_POST,
+    hashed_terms,
+    is_hashtag,
+    spelled_terms,
+)
+
+WORDS = ["Storm", "york", "the", "RT", "a", "7", "2026", "b2", "x" * 60, "com", "http", "é", "東京"]
+SIGNS = [*"#@$_.:/'&-,!\0\x7f…😀", "://", "t.co/", *" " * 12, *"\n\t\x1c\x85\xa0\u3000"]
+
+
+@pytest.fixture(scope="module")
+def texts():
+    rng = random.Random(0)
+    mixed = ["".join(rng.choices(WORDS + SIGNS, k=rng.randrange(24))) for _ in range(6_000)]
+    long = [
+        " ".join(f"{rng.choice(['', '', '#', 'é', 'it-'])}w{n}'s{n}" for n in range(size))
+        for size in range(10, 40)
+    ]
+    return mixed + long
+
+
+@pytest.fixture(autouse=True)
+def _many_scans(monkeypatch):
+    monkeypatch.setattr(batches, "_SCAN_CHARACTERS", 1_000)
+
+
+def test_search_terms_are_those_of_each_token(texts):
+    for text, terms in zip(texts, terms_of_texts(texts), strict=True):
+        expected = set()
+        tokens = tokenize(text)
+        for word, is_unspaced, tag in (unit for it in tokens for unit in units_of(it)):
+            expected.update([*word, *pairs(word)] if is_unspaced else [word], [tag] if tag else [])
+        of_links = {it for it in terms if it.startswith((":d", ":haslink"))}
+        assert set(terms) - of_links == set(map(stored_form, expected)), text
+        assert bool(of_links) == any(it.kind is Kind.LINK for it in tokens), text
+
+
+def test_trend_terms_are_those_that_the_text_spells(texts):
+    for text, hashed in zip(texts, hashed_terms(texts), strict=True):
+        expected = list(spelled_terms(text))
+        if len(expected) > MAX_TERMS_PER_POST:
+            expected = sorted(expected, key=is_hashtag, reverse=True)[:MAX_TERMS_PER_POST]
+        assert np.frombuffer(hashed, "<u8").tolist() == [ALL_TRAFFIC, *expected], text
+
+
+def test_texts_with_no_chunks_keep_their_places():
+    assert terms_of_texts([]) == hashed_terms([]) == []
+    assert terms_of_texts(["", " ", "Cat", ""]) == [[], [], ["cat"], []]
+    assert hashed_terms(["", "\n"]) == [ALL_TRAFFIC.to_bytes(8, "little")] * 2
