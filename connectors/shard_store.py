@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol, cast
 
 from rocksdict import (
+    BlockBasedIndexType,
     BlockBasedOptions,
     Cache,
     DBCompressionType,
@@ -18,37 +19,59 @@ from rocksdict import (
 from schemas.errors import FeedloomError
 
 MIB = 1024 * 1024
+_MOST_GARBAGE = 0.4
 
 
 class Writes(Protocol):
-    """Changes that commit together. Reads do not see them until then."""
+    """Changes that commit together. Reads do not see them until then.
 
-    def put(self, key: bytes, value: bytes, /) -> None: ...
+    `family` is a `Family.handle`, for a key outside the default one.
+    """
 
-    def delete(self, key: bytes, /) -> None: ...
+    def put(self, key: bytes, value: bytes, family: Any = None, /) -> None: ...
 
-    def delete_range(self, begin: bytes, end: bytes, /) -> None: ...
+    def delete(self, key: bytes, family: Any = None, /) -> None: ...
+
+    def delete_range(self, begin: bytes, end: bytes, family: Any = None, /) -> None: ...
 
     def size_in_bytes(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class FamilyLayout:
+    """A column family. Keys that change at another pace than the rest are compacted apart."""
+
+    name: str
+    # Values of this size or more go to blob files, where compaction need not rewrite them.
+    blob_bytes: int | None = None
 
 
 @dataclass(frozen=True)
 class StoreTuning:
     cache_bytes: int = 64 * MIB
     write_buffer_bytes: int = 32 * MIB
-    # Values of this size or more go to blob files, where compaction need not rewrite them.
+    # Of the default family.
     blob_bytes: int | None = None
+    families: tuple[FamilyLayout, ...] = ()
 
 
-def _options(tuning: StoreTuning) -> Options:
+def _options(tuning: StoreTuning, cache: Cache, blob_bytes: int | None) -> Options:
     table = BlockBasedOptions()
     table.set_bloom_filter(10, False)
-    table.set_block_cache(Cache(tuning.cache_bytes))
+    table.set_block_cache(cache)
     # Otherwise indexes and filters would grow outside the cache's bound.
     table.set_cache_index_and_filter_blocks(True)
     table.set_pin_l0_filter_and_index_blocks_in_cache(True)
+    # A large file's filter in one piece would not fit its part of the cache, and be read for every
+    # lookup.
+    table.set_index_type(BlockBasedIndexType.two_level_index_search())
+    table.set_partition_filters(True)
+    table.set_pin_top_level_index_and_filter(True)
     options = Options(raw_mode=True)
     options.create_if_missing(True)
+    options.create_missing_column_families(True)
+    # Or a quiet family would keep the write-ahead log of the busy ones.
+    options.set_max_total_wal_size(4 * tuning.write_buffer_bytes)
     options.set_block_based_table_factory(table)
     options.set_compression_type(DBCompressionType.lz4())
     options.set_write_buffer_size(tuning.write_buffer_bytes)
@@ -59,10 +82,12 @@ def _options(tuning: StoreTuning) -> Options:
     options.set_max_open_files(256)
     options.set_keep_log_file_num(2)
     options.set_max_log_file_size(4 * MIB)
-    if tuning.blob_bytes is not None:
+    if blob_bytes is not None:
         options.set_enable_blob_files(True)
-        options.set_min_blob_size(tuning.blob_bytes)
+        options.set_min_blob_size(blob_bytes)
         options.set_enable_blob_gc(True)
+        # Only a compaction finds dead blobs, and one of keys alone is cheap.
+        options.set_level_zero_file_num_compaction_trigger(2)
     return options
 
 
@@ -72,23 +97,18 @@ def after_prefix(prefix: bytes) -> bytes:
     return stem[:-1] + bytes([stem[-1] + 1])
 
 
-class ShardStore:
-    def __init__(self, path: Path, tuning: StoreTuning) -> None:
-        self.path = path
-        path.mkdir(parents=True, exist_ok=True)
-        options = _options(tuning)
-        try:
-            # On reopening, rocksdict ignores options that are not also given for the family.
-            self._db: Any = Rdict(str(path), options, column_families={"default": options})
-        except Exception as error:  # rocksdict raises nothing more specific.
-            raise FeedloomError(f"cannot open the shard at {path}: {error}") from error
-        self._db.set_read_options(self._read_options())
+def _read_options() -> ReadOptions:
+    options = ReadOptions()
+    options.set_verify_checksums(True)  # rocksdict turns off RocksDB's default.
+    return options
 
-    @staticmethod
-    def _read_options() -> ReadOptions:
-        options = ReadOptions()
-        options.set_verify_checksums(True)  # rocksdict turns off RocksDB's default.
-        return options
+
+class Family:
+    def __init__(self, database: Any, name: str) -> None:
+        self._db: Any = database if name == "default" else database.get_column_family(name)
+        self._db.set_read_options(_read_options())
+        self.handle = None if name == "default" else database.get_column_family_handle(name)
+        self._collects_garbage = True
 
     def get(self, key: bytes) -> bytes | None:
         value: bytes | None = self._db.get(key)
@@ -100,7 +120,7 @@ class ShardStore:
 
     def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         """Keys and values under the prefix, in order, from `prefix + start`."""
-        options = self._read_options()
+        options = _read_options()
         options.set_iterate_upper_bound(after_prefix(prefix))
         cursor = self._db.iter(options)
         cursor.seek(prefix + start)
@@ -108,6 +128,36 @@ class ShardStore:
             yield cursor.key(), cursor.value()
             cursor.next()
         cursor.status()  # A damaged block ends the walk quietly unless asked about.
+
+    def review_garbage(self) -> None:
+        """Most blob files die whole, so live blobs are moved only while much else is dead."""
+        total = self._db.property_int_value("rocksdb.live-blob-file-size")
+        dead = self._db.property_int_value("rocksdb.live-blob-file-garbage-size")
+        if (should_collect := dead > total * _MOST_GARBAGE) != self._collects_garbage:
+            self._db.set_options({"enable_blob_garbage_collection": str(should_collect).lower()})
+            self._collects_garbage = should_collect
+
+    def close(self) -> None:
+        self.handle = None  # It would keep the database open.
+        self._db.close()
+
+
+class ShardStore(Family):
+    """It reads its default family itself."""
+
+    def __init__(self, path: Path, tuning: StoreTuning) -> None:
+        self.path = path
+        path.mkdir(parents=True, exist_ok=True)
+        cache = Cache(tuning.cache_bytes)
+        layouts = (FamilyLayout("default", tuning.blob_bytes), *tuning.families)
+        options = {it.name: _options(tuning, cache, it.blob_bytes) for it in layouts}
+        try:
+            # On reopening, rocksdict ignores options that are not also given for the family.
+            database = Rdict(str(path), options["default"], column_families=options)
+        except Exception as error:  # rocksdict raises nothing more specific.
+            raise FeedloomError(f"cannot open the shard at {path}: {error}") from error
+        super().__init__(database, "default")
+        self.families = {it.name: Family(database, it.name) for it in tuning.families}
 
     def new_writes(self) -> Writes:
         return cast(Writes, WriteBatch(raw_mode=True))
@@ -117,4 +167,6 @@ class ShardStore:
         self._db.write(writes)
 
     def close(self) -> None:
-        self._db.close()
+        for family in self.families.values():
+            family.close()
+        super().close()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from connectors.shard_store import FamilyLayout
 from flows.shard import ProjectionSettings, Shard
 
 POST_EVENTS = frozenset({"post.published", "post.edited", "post.deleted"})
@@ -29,3 +30,5 @@ class Projection:
     counters: tuple[str, ...] = ()
     # Values of this size or more go to RocksDB's blob files.
     blob_bytes: int | None = None
+    # Column families beside the default one.
+    families: tuple[FamilyLayout, ...] = ()

@@ -1,5 +1,6 @@
 """`home`: bounded inboxes, a cache of the merge that defines a home timeline. Placed by reader."""
 
+from flows.home.layout import FAMILIES
 from flows.home.settings import HomeSettings
 from flows.home.shard import HomeShard
 from flows.projection import Projection
@@ -20,5 +21,5 @@ PROJECTION = Projection(
             for it in ("admitted", "declined", "converted", "completed", "retried", "abandoned")
         ),
     ),
-    blob_bytes=4_096,
+    families=FAMILIES,
 )

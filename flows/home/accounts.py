@@ -5,8 +5,8 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct, msgpack
 
-from connectors.shard_store import ShardStore, Writes
-from flows.home.layout import AUTHOR, AUTHOR_ID, NO_TIME, READER, Meta
+from connectors.shard_store import Family, ShardStore, Writes
+from flows.home.layout import AUTHOR, AUTHOR_ID, GRAPH, NO_TIME, READER, Meta
 
 # Of each kind; up to twice as many while the older half is being replaced.
 _CACHED_RECORDS = 250_000
@@ -34,7 +34,7 @@ RecordT = TypeVar("RecordT", Author, Reader)
 class Records(Generic[RecordT]):
     """Records that `take` gives may be changed, and are stored by `save`."""
 
-    def __init__(self, store: ShardStore, prefix: bytes, kind: type[RecordT]) -> None:
+    def __init__(self, store: Family, prefix: bytes, kind: type[RecordT]) -> None:
         self._store = store
         self._prefix = prefix
         self._kind: type[RecordT] = kind
@@ -63,9 +63,9 @@ class Records(Generic[RecordT]):
         return new
 
     def save(self, writes: Writes) -> None:
-        put, prefix, encode = writes.put, self._prefix, msgpack.encode
+        put, prefix, encode, family = writes.put, self._prefix, msgpack.encode, self._store.handle
         for account_id, record in self.taken.items():
-            put(prefix + account_id.encode(), encode(record))
+            put(prefix + account_id.encode(), encode(record), family)
         self._recent.update(self.taken)
         self.taken = {}
         if len(self._recent) > _CACHED_RECORDS:
@@ -87,7 +87,7 @@ class Accounts:
         self._store = store
         self._meta = meta
         self.authors = Records(store, AUTHOR, Author)
-        self.readers = Records(store, READER, Reader)
+        self.readers = Records(store.families[GRAPH], READER, Reader)
 
     def take_authors(self, account_ids: Iterable[str], writes: Writes) -> list[str]:
         """Gives those that are new."""

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from connectors.shard_store import MIB, Writes
 from flows.home.entries import Entries
 from flows.home.fanout import Tail
-from flows.home.inboxes import BUCKET_READERS, Change, Inboxes
+from flows.home.inboxes import BUCKET_READERS, Addition, Inboxes
 from flows.home.layout import Meta
 from flows.home.planner import Planner
 from flows.home.pulled import Pulled
@@ -69,10 +69,9 @@ class BlockWriter:
         self._converted = written_refs = 0
         sort_seconds = seconds = 0.0
         while True:
-            changes, range_refs, next_bucket = self._next_range(runs)
+            additions, range_refs, next_bucket = self._next_range(runs)
             with self.change() as writes:
-                for key, value in changes:
-                    writes.delete(key) if value is None else writes.put(key, value)
+                self.inboxes.add(additions, writes)
                 if next_bucket is None:
                     self.counters["jobs_completed"] += tail.block_entries - self._converted
                     tail.drop_block(tail.block_entries)
@@ -96,18 +95,17 @@ class BlockWriter:
 
     def _next_range(
         self, runs: Iterator[tuple[int, bytes]]
-    ) -> tuple[list[Change], int, int | None]:
-        """Its changes, about how many references they add, and the next bucket if any."""
-        changes: list[Change] = []
+    ) -> tuple[list[Addition], int, int | None]:
+        """Its additions, about how many references they add, and the next bucket if any."""
+        additions: list[Addition] = []
         size_bytes = run_bytes = 0
         for bucket, run in runs:
-            added = self.inboxes.add(bucket, run)
-            changes += added
-            size_bytes += len(added[0][1] or b"")
+            additions.append(self.inboxes.prepare(bucket, run))
+            size_bytes += len(additions[-1].run)
             run_bytes += len(run)
             if size_bytes >= _RANGE_BYTES:
-                return changes, run_bytes // 4, bucket + 1
-        return changes, run_bytes // 4, None
+                return additions, run_bytes // 4, bucket + 1
+        return additions, run_bytes // 4, None
 
     def _convert(self, is_overrun: NDArray[np.bool_]) -> None:
         with self.change() as writes:

@@ -1,12 +1,13 @@
 """Pushed posts and reposts, numbered in order of arrival. An inbox holds only the numbers."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from xxhash import xxh3_128_digest
 
 from connectors.shard_store import ShardStore, Writes
+from flows.home.accounts import Author
 from flows.home.layout import ENTRY, SEEN, Meta
 from flows.keys import signed_part
 
@@ -34,20 +35,21 @@ class Entries:
         self._store = store
         self._meta = meta
 
-    def unseen(self, arrivals: list[Arrival], writes: Writes) -> list[Arrival]:
+    def unseen(
+        self, arrivals: list[Arrival], authors: Mapping[str, Author], writes: Writes
+    ) -> list[Arrival]:
         """Oldest first, less repeats and what is too old for any inbox to cover."""
-        horizon = self._meta.horizon
-        ordered = [each for each in sorted(dict.fromkeys(arrivals)) if each[0] > horizon]
-        # Led by the time, so that keys arrive nearly in order and expire as one range.
-        keys = [
-            SEEN + signed_part(at) + xxh3_128_digest(f"{len(post)}:{post}{actor}".encode())
-            for at, post, actor in ordered
-        ]
+        horizon, put = self._meta.horizon, writes.put
         fresh = []
-        for arrival, key, seen in zip(ordered, keys, self._store.get_many(keys), strict=True):
-            if seen is None:
-                writes.put(key, b"")
-                fresh.append(arrival)
+        for arrival in sorted(dict.fromkeys(arrivals)):
+            at, post, actor = arrival
+            if at > horizon:
+                # Led by the time, so that keys arrive nearly in order and expire as one range.
+                digest = xxh3_128_digest(f"{len(post)}:{post}{actor}".encode())
+                key = SEEN + signed_part(at) + digest
+                if at > authors[actor].newest_at or self._store.get(key) is None:
+                    put(key, b"")
+                    fresh.append(arrival)
         return fresh
 
     def add(self, entries: list[tuple[int, int, str]], writes: Writes) -> None:

@@ -14,7 +14,7 @@ from pyroaring import BitMap
 
 from connectors.shard_store import ShardStore, Writes
 from flows.bounded_cache import BoundedCache
-from flows.home.layout import FOLLOWERS, JOURNAL, Meta
+from flows.home.layout import FOLLOWERS, GRAPH, JOURNAL, Meta
 
 _FEWEST_FOLDED = 100_000
 _MOST_FOLDED = 4_000_000
@@ -47,7 +47,7 @@ class Followers:
     """`skipped` is the readers who get no references. Call `forget` when it changes."""
 
     def __init__(self, store: ShardStore, meta: Meta, skipped: BitMap, cache_bytes: int) -> None:
-        self._store = store
+        self._graph = store.families[GRAPH]
         self._meta = meta
         self._skipped = skipped
         self._cache: BoundedCache[int, bytes] = BoundedCache(cache_bytes)
@@ -94,7 +94,7 @@ class Followers:
         return len(self._eligible(author))
 
     def _eligible(self, author: int) -> BitMap:
-        stored = self._store.get(FOLLOWERS + author.to_bytes(4))
+        stored = self._graph.get(FOLLOWERS + author.to_bytes(4))
         followers = BitMap.deserialize(stored) if stored else BitMap()
         _apply(self._folding.get(author), followers)
         _apply(self._recent.get(author), followers)
@@ -120,10 +120,10 @@ class Followers:
         ]
         keys = [FOLLOWERS + author.to_bytes(4) for author, _ in authors]
         for key, stored, (_, changes) in zip(
-            keys, self._store.get_many(keys), authors, strict=True
+            keys, self._graph.get_many(keys), authors, strict=True
         ):
             followers = BitMap.deserialize(stored) if stored else BitMap()
             _apply(changes, followers)
-            writes.put(key, followers.serialize())
+            writes.put(key, followers.serialize(), self._graph.handle)
         if not self._folding:
             writes.delete_range(JOURNAL, JOURNAL + self._folding_to.to_bytes(8))

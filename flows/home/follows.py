@@ -11,7 +11,7 @@ from connectors.shard_store import ShardStore, Writes
 from flows.bounded_cache import BoundedCache
 from flows.edges import NEVER, is_present
 from flows.home.accounts import Author, Reader
-from flows.home.layout import EDGE
+from flows.home.layout import EDGE, GRAPH
 
 _KEY = struct.Struct(">cII")
 _EDGE = struct.Struct("<Qq")
@@ -24,7 +24,7 @@ Offer = tuple[Reader, Author, int]
 
 class Follows:
     def __init__(self, store: ShardStore, cache_bytes: int) -> None:
-        self._store = store
+        self._store = store.families[GRAPH]
         self._sources: BoundedCache[int, NDArray[Any]] = BoundedCache(cache_bytes)
 
     def take(self, offers: list[Offer], writes: Writes) -> Iterator[tuple[Reader, Author, int]]:
@@ -35,12 +35,12 @@ class Follows:
             for key, stored in zip(keys, self._store.get_many(keys), strict=True)
             if stored
         }
-        changed = set()
+        changed, family = set(), self._store.handle
         for key, (reader, author, stamp) in zip(keys, offers, strict=True):
             if stamp > (before := stamps.get(key, NEVER)):
                 stamps[key] = stamp
                 # No backfill: a read pulls this author if the page reaches back to what was missed.
-                writes.put(key, _EDGE.pack(stamp, author.newest_at))
+                writes.put(key, _EDGE.pack(stamp, author.newest_at), family)
                 if change := (not stamp & 1) - (before != NEVER and is_present(before)):
                     changed.add(reader.number)
                     yield reader, author, change

@@ -7,14 +7,15 @@ all are merged into the base once they are as large as it, so a reference is rew
 
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from connectors.shard_store import ShardStore
-from flows.home.layout import BUCKET, Meta
+from connectors.shard_store import ShardStore, Writes
+from flows.home.layout import DIRECTORY, INBOXES, RUN, Meta
 
 BUCKET_READERS = 64
 REF_BYTES = 4
@@ -26,21 +27,19 @@ _SPAN = struct.Struct("<II")
 # full base make the next merge due, and a bit for each reader whose inbox was ever trimmed.
 _DIRECTORY = struct.Struct("<BBQBQ")
 
-# A key with its new value, or None to delete it.
-Change = tuple[bytes, bytes | None]
 
+@dataclass(slots=True)
+class Addition:
+    """Puts a run in a slot of a bucket, in place of that and all later slots."""
 
-def _key(bucket: int) -> bytes:
-    return BUCKET + bucket.to_bytes(4)
+    bucket: int
+    slot: int
+    run: bytes
+    directory: bytes
 
 
 def _run_key(bucket: int, slot: int) -> bytes:
-    return BUCKET + (bucket << 8 | slot).to_bytes(5)
-
-
-def _directory(bucket: int, stored: bytes | None) -> tuple[int, int, int, int, int]:
-    # Buckets start at different points of the cycle, so that their merges never come all at once.
-    return _DIRECTORY.unpack(stored) if stored else (0, 0, 0, bucket * 159 % 256, 0)
+    return RUN + (bucket << 8 | slot).to_bytes(5)
 
 
 def cut_into_runs(
@@ -74,20 +73,29 @@ def cut_into_runs(
 
 class Inboxes:
     def __init__(self, store: ShardStore, meta: Meta, inbox_size: int) -> None:
-        self._store = store
+        self._store = store.families[INBOXES]
         self._meta = meta
         self._inbox_bytes = inbox_size * REF_BYTES
+        self._directories = {
+            int.from_bytes(key[len(DIRECTORY) :]): it for key, it in self._store.scan(DIRECTORY)
+        }
 
-    def add(self, bucket: int, run: bytes) -> list[Change]:
-        """The changes that add a run to a bucket."""
-        runs, joined, size, due, trimmed = _directory(bucket, self._store.get(_key(bucket)))
+    def _directory(self, bucket: int) -> tuple[int, int, int, int, int]:
+        stored = self._directories.get(bucket)
+        # Buckets start at different points of the cycle, so their merges never come all at once.
+        return _DIRECTORY.unpack(stored) if stored else (0, 0, 0, bucket * 159 % 256, 0)
+
+    def prepare(self, bucket: int, run: bytes) -> Addition:
+        """It changes nothing, so reads need not wait for it."""
+        runs, joined, size, due, trimmed = self._directory(bucket)
         size += len(run) - _OFFSETS.size
         readers = min(self._meta.readers - bucket * BUCKET_READERS, BUCKET_READERS)
         is_merge = size * 256 > self._inbox_bytes * readers * (due + 1) or joined >= _MAX_JOINED
         if not is_merge and runs - joined < _RUNS_PER_JOIN + bucket % 8:
             directory = _DIRECTORY.pack(runs + 1, joined, size, due, trimmed)
-            return [(_run_key(bucket, runs + 1), run), (_key(bucket), directory)]
-        keys = [_run_key(bucket, slot) for slot in range(0 if is_merge else joined + 1, runs + 1)]
+            return Addition(bucket, runs + 1, run, directory)
+        first = 0 if is_merge else joined + 1
+        keys = [_run_key(bucket, slot) for slot in range(first, runs + 1)]
         merged, newly_trimmed = self._merge(
             [*filter(None, self._store.get_many(keys)), run], is_merge
         )
@@ -95,7 +103,17 @@ class Inboxes:
             directory = _DIRECTORY.pack(0, 0, 0, 255, trimmed | newly_trimmed)
         else:
             directory = _DIRECTORY.pack(joined + 1, joined + 1, size, due, trimmed)
-        return [(keys[0], merged), *((key, None) for key in keys[1:]), (_key(bucket), directory)]
+        return Addition(bucket, first, merged, directory)
+
+    def add(self, additions: list[Addition], writes: Writes) -> None:
+        family = self._store.handle
+        for it in additions:
+            writes.put(_run_key(it.bucket, it.slot), it.run, family)
+            for slot in range(it.slot + 1, self._directory(it.bucket)[0] + 1):
+                writes.delete(_run_key(it.bucket, slot), family)
+            writes.put(DIRECTORY + it.bucket.to_bytes(4), it.directory, family)
+            self._directories[it.bucket] = it.directory
+        self._store.review_garbage()
 
     def _merge(self, runs: list[bytes], is_base: bool) -> tuple[bytes, int]:
         # Slicing bytes beats sorting: the runs are in order already.
@@ -113,7 +131,7 @@ class Inboxes:
     def read(self, reader: int) -> tuple[bool, Iterator[NDArray[np.uint32]]]:
         """Whether the inbox was ever trimmed, and its references, newest first, a run at a time."""
         bucket, slot = divmod(reader, BUCKET_READERS)
-        runs, *_, trimmed = _directory(bucket, self._store.get(_key(bucket)))
+        runs, *_, trimmed = self._directory(bucket)
         return bool(trimmed >> slot & 1), self._refs(bucket, slot, runs)
 
     def _refs(self, bucket: int, slot: int, runs: int) -> Iterator[NDArray[np.uint32]]:

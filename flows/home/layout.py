@@ -2,24 +2,34 @@
 
 from msgspec import Struct
 
+from connectors.shard_store import FamilyLayout
 from schemas.times import EARLIEST
 
 # Before every real time.
 NO_TIME = EARLIEST - 1
 
+# Posts churn the default family, follows change slowly, and inboxes are few large values.
+GRAPH, INBOXES = "graph", "inboxes"
+FAMILIES = (FamilyLayout(GRAPH), FamilyLayout(INBOXES, blob_bytes=512))
+
 META = b"M"  # `Meta`
-EDGE = b"E"  # + reader number + author number: stamp, and the author's newest time at the follow
 AUTHOR_ID = b"N"  # + author number: id
 AUTHOR = b"a"  # + id: number, follower count, newest time, and the quota that it has spent
-BUCKET = b"b"  # + bucket: which runs it has; + bucket + slot: a run of references
 DAYS = b"d"  # + page: the day on which each reader last read
 JOURNAL = b"j"  # + sequence: follows and unfollows that the follower sets may not have yet
-READER = b"r"  # + id: number, follow count, and the newest time that its inbox may have missed
 SEEN = b"s"  # + time + hash of actor and post: this entry has been taken
 ENTRY = b"t"  # + entry number: a pushed post or repost
 PULLED = b"u"  # + author number: time of its newest entry that was not pushed to everyone
-FOLLOWERS = b"w"  # + author number: a roaring bitmap of reader numbers
 HEAVY = b"y"  # + reader number: id hash and follow count of a reader with a lossy timeline
+
+# In GRAPH:
+EDGE = b"E"  # + reader number + author number: stamp, and the author's newest time at the follow
+READER = b"r"  # + id: number, follow count, and the newest time that its inbox may have missed
+FOLLOWERS = b"w"  # + author number: a roaring bitmap of reader numbers
+
+# In INBOXES:
+DIRECTORY = b"D"  # + bucket: which runs it has
+RUN = b"b"  # + bucket + slot: a run of references
 
 
 class Meta(Struct):

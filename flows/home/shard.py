@@ -106,9 +106,9 @@ class HomeShard(Shard[HomeSettings]):
                 arrivals.append((event.at, event.post_id, event.actor_id))
             elif isinstance(event, Relationship) and event.actor_id != event.target_id:
                 follows.append(event)
-        arrivals = self._entries.unseen(arrivals, writes)
         author_ids = [it.target_id for it in follows] + [it[2] for it in arrivals]
         new_authors = self._accounts.take_authors(author_ids, writes)
+        arrivals = self._entries.unseen(arrivals, self._accounts.authors.taken, writes)
         # Follows first, so that they need not pull what this very batch brings.
         self._apply_follows(follows, list(filter(self.holds, new_authors)), writes)
         self._apply_arrivals(arrivals, writes)

@@ -56,6 +56,7 @@ class StateDirectory:
                 cache_bytes=max(settings.cache_mib * MIB // len(numbers), _SMALLEST_BYTES),
                 write_buffer_bytes=max(_WRITE_BUFFER_BYTES // len(numbers), _SMALLEST_BYTES),
                 blob_bytes=projection.blob_bytes,
+                families=projection.families,
             )
             store = ShardStore(self.shard_path(generation, number), tuning)
             closing.callback(store.close)

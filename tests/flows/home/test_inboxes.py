@@ -5,20 +5,19 @@ import pytest
 
 from connectors.shard_store import ShardStore, StoreTuning
 from flows.home.inboxes import Inboxes, cut_into_runs
-from flows.home.layout import Meta
+from flows.home.layout import FAMILIES, Meta
 
 
 @pytest.mark.parametrize("bound", [3, 40, 5_000])
 def test_through_joins_and_merges_an_inbox_is_its_newest_references_in_order(tmp_path, bound):
     rng, readers = Random(bound), 130
-    store = ShardStore(tmp_path, StoreTuning())
+    store = ShardStore(tmp_path, StoreTuning(families=FAMILIES))
     inboxes, sent = Inboxes(store, Meta(readers=readers), bound), [[] for _ in range(readers)]
     for entry in range(700):
         chosen = sorted(rng.sample(range(readers), 20))
         writes = store.new_writes()
-        for bucket, run in cut_into_runs(np.array(chosen, np.uint32), np.array([20]), entry):
-            for key, value in inboxes.add(bucket, run):
-                writes.delete(key) if value is None else writes.put(key, value)
+        runs = cut_into_runs(np.array(chosen, np.uint32), np.array([20]), entry)
+        inboxes.add([inboxes.prepare(*each) for each in runs], writes)
         store.commit(writes)
         for reader in chosen:
             sent[reader].insert(0, entry)

@@ -59,8 +59,10 @@ def test_a_job_that_overruns_turns_into_pull_and_its_neighbours_finish(deploy, m
 
     assert jobs(deployment) == {"admitted": 2, "converted": 1, "completed": 1}
     assert deployment.stats("home")["refs_written"] == 127 + 2  # Two buckets, less `bo`.
-    found = shard_of(deployment).inbox("r199", TOP, 10, None)
-    assert ([it.post_id for it in found.places], found.uncovered) == (["1"], ["star"])
+    found = [shard_of(deployment).inbox(reader, TOP, 10, None) for reader in READERS]
+    assert {tuple(it.uncovered) for it in found} == {("star",)}
+    assert sum(place.post_id == "0" for it in found for place in it.places) == 126
+    assert found[199].places[0].post_id == "1"
     assert ids(deployment.home("r199")) == ["1", "0"]
     assert ids(deployment.home("r0")) == ["0"]
 
@@ -74,7 +76,7 @@ def test_a_block_that_fails_at_every_start_is_abandoned_to_pull(deploy, monkeypa
 
     deployment.send([post("0", "ada"), post("1", "ada", 1)])
     with monkeypatch.context() as patch:
-        patch.setattr(block_writer.Inboxes, "add", fail)
+        patch.setattr(block_writer.Inboxes, "prepare", fail)
         for _ in range(4):
             with pytest.raises(Killed):
                 deployment.catch_up()
