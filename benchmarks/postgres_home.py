@@ -12,7 +12,7 @@ import psycopg
 from benchmarks.home_workload import HomeWorkload
 from schemas.events import Engagement, PostDeleted, PostPublished
 from schemas.times import format_time
-from serving.items import Item, Quoted
+from serving.items import Item, Quoted, format_times
 
 PAGE = 50
 
@@ -176,8 +176,12 @@ def load(url: str, workload: HomeWorkload) -> None:
         connection.execute("CHECKPOINT")
 
 
-def item(row: Sequence[Any]) -> Item:
-    post_id, author_id, handle, text, at, edited_at, routed_at, audience, lang = row[:9]
+def items(rows: Sequence[Sequence[Any]]) -> list[Item]:
+    return list(map(_item, rows, format_times([row[4] for row in rows])))
+
+
+def _item(row: Sequence[Any], at: str) -> Item:
+    post_id, author_id, handle, text, _, edited_at, routed_at, audience, lang = row[:9]
     reply_to, reply_to_author_id, quote_of, mentions, links, media, reposter, quote = row[9:]
     quoted = None
     if quote_of is not None:
@@ -191,7 +195,7 @@ def item(row: Sequence[Any]) -> Item:
         author_id,
         handle,
         text,
-        format_time(at),
+        at,
         edited_at and format_time(edited_at),
         reposter and reposter[0],
         reposter and reposter[1],

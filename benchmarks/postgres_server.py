@@ -11,7 +11,7 @@ from typing import Any
 
 import psycopg
 
-from benchmarks.postgres_home import PAGE, QUERIES, item
+from benchmarks.postgres_home import PAGE, QUERIES, items
 from feedloom import process, terminal
 from feedloom.api_server import ApiServer
 from feedloom.configuration import load_settings
@@ -38,7 +38,7 @@ class PostgresService(Service):
         query = QUERIES[min_position or ""]
         rows = self._cursor.execute(query, [viewer_id], prepare=True).fetchall()
         cursor = str(rows[PAGE - 1][6]) if len(rows) > PAGE else None
-        return {"items": [item(row) for row in rows[:PAGE]], "next_cursor": cursor}
+        return {"items": items(rows[:PAGE]), "next_cursor": cursor}
 
 
 def main() -> None:

@@ -1,8 +1,8 @@
 """Posts as clients get them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
 from flows.post_rules import Post
@@ -11,7 +11,7 @@ from schemas.times import format_time
 from serving.viewer import Viewer
 
 
-class Shown(NamedTuple):
+class Shown(Struct, gc=False):
     """A post that the viewer may see, and the repost that brought it, if one did."""
 
     post: Post
@@ -58,21 +58,27 @@ class Item(Struct, gc=False):
     highlights: list[tuple[int, int]] | UnsetType = UNSET
 
 
+def format_times(times: list[int]) -> list[str]:
+    """`format_time` of each, several times as fast."""
+    formatted: list[str] = np.datetime_as_string(np.array(times, "M8[us]"), timezone="UTC").tolist()
+    return formatted
+
+
 def present(viewer: Viewer, shown: Sequence[Shown], looked_at: str | None = None) -> list[Item]:
     """`looked_at` is the account whose posts the viewer asked for; a mute of it does not apply."""
     quotes = _quotes(viewer, {it.post.quote_of for it in shown if it.post.quote_of}, looked_at)
-    met = viewer.met
+    met, posts = viewer.met, [it.post for it in shown]
     return [
         Item(
             post.post_id,
             post.author_id,
             met[post.author_id].account.handle,
             post.text,
-            format_time(post.at),
+            at,
             None if post.edited_at is None else format_time(post.edited_at),
-            reposted_by,
-            None if reposted_by is None else met[reposted_by].account.handle,
-            None if reposted_at is None else format_time(reposted_at),
+            it.reposted_by,
+            None if it.reposted_by is None else met[it.reposted_by].account.handle,
+            None if it.reposted_at is None else format_time(it.reposted_at),
             post.audience,
             post.lang,
             post.reply_to,
@@ -83,7 +89,7 @@ def present(viewer: Viewer, shown: Sequence[Shown], looked_at: str | None = None
             post.links,
             post.media,
         )
-        for post, reposted_by, reposted_at in shown
+        for it, post, at in zip(shown, posts, format_times([it.at for it in posts]), strict=True)
     ]
 
 

@@ -57,7 +57,7 @@ def fill(
     budget = max(context.settings.reads.max_candidates, limit + 1)
     # Half the time is kept for the batch under way and for dressing the page.
     stop_at = context.deadline - context.settings.reads.deadline_seconds / 2
-    wanted = first_batch or limit + limit // 4 + 2
+    wanted = first_batch or limit + limit // 3 + 2
     while True:
         candidates = source(after, min(wanted, budget))
         for place, admitted in zip(candidates.places, admit(candidates.places), strict=True):

@@ -16,6 +16,8 @@ State = Literal["joining", "running", "paused", "stopped", "failed", "dead"]
 
 # Six missed heartbeats.
 _DEAD_AFTER = 3 * times.SECOND
+# How much a reused snapshot may understate a lag.
+_REUSED_FOR = times.SECOND // 20
 _ANSWERING = ("joining", "running", "paused")
 _WORST_FIRST: tuple[State, ...] = ("failed", "dead", "stopped", "joining", "running", "paused")
 
@@ -76,7 +78,7 @@ class Progress:
             states.add("joining" if states.intersection(_ANSWERING) else "stopped")
         return min(states, key=_WORST_FIRST.index)
 
-    @property
+    @cached_property
     def is_alive(self) -> bool:
         """Every shard answers."""
         return self.state in _ANSWERING and len(self.owners) == self.shard_count
@@ -112,6 +114,17 @@ class Snapshot:
         self.now = times.now()
         self._vantage = vantage
         self._replicas: dict[tuple[str, int], list[Progress]] = {}
+
+    def or_earlier(self, earlier: "Snapshot | None") -> "Snapshot":
+        """One from a moment ago, if nothing has changed: it has worked out its figures already."""
+        if earlier is None or not 0 <= self.now - earlier.now < _REUSED_FOR:
+            return self
+        is_same = (self.head, self.orders, self.reports) == (
+            earlier.head,
+            earlier.orders,
+            earlier.reports,
+        )
+        return earlier if is_same else self
 
     def seconds_behind(self, applied: Offsets, partitions: Iterable[int] | None = None) -> float:
         """How long the oldest event past those offsets has been in the log."""

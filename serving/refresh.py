@@ -36,10 +36,13 @@ class Known(Struct, array_like=True, frozen=True):
     marks: dict[int, int] = {}
 
     def plus(self, shown: Iterable[Shown], floor: int, most: int) -> "Known":
-        """Past `most` posts the floor rises further, so that a cursor stays short."""
+        """`shown` is newest first. Past `most` posts the floor rises, to keep a cursor short."""
         floor = max(floor, self.floor)
         times = {mark: self.floor + height for mark, height in self.marks.items()}
-        times.update((_mark(it.post.post_id), at) for it in shown if (at := it.at) > floor)
+        for it in shown:
+            if it.at <= floor:
+                break
+            times[_mark(it.post.post_id)] = it.at
         if len(times) > most:
             floor = max(floor, sorted(times.values())[-most - 1])
         return Known(floor, {mark: at - floor for mark, at in times.items() if at > floor})

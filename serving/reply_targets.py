@@ -27,17 +27,24 @@ class ReplyTargets:
         # Also those that turned out not to exist.
         self._looked_up: set[str] = set()
 
+    def learn(self, found: dict[str, ReplyLink]) -> None:
+        # A link that a walk has passed must not change under it.
+        self._links |= {it: found[it] for it in found if it not in self._looked_up}
+        self._looked_up.update(found)
+
     def of(self, replies: Iterable[Post]) -> dict[str, str | None]:
         """By post id; None where the target is unknown."""
-        asked = {
-            it.post_id: ReplyLink(it.author_id, it.reply_to, it.reply_to_author_id)
-            for it in replies
-        }
+        targets: dict[str, str | None] = {}
+        asked = {}
+        for it in replies:
+            if it.reply_to_author_id in (None, it.author_id):
+                asked[it.post_id] = ReplyLink(it.author_id, it.reply_to, it.reply_to_author_id)
+            else:
+                targets[it.post_id] = it.reply_to_author_id
         self._links |= asked
         self._looked_up.update(asked)
         self._fetch_above(set(asked))
         endings: dict[str, _Ending] = {}
-        targets = {}
         for post_id, link in asked.items():
             target, depth = self._walk(post_id, endings)
             targets[post_id] = target if depth <= MAX_THREAD_DEPTH else link.author_id
@@ -50,17 +57,14 @@ class ReplyTargets:
             if not level:
                 return
             if parents := {it for it in map(self._missing_parent, level) if it is not None}:
-                found = self._posts.look_up(PostsShard.reply_links, parents)
-                # A link that a walk has passed must not change under it.
-                self._links |= {it: found[it] for it in found if it not in self._looked_up}
-                self._looked_up.update(parents, found)
+                self.learn(self._posts.look_up(PostsShard.reply_links, parents))
+                self._looked_up.update(parents)
             level = {it for it in map(self._continues_to, level) if it is not None} - reached
             reached |= level
 
     def _missing_parent(self, post_id: str) -> str | None:
-        link = self._links[post_id]
-        may_be_to_self = link.reply_to_author_id in (None, link.author_id)
-        return link.reply_to if may_be_to_self and link.reply_to not in self._looked_up else None
+        parent = self._links[post_id].needed_parent
+        return None if parent in self._looked_up else parent
 
     def _own_target(self, post_id: str) -> str | None:
         link = self._links[post_id]

@@ -4,12 +4,14 @@ A candidate says no more than "this post may stand at this time". Everything els
 from the current state, which is why inboxes need no repair after an unfollow, delete or block.
 """
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from flows.keys import shard_of
 from flows.places import Place
 from flows.post_rules import Post
-from flows.posts.shard import PostsShard
+from flows.posts.shard import Hydrated, PostsShard, ReplyLink
 from serving.context import ReadContext
 from serving.coverage import Coverage
 from serving.items import Shown
@@ -21,7 +23,7 @@ class Routes:
     context: ReadContext
     coverage: Coverage
     is_source: Callable[[str], bool]
-    # Of every account that may be a source; empty to leave reposts out.
+    # Of every account that may be a source, rising; empty to leave reposts out.
     source_hashes: bytes
     # Set for timelines where others' replies count only if they are addressed to a source.
     reply_targets: ReplyTargets | None = None
@@ -29,32 +31,49 @@ class Routes:
     looked_at: str | None = None
 
     def admit(self, places: Sequence[Place]) -> list[Shown | None]:
-        viewer = self.context.viewer
-        stored = viewer.posts(place.post_id for place in places)
-        found = [(place.at, stored.get(place.post_id)) for place in places]
-        # A later repost can neither be this route nor come before it.
-        reposted = {it.post.post_id for at, it in found if it and it.first_repost_at <= at}
-        reposts = self.context.shards("posts").look_up(
-            PostsShard.reposts_among, reposted if self.source_hashes else (), self.source_hashes
-        )
-        posts = [it.post for it in stored.values()]
-        targets = self._targets(posts)
+        viewer, found = self.context.viewer, self._hydrate(places)
+        posts = {post_id: it.post for post_id, it in viewer.undeleted(found.posts).items()}
+        reposts, targets = found.reposts, self._targets(posts.values(), found.links)
+        viewer.at_hand |= found.quoted
         viewer.meet(
-            [post.author_id for post in posts]
+            [post.author_id for post in posts.values()]
+            + [it.post.author_id for it in found.quoted.values()]
             + [actor_id for each in reposts.values() for _, actor_id in each]
             + [target for target in targets.values() if target is not None]
         )
         shown = [
-            self._route_at(at, it.post, targets, reposts.get(it.post.post_id, ())) if it else None
-            for at, it in found
+            self._route_at(-place.rank, post, targets, reposts.get(post.post_id, ()))
+            if (post := posts.get(place.post_id))
+            else None
+            for place in places
         ]
         self.coverage.filtered += shown.count(None)
         return shown
 
-    def _targets(self, posts: list[Post]) -> dict[str, str | None]:
+    def _hydrate(self, places: Sequence[Place]) -> Hydrated:
+        shards = self.context.shards("posts")
+        held: defaultdict[int, list[Place]] = defaultdict(list)
+        if shards.shard_count == 1 and places:
+            held[0] = list(places)
+        else:
+            for place in places:
+                held[shard_of(place.post_id, shards.shard_count)].append(place)
+        with_links = self.reply_targets is not None
+        calls = {shard: (its, self.source_hashes, with_links) for shard, its in held.items()}
+        parts = shards.complete(shards.scatter(PostsShard.hydrate, calls))
+        whole = parts.pop() if parts else Hydrated({}, {}, {}, {})
+        for part in parts:
+            whole.posts |= part.posts
+            whole.quoted |= part.quoted
+            whole.reposts |= part.reposts
+            whole.links |= part.links
+        return whole
+
+    def _targets(self, posts: Iterable[Post], links: dict[str, ReplyLink]) -> dict[str, str | None]:
         if self.reply_targets is None:
             return {}
         reader_id = self.context.viewer.account_id
+        self.reply_targets.learn(links)
         return self.reply_targets.of(
             post for post in posts if post.reply_to is not None and post.author_id != reader_id
         )
@@ -67,6 +86,10 @@ class Routes:
         reposts: Sequence[tuple[int, str]],
     ) -> Shown | None:
         viewer = self.context.viewer
+        if not reposts and post.reply_to is None:  # The usual case, the short way.
+            author = viewer.met[post.author_id]
+            if author.is_followed and not author.is_barred and not author.is_muted:
+                return Shown(post) if post.at == at and self.is_source(post.author_id) else None
         if not (
             viewer.can_see(post) if post.author_id == self.looked_at else viewer.is_shown(post)
         ):

@@ -39,6 +39,7 @@ class Service:
         self._safety = SafetyMirror(backend)
         self._pool = ConnectionPool(backend.secret)
         self._suspects = Suspects()
+        self._snapshot: Snapshot | None = None
         self._retries = RetryBudget()
         self.counters = Counters()
 
@@ -92,7 +93,8 @@ class Service:
 
     def _route(self, wanted: Offsets, needs: Collection[str]) -> Routing:
         reads = self.settings.reads
-        route = partial(Routing, Snapshot(self.vantage), self._suspects, reads.stale_after_seconds)
+        self._snapshot = snapshot = Snapshot(self.vantage).or_earlier(self._snapshot)
+        route = partial(Routing, snapshot, self._suspects, reads.stale_after_seconds)
         if wanted and "home" in needs:
             # A read that will do without the inbox need not wait for it.
             routing = route(wanted, [name for name in needs if name != "home"])

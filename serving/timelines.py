@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from msgspec.structs import astuple
 
 from flows.home.settings import HomeSettings
@@ -47,7 +48,8 @@ def home(context: ReadContext, cursor: str | None, limit: int) -> TimelinePage:
     viewer, settings = context.viewer, context.settings.of("home", HomeSettings)
     reader_id = viewer.account_id
     assert reader_id is not None
-    follows = len(viewer.following_hashes) // _HASH_BYTES
+    following = viewer.following_hashes()
+    follows = len(following) // _HASH_BYTES
     sample = sample_for(reader_id, follows, settings.reasonable_follows)
     coverage = Coverage(follows + 1)
     source = HomeSource(context, reader_id, sample, coverage)
@@ -55,7 +57,7 @@ def home(context: ReadContext, cursor: str | None, limit: int) -> TimelinePage:
         context,
         coverage,
         viewer.is_source,
-        viewer.following_hashes + _hash_of(reader_id),
+        _with_hash(following, reader_id),
         ReplyTargets(context.shards("posts")),
     )
     result = _page(routes, source, context.cursors("home"), cursor, limit)
@@ -75,7 +77,7 @@ def user_posts(
         source = partial(
             pull, context, [account_id], with_reposts=include_reposts, coverage=coverage
         )
-    hashes = _hash_of(account_id) if include_reposts else b""
+    hashes = _with_hash(b"", account_id) if include_reposts else b""
     routes = Routes(context, coverage, account_id.__eq__, hashes, looked_at=account_id)
     cursors = context.cursors("posts", account_id, include_reposts)
     return _page(routes, source, cursors, cursor, limit)
@@ -112,5 +114,7 @@ def one_post(context: ReadContext, post_id: str) -> OnePost:
     raise NotFound("there is no such post, or this viewer may not see it")
 
 
-def _hash_of(account_id: str) -> bytes:
-    return id_hash(account_id).to_bytes(_HASH_BYTES, "little")
+def _with_hash(sorted_hashes: bytes, account_id: str) -> bytes:
+    own = np.uint64(id_hash(account_id))
+    cut = int(np.frombuffer(sorted_hashes, "<u8").searchsorted(own)) * _HASH_BYTES
+    return sorted_hashes[:cut] + int(own).to_bytes(_HASH_BYTES, "little") + sorted_hashes[cut:]

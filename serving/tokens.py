@@ -3,6 +3,7 @@
 import base64
 import hmac
 import re
+from hashlib import blake2b
 from typing import TypeVar
 
 from msgspec import DecodeError, msgpack
@@ -36,11 +37,11 @@ class Cursors:
     """A cursor holds a place in an order, never a shard's own numbers, so it outlives rebuilds."""
 
     def __init__(self, secret: bytes, scope: tuple[object, ...]) -> None:
-        self._secret = secret
+        self._key = blake2b(secret).digest()
         self._scope = b"cursor" + msgpack.encode(scope)
 
     def _signature(self, body: bytes) -> bytes:
-        return hmac.digest(self._secret, self._scope + body, "sha256")[:_SIGNATURE_BYTES]
+        return blake2b(self._scope + body, key=self._key, digest_size=_SIGNATURE_BYTES).digest()
 
     def write(self, value: object) -> str:
         body = _CURSOR_VERSION + msgpack.encode(value)

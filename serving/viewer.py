@@ -1,15 +1,14 @@
 """What one viewer may see, decided at read time from `posts`, `graph` and the safety channel."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
 
 from flows.edges import edge_stamp, is_present
 from flows.graph.accounts import Account
-from flows.graph.shard import Edges, GraphShard
+from flows.graph.circle import Edges, Ties
+from flows.graph.shard import GraphShard
 from flows.keys import shard_of
 from flows.post_rules import Post
 from flows.posts.shard import PostsShard, StoredPost
@@ -46,10 +45,18 @@ class Viewer:
         self._graph = graph
         self._pending = pending
         self.met: dict[str, Acquaintance] = {}
+        # Posts that came along with others, and need not be asked for.
+        self.at_hand: dict[str, StoredPost] = {}
 
     def posts(self, post_ids: Iterable[str]) -> dict[str, StoredPost]:
         """Those that exist and are not deleted, whoever may see them."""
-        found = self._posts.look_up(PostsShard.posts, set(post_ids))
+        wanted = set(post_ids)
+        found = {post_id: self.at_hand[post_id] for post_id in wanted & self.at_hand.keys()}
+        if lacking := wanted - found.keys():
+            found |= self._posts.look_up(PostsShard.posts, lacking)
+        return self.undeleted(found)
+
+    def undeleted(self, found: dict[str, StoredPost]) -> dict[str, StoredPost]:
         pending = self._pending
         return {
             post_id: it
@@ -58,54 +65,55 @@ class Viewer:
             and not (pending and pending(("delete", post_id, it.post.author_id)))
         }
 
-    @cached_property
     def following_hashes(self) -> bytes:
         if self.account_id is None:
             return b""
         return self._graph.ask(self.account_id, GraphShard.following_hashes, self.account_id)
 
     def meet(self, account_ids: Iterable[str]) -> None:
-        strangers = list(set(account_ids) - self.met.keys())
-        if not strangers:
+        met = self.met
+        if not (strangers := list(set(account_ids).difference(met))):
             return
-        accounts, edges = self._look_up(strangers)
+        accounts, (following, edges) = self._look_up(strangers)
+        followed = {self.account_id, *following}
         for other in strangers:
-            account, between = accounts.get(other) or Account(), edges.get(other, _NO_EDGES)
-            block, blocked_by = between.block, between.blocked_by
-            if self._pending is not None:
-                for event in self._pending(("account", other)):
-                    assert isinstance(event, AccountUpdated)
-                    account.take(_hiding_part(event))
-                if self.account_id is not None and other != self.account_id:
-                    block = _latest(block, self._pending(("block", self.account_id, other)))
-                    blocked_by = _latest(
-                        blocked_by, self._pending(("block", other, self.account_id))
-                    )
-            self.met[other] = Acquaintance(
-                account,
-                account.status != "active" or is_present(block) or is_present(blocked_by),
-                is_present(between.mute),
-                is_present(between.follow) or other == self.account_id,
-            )
+            account = accounts.get(other) or Account()
+            is_barred = is_muted = False
+            if other in edges or self._pending is not None:
+                between = self._with_pending(other, account, edges.get(other, _NO_EDGES))
+                is_barred = is_present(between.block) or is_present(between.blocked_by)
+                is_muted = is_present(between.mute)
+            is_barred = is_barred or account.status != "active"
+            met[other] = Acquaintance(account, is_barred, is_muted, other in followed)
 
-    def _look_up(self, account_ids: list[str]) -> tuple[dict[str, Account], dict[str, Edges]]:
-        count = self._graph.shard_count
-        held: defaultdict[int, list[str]] = defaultdict(list)
-        if count == 1:
-            held[0] = account_ids
-        else:
-            for account_id in account_ids:
-                held[shard_of(account_id, count)].append(account_id)
+    def _with_pending(self, other: str, account: Account, between: Edges) -> Edges:
+        """Also brings the account up to date."""
+        if self._pending is None:
+            return between
+        for event in self._pending(("account", other)):
+            assert isinstance(event, AccountUpdated)
+            account.take(_hiding_part(event))
+        if self.account_id is None or other == self.account_id:
+            return between
+        blocks = self._pending(("block", self.account_id, other))
+        blocks_by = self._pending(("block", other, self.account_id))
+        if not blocks and not blocks_by:
+            return between
+        block, blocked_by = _latest(between.block, blocks), _latest(between.blocked_by, blocks_by)
+        return Edges(between.follow, block, between.mute, blocked_by)
+
+    def _look_up(self, account_ids: list[str]) -> tuple[dict[str, Account], Ties]:
+        held = self._graph.split(account_ids)
         calls: dict[int, tuple[Any, ...]] = {shard: (ids, None, []) for shard, ids in held.items()}
+        own = None
         if self.account_id is not None:
-            own = shard_of(self.account_id, count)
-            calls[own] = (held[own], self.account_id, account_ids)
+            own = shard_of(self.account_id, self._graph.shard_count)
+            calls[own] = (held.get(own, []), self.account_id, account_ids)
+        gathered = self._graph.scatter(GraphShard.standing, calls)
         accounts: dict[str, Account] = {}
-        edges: dict[str, Edges] = {}
-        for part in self._graph.complete(self._graph.scatter(GraphShard.standing, calls)):
+        for part in self._graph.complete(gathered):
             accounts |= part.accounts
-            edges |= part.edges
-        return accounts, edges
+        return accounts, ([], {}) if own is None else gathered.answers[own].ties
 
     def is_hidden(self, account_id: str) -> bool:
         other = self.met[account_id]

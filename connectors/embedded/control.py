@@ -39,6 +39,8 @@ class EmbeddedControl:
         self._reports = database("reports.sqlite", _REPORTS, survive_power_loss=False)
         self._orders = database("control.sqlite", _ORDERS, survive_power_loss=True)
         [(self._channel,)] = self._orders.select("SELECT name FROM channel")
+        # Every read asks for the reports, and most are as they last were.
+        self._decoded: dict[bytes, WorkerReport] = {}
 
     def publish(self, report: WorkerReport) -> None:
         with self._reports.transaction() as connection:
@@ -47,7 +49,10 @@ class EmbeddedControl:
             )
 
     def reports(self) -> list[WorkerReport]:
-        return [_decode_report(it) for (it,) in self._reports.select("SELECT report FROM reports")]
+        rows, decoded = self._reports.select("SELECT report FROM reports"), self._decoded
+        reports = {it: decoded.get(it) or _decode_report(it) for (it,) in rows}
+        self._decoded = reports
+        return list(reports.values())
 
     def forget(self, place: str) -> None:
         with self._reports.transaction() as connection:

@@ -6,43 +6,35 @@ T handle, account         when the account last took this handle
 H handle, -at, account    the same, newest first
 """
 
-import struct
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-import numpy as np
-from msgspec import Struct, msgpack
+from msgspec import Raw, Struct, msgpack
 
 from connectors.shard_store import MIB, Writes
 from flows.bounded_cache import BoundedCache
 from flows.edges import NEVER, edge_stamp, is_present
 from flows.graph.accounts import Account, fold_handle
-from flows.keys import id_hash, id_part, read_signed, signed_part
+from flows.graph.circle import STAMPS, Circle, Ties, ties_in
+from flows.keys import id_part, read_signed, signed_part
+from flows.read_through import ReadThrough
 from flows.shard import ProjectionSettings, Shard, query
 from schemas.events import AccountUpdated, Event, Relationship
 
-_EDGES = struct.Struct("<4Q")
 _FOLLOW, _BLOCK, _MUTE, _BLOCKED_BY = range(4)
 _SLOTS = {"follow": _FOLLOW, "block": _BLOCK, "mute": _MUTE}
-_FOLLOWING_CACHE_BYTES = 32 * MIB
+_CIRCLE_CACHE_BYTES = 32 * MIB
+_ACCOUNT_CACHE_BYTES = 32 * MIB
 HOLDERS_PER_PAGE = 100
 _decode_account = msgpack.Decoder(Account).decode
-
-
-class Edges(Struct, array_like=True, gc=False):
-    """Between a viewer and another account, as stamps (see `flows.edges`)."""
-
-    follow: int = NEVER
-    block: int = NEVER
-    mute: int = NEVER
-    blocked_by: int = NEVER
 
 
 class Standing(Struct, array_like=True):
     """Only what differs from the defaults."""
 
     accounts: dict[str, Account]
-    edges: dict[str, Edges]
+    ties: Ties
 
 
 class Holder(Struct, array_like=True, gc=False):
@@ -52,7 +44,8 @@ class Holder(Struct, array_like=True, gc=False):
 
 class GraphShard(Shard[ProjectionSettings]):
     def load(self) -> None:
-        self._following_hashes: BoundedCache[str, bytes] = BoundedCache(_FOLLOWING_CACHE_BYTES)
+        self._circles: BoundedCache[str, Circle] = BoundedCache(_CIRCLE_CACHE_BYTES)
+        self._encoded_accounts = ReadThrough(_ACCOUNT_CACHE_BYTES, self._load_encoded)
 
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
         self._apply_edges([it for it in events if isinstance(it, Relationship)], writes)
@@ -70,12 +63,12 @@ class GraphShard(Shard[ProjectionSettings]):
             if slot == _BLOCK and self.holds(target):
                 key = _edge_prefix(target) + actor.encode()
                 offers.append((key, _BLOCKED_BY, edge_stamp(event)))
-            if slot == _FOLLOW:
-                self._following_hashes.discard(actor)
+                self._circles.discard(target)
+            self._circles.discard(actor)
 
         keys = [key for key, _, _ in offers]
         edges = {
-            key: list(_EDGES.unpack(stored)) if stored else [NEVER] * 4
+            key: list(STAMPS.unpack(stored)) if stored else [NEVER] * 4
             for key, stored in zip(keys, self.store.get_many(keys), strict=True)
         }
         for key, slot, stamp in offers:
@@ -84,10 +77,11 @@ class GraphShard(Shard[ProjectionSettings]):
                 if slot == _FOLLOW:
                     self.counters["follows"] += is_present(stamp) - is_present(stamps[slot])
                 stamps[slot] = stamp
-                writes.put(key, _EDGES.pack(*stamps))
+                writes.put(key, STAMPS.pack(*stamps))
 
     def _apply_accounts(self, events: list[AccountUpdated], writes: Writes) -> None:
         accounts = self._accounts([event.account_id for event in events])
+        self._encoded_accounts.forget(event.account_id for event in events)
         taken: dict[tuple[bytes, bytes], int] = {}
         for event in events:
             encoded_id = event.account_id.encode()
@@ -116,37 +110,42 @@ class GraphShard(Shard[ProjectionSettings]):
             it: _decode_account(data) for it, data in zip(account_ids, stored, strict=True) if data
         }
 
+    def _load_encoded(self, account_ids: list[str]) -> Iterator[tuple[Any, int]]:
+        """Each `Account` as stored, which is how the wire has it. Empty if there is none."""
+        keys = [b"A" + each.encode() for each in account_ids]
+        for key, stored in zip(keys, self.store.get_many(keys), strict=True):
+            yield Raw(stored) if stored else b"", len(key) + len(stored or b"")
+
     @query
     def standing(self, account_ids: list[str], viewer: str | None, others: list[str]) -> Standing:
-        """Accounts that this shard holds and, if it holds the viewer, their edges to the others."""
-        edges = {}
-        if viewer is not None:
-            prefix = _edge_prefix(viewer)
-            stored = self.store.get_many([prefix + other.encode() for other in others])
-            edges = {
-                other: Edges(*_EDGES.unpack(data))
-                for other, data in zip(others, stored, strict=True)
-                if data
-            }
-        return Standing(self._accounts(account_ids), edges)
+        """Accounts that this shard holds and, if it holds the viewer, their ties to the others."""
+        encoded = zip(account_ids, self._encoded_accounts.get_many(account_ids), strict=True)
+        ties = ([], {}) if viewer is None else self._ties(viewer, others)
+        return Standing({account_id: it for account_id, it in encoded if it}, ties)
+
+    def _ties(self, viewer: str, others: list[str]) -> Ties:
+        if (circle := self._circles.get(viewer)) is not None and circle.is_whole:
+            return circle.ties(others)
+        prefix, encoded = _edge_prefix(viewer), [other.encode() for other in others]
+        rows = zip(encoded, self.store.get_many([prefix + it for it in encoded]), strict=True)
+        followed, barred = ties_in((other, stored) for other, stored in rows if stored)
+        return [other.decode() for other in followed], barred
+
+    def _edge_rows(self, account_id: str) -> Iterator[tuple[bytes, bytes]]:
+        prefix = _edge_prefix(account_id)
+        return ((key[len(prefix) :], stamps) for key, stamps in self.store.scan(prefix))
 
     @query
     def following(self, account_id: str) -> list[str]:
-        prefix = _edge_prefix(account_id)
-        return [
-            key[len(prefix) :].decode()
-            for key, stamps in self.store.scan(prefix)
-            if is_present(_EDGES.unpack(stamps)[_FOLLOW])
-        ]
+        return [other.decode() for other in ties_in(self._edge_rows(account_id))[0]]
 
     @query
     def following_hashes(self, account_id: str) -> bytes:
-        """Eight bytes for each followed account: enough to count them and to find their reposts."""
-        hashes = self._following_hashes.get(account_id)
-        if hashes is None:
-            hashes = np.fromiter(map(id_hash, self.following(account_id)), "<u8").tobytes()
-            self._following_hashes.put(account_id, hashes, len(hashes))
-        return hashes
+        """Eight bytes for each followed account, rising: to count them and find their reposts."""
+        if (circle := self._circles.get(account_id)) is None:
+            circle = Circle(self._edge_rows(account_id))
+            self._circles.put(account_id, circle, circle.size_bytes)
+        return circle.hashes
 
     @query
     def handle_holders(

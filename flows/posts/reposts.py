@@ -6,10 +6,12 @@ R post, hash       each actor with that hash, and their edge
 """
 
 import struct
+from bisect import bisect_right
 from collections import defaultdict
+from itertools import accumulate
 
 import numpy as np
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 from numpy.typing import NDArray
 
 from connectors.shard_store import ShardStore, Writes
@@ -26,6 +28,14 @@ _PAGE_HASHES = 256
 # One point lookup costs about as much as comparing this many hashes in bulk.
 _HASHES_PER_LOOKUP = 32
 _decode_edges = msgpack.Decoder(dict[str, int]).decode
+
+
+class Reposters(Struct, gc=False):
+    count: int
+    # No repost is earlier.
+    first_at: int
+    # None if there are many.
+    hashes: bytes | None = None
 
 
 def _summary_key(post_id: str) -> bytes:
@@ -86,29 +96,45 @@ class RepostTable:
         stored = self._store.get_many([_summary_key(post_id) for post_id in post_ids])
         return [_SUMMARY.unpack(data) if data else (0, LATEST) for data in stored]
 
-    def earliest_times(self, post_ids: list[str]) -> list[int]:
-        """For each post, a time that no repost of it is before."""
-        return [first_at for _, first_at in self._summaries(post_ids)]
-
-    def among(self, post_ids: list[str], sorted_hashes: Hashes) -> dict[str, list[tuple[int, str]]]:
-        """The time and actor of each standing repost by an account with one of the hashes."""
-        found = {}
-        for post_id, (count, _) in zip(post_ids, self._summaries(post_ids), strict=True):
-            suspects = sorted_hashes
-            if count < len(sorted_hashes) * _HASHES_PER_LOOKUP:
-                actors = self._actor_hashes(post_id, count)
-                nearest = sorted_hashes.take(sorted_hashes.searchsorted(actors), mode="clip")
-                suspects = actors[nearest == actors]
-            keys = [_edge_key(post_id, each) for each in suspects.tolist()]
-            found[post_id] = sorted(
-                (stamp_time(stamp), actor_id)
-                for stored in self._store.get_many(keys)
-                if stored
-                for actor_id, stamp in _decode_edges(stored).items()
-                if is_present(stamp)
-            )
+    def reposters(self, post_ids: list[str]) -> dict[str, Reposters]:
+        """Of those that were ever reposted."""
+        summaries = zip(post_ids, self._summaries(post_ids), strict=True)
+        found = {post_id: Reposters(*summary) for post_id, summary in summaries if summary[0]}
+        few = [post_id for post_id, it in found.items() if it.count <= _PAGE_HASHES]
+        pages = self._store.get_many([_page_key(post_id, 0) for post_id in few])
+        for post_id, page in zip(few, pages, strict=True):
+            found[post_id].hashes = page
         return found
 
-    def _actor_hashes(self, post_id: str, count: int) -> Hashes:
+    def among(
+        self, posts: dict[str, Reposters], sorted_hashes: Hashes
+    ) -> dict[str, list[tuple[int, str]]]:
+        """The time and actor of each standing repost by an account with one of the hashes."""
+        suspects: list[tuple[str, int]] = []
+        listed: dict[str, bytes] = {}
+        for post_id, it in posts.items():
+            if it.hashes is not None:
+                listed[post_id] = it.hashes
+            elif it.count < len(sorted_hashes) * _HASHES_PER_LOOKUP:
+                listed[post_id] = self._actor_hashes(post_id, it.count)
+            else:
+                suspects += [(post_id, each) for each in sorted_hashes.tolist()]
+        if listed:
+            actors = np.frombuffer(b"".join(listed.values()), "<u8")
+            nearest = sorted_hashes.take(sorted_hashes.searchsorted(actors), mode="clip")
+            hits = (nearest == actors).nonzero()[0]
+            post_ids, ends = list(listed), list(accumulate(map(len, listed.values())))
+            for index, actor in zip(hits.tolist(), actors[hits].tolist(), strict=True):
+                suspects.append((post_ids[bisect_right(ends, index * _HASH.size)], actor))
+
+        found: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
+        rows = self._store.get_many([_edge_key(*suspect) for suspect in suspects])
+        for (post_id, _), stored in zip(suspects, rows, strict=True):
+            for actor_id, stamp in _decode_edges(stored).items() if stored else ():
+                if is_present(stamp):
+                    found[post_id].append((stamp_time(stamp), actor_id))
+        return {post_id: sorted(set(reposts)) for post_id, reposts in found.items()}
+
+    def _actor_hashes(self, post_id: str, count: int) -> bytes:
         keys = [_page_key(post_id, page) for page in range(-(-count // _PAGE_HASHES))]
-        return np.frombuffer(b"".join(filter(None, self._store.get_many(keys))), "<u8")
+        return b"".join(filter(None, self._store.get_many(keys)))

@@ -1,22 +1,27 @@
 """A shard of `posts` and its queries."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Raw, Struct, msgpack
 
-from connectors.shard_store import Writes
+from connectors.shard_store import MIB, Writes
+from flows.places import Place
 from flows.post_rules import Post, PostTable
-from flows.posts.reposts import RepostTable
+from flows.posts.reposts import Reposters, RepostTable
+from flows.read_through import ReadThrough
 from flows.shard import ProjectionSettings, Shard, query
 from schemas.events import Engagement, Event
+from schemas.times import LATEST
 
 _MAX_ANCESTORS = 2_000
+_ROW_CACHE_BYTES = 64 * MIB
 
 
 class StoredPost(Struct, array_like=True, gc=False):
     post: Post
-    # No repost of it is earlier. Most reads can tell from this that reposts do not matter.
+    # No repost of it is earlier.
     first_repost_at: int
 
 
@@ -25,30 +30,89 @@ class ReplyLink(Struct, array_like=True, gc=False):
     reply_to: str | None
     reply_to_author_id: str | None
 
+    @property
+    def needed_parent(self) -> str | None:
+        """The parent, if the reply's target may depend on it."""
+        return self.reply_to if self.reply_to_author_id in (None, self.author_id) else None
+
+
+class Hydrated(Struct, array_like=True):
+    """What one shard knows that settles some places of a timeline."""
+
+    posts: dict[str, StoredPost]
+    # Those that they quote, if this shard holds them.
+    quoted: dict[str, StoredPost]
+    # Each post's reposts by the accounts asked about, earliest first.
+    reposts: dict[str, list[tuple[int, str]]]
+    # Of the threads above them.
+    links: dict[str, ReplyLink]
+
+
+class _Row(Struct, gc=False):
+    # A `StoredPost`, ready for the wire. None if the post was never published.
+    encoded: Any = None
+    quote_of: str | None = None
+    link: ReplyLink | None = None
+    needed_parent: str | None = None
+    reposters: Reposters | None = None
+
 
 class PostsShard(Shard[ProjectionSettings]):
     def load(self) -> None:
         self._posts = PostTable(self.store)
         self._reposts = RepostTable(self.store)
+        self._rows = ReadThrough(_ROW_CACHE_BYTES, self._load_rows)
 
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
         changed = self._posts.apply(events, writes)
         self.counters["posts"] += sum(before is None for before, _ in changed)
-        self._reposts.apply([event for event in events if isinstance(event, Engagement)], writes)
+        reposts = [event for event in events if isinstance(event, Engagement)]
+        self._reposts.apply(reposts, writes)
+        self._rows.forget(after.post_id for _, after in changed)
+        self._rows.forget(repost.post_id for repost in reposts)
+
+    def _load_rows(self, post_ids: list[str]) -> Iterator[tuple[_Row, int]]:
+        found = self._posts.get_many(post_ids)
+        reposters = self._reposts.reposters(list(found))
+        for post_id in post_ids:
+            if (post := found.get(post_id)) is None:
+                yield _Row(), len(post_id)
+                continue
+            theirs = reposters.get(post_id)
+            encoded = msgpack.encode(StoredPost(post, theirs.first_at if theirs else LATEST))
+            link = ReplyLink(post.author_id, post.reply_to, post.reply_to_author_id)
+            row = _Row(Raw(encoded), post.quote_of, link, link.needed_parent, theirs)
+            yield row, 2 * len(encoded) + (len(theirs.hashes or b"") if theirs else 0)
+
+    def _published(self, post_ids: list[str]) -> dict[str, _Row]:
+        rows = zip(post_ids, self._rows.get_many(post_ids), strict=True)
+        return {post_id: row for post_id, row in rows if row.encoded is not None}
 
     @query
     def posts(self, post_ids: list[str]) -> dict[str, StoredPost]:
         """Those that were published, deleted ones included."""
-        found = self._posts.get_many(post_ids)
-        times = self._reposts.earliest_times(list(found))
-        return dict(zip(found, map(StoredPost, found.values(), times), strict=True))
+        return {post_id: row.encoded for post_id, row in self._published(post_ids).items()}
 
     @query
-    def reposts_among(
-        self, post_ids: list[str], account_hashes: bytes
-    ) -> dict[str, list[tuple[int, str]]]:
-        """Each post's reposts by accounts with these hashes, earliest first."""
-        return self._reposts.among(post_ids, np.sort(np.frombuffer(account_hashes, "<u8")))
+    def hydrate(self, places: list[Place], account_hashes: bytes, with_links: bool) -> Hydrated:
+        """`account_hashes` are in rising order."""
+        rows = self._published([place.post_id for place in places])
+        # A later repost can neither be a place's route nor come before it.
+        reposted = {
+            place.post_id: row.reposters
+            for place in (places if account_hashes else ())
+            if (row := rows.get(place.post_id))
+            and row.reposters
+            and row.reposters.first_at <= -place.rank
+        }
+        quoted = [row.quote_of for row in rows.values() if row.quote_of]
+        parents = [row.needed_parent for row in rows.values() if with_links and row.needed_parent]
+        return Hydrated(
+            {post_id: row.encoded for post_id, row in rows.items()},
+            self.posts(list(filter(self.holds, quoted))),
+            self._reposts.among(reposted, np.frombuffer(account_hashes, "<u8")),
+            self.reply_links(parents),
+        )
 
     @query
     def reply_links(self, post_ids: list[str]) -> dict[str, ReplyLink]:
@@ -56,16 +120,11 @@ class PostsShard(Shard[ProjectionSettings]):
         links: dict[str, ReplyLink] = {}
         wanted = post_ids
         while wanted and len(links) < len(post_ids) + _MAX_ANCESTORS:
-            found = self._posts.get_many(wanted).values()
-            links |= {
-                it.post_id: ReplyLink(it.author_id, it.reply_to, it.reply_to_author_id)
-                for it in found
-            }
+            rows = self._published(list(filter(self.holds, wanted)))
+            links |= {post_id: row.link for post_id, row in rows.items() if row.link}
             wanted = [
-                it.reply_to
-                for it in found
-                if it.reply_to is not None
-                and it.reply_to not in links
-                and it.reply_to_author_id in (None, it.author_id)
+                row.needed_parent
+                for row in rows.values()
+                if row.needed_parent and row.needed_parent not in links
             ]
         return links

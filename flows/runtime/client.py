@@ -93,13 +93,16 @@ class ShardClient:
         **kwargs: P.kwargs,
     ) -> Gathered[R]:
         """Ask each shard about those of the ids that it holds."""
-        split: defaultdict[int, list[str]] = defaultdict(list)
-        if self.shard_count == 1 and ids:
-            split[0] = list(ids)
-        else:
-            for each in ids:
-                split[shard_of(each, self.shard_count)].append(each)
-        return self.scatter(method, {shard: (held, *args) for shard, held in split.items()})
+        return self.scatter(method, {shard: (it, *args) for shard, it in self.split(ids).items()})
+
+    def split(self, ids: Collection[str]) -> dict[int, list[str]]:
+        """By the shard that holds them."""
+        if self.shard_count == 1:
+            return {0: list(ids)} if ids else {}
+        held: defaultdict[int, list[str]] = defaultdict(list)
+        for each in ids:
+            held[shard_of(each, self.shard_count)].append(each)
+        return held
 
     def look_up(
         self,
@@ -122,6 +125,8 @@ class ShardClient:
         self, method: Callable[..., R], calls: Mapping[int, tuple[Any, ...]]
     ) -> Gathered[R]:
         gathered: Gathered[R] = Gathered()
+        if not calls:
+            return gathered
         by_peer: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
         for shard in calls:
             if shard in self._owners:

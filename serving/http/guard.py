@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -20,6 +21,7 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+@lru_cache(maxsize=16)
 def _names_this_machine(host_header: str) -> bool:
     try:
         return "@" not in host_header and is_loopback(urlsplit(f"//{host_header}").hostname or "")

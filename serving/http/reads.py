@@ -15,6 +15,7 @@ from serving.context import ReadContext
 from serving.errors import Behind, Unavailable
 from serving.http.admission import Admission, Lane
 from serving.http.parameters import Cursor, Limit, MinPosition, PathId, ViewerId
+from serving.http.quick_route import QuickRoute
 from serving.http.responses import Documentation, json_response
 from serving.pages import DEFAULT_LIMIT, Page
 from serving.search import SEARCH_NEEDS, Sort, search
@@ -27,7 +28,7 @@ _LAST_POLL_SECONDS = 0.05
 
 
 def read_routes(service: Service, admission: Admission, docs: Documentation) -> APIRouter:
-    router = APIRouter(prefix="/v1", tags=["reads"])
+    router = APIRouter(prefix="/v1", tags=["reads"], route_class=QuickRoute)
 
     async def serve(
         read: Callable[[ReadContext], object],

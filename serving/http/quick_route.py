@@ -1,0 +1,39 @@
+"""A route that checks its path and query parameters in one call.
+
+FastAPI's own way also resolves dependencies, headers and bodies, at a good part of a page's cost.
+"""
+
+import inspect
+from collections.abc import Callable, Coroutine
+from typing import Any, get_type_hints
+from urllib.parse import parse_qsl
+
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
+from pydantic import ValidationError, create_model
+
+
+class QuickRoute(APIRoute):
+    """For async endpoints that give a `Response`. FastAPI still words their errors."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        usual, endpoint = super().get_route_handler(), self.endpoint
+        hints = get_type_hints(endpoint, include_extras=True)
+        fields: dict[str, Any] = {
+            name: (hints[name], ... if it.default is it.empty else it.default)
+            for name, it in inspect.signature(endpoint).parameters.items()
+        }
+        validate = create_model("Parameters", **fields).model_validate
+
+        async def handle(request: Request) -> Response:
+            given = request.scope["path_params"]
+            if query := request.scope["query_string"]:
+                given = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True)) | given
+            try:
+                parameters = validate(given)
+            except ValidationError:
+                return await usual(request)
+            response: Response = await endpoint(**vars(parameters))
+            return response
+
+        return handle
