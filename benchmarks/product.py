@@ -6,8 +6,8 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,16 @@ class Product:
         }
         command = [sys.executable, "-P", "-m", "feedloom", *arguments, "--json"]
         return subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.PIPE)
+
+    @contextmanager
+    def up(self) -> Iterator[tuple["subprocess.Popen[bytes]", str]]:
+        """The running process, and its API's address."""
+        with self.start("up", "--port", "0") as process:
+            try:
+                assert process.stdout is not None
+                yield process, json.loads(process.stdout.readline())["url"]
+            finally:
+                process.terminate()
 
     def command(self, *arguments: str) -> Any:
         process = self.start(*arguments)

@@ -18,8 +18,8 @@ MEAN_FANOUT = 280
 START = parse_time("2026-01-05T00:00:00Z")
 POSTS_PER_SECOND = 8_000
 PUSH = {"home.mode": "push"}
-# Posts from each author: enough to fill the mean inbox nearly three times.
-ROUNDS = 40
+# Posts from each author, by the graph's size: enough to fill the mean inbox 2.8 and 1.4 times.
+ROUNDS = {1: 40, 10: 20}
 
 
 @cache
@@ -53,6 +53,6 @@ def with_posts_waiting(bench: Bench, size: int = 1) -> Product:
         readers, authors = load.reader_ids, load.author_ids
         product.append_records(follow_records((readers[r], authors[a]) for r, a in edges))
         product.catch_up()
-        product.append(islice(load.posts(START, POSTS_PER_SECOND), ROUNDS * len(authors)))
+        product.append(islice(load.posts(START, POSTS_PER_SECOND), ROUNDS[size] * len(authors)))
 
     return Product(bench.prepared(f"fanout-{size}x", prepare), PUSH)

@@ -20,7 +20,7 @@ from flows.home.thinning import Thinning
 # Every read looks through the whole tail, so its length is bounded apart from its references.
 _MAX_BLOCK_ENTRIES = 1 << 16
 # Each block costs a write for every bucket, so with more readers it must be larger to pay.
-_REFS_PER_READER = 32
+_REFS_PER_READER = 64
 _FEWEST_REFS, _MOST_REFS = 2_000_000, 16_000_000
 
 

@@ -1,0 +1,90 @@
+"""Freshness and read latency at half the sustainable load, and while a celebrity posts."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from benchmarks import live, workloads
+from benchmarks.bench import Bench, Comparison, at_most
+from benchmarks.live import p99
+from benchmarks.product import Product
+from connectors.log import Record
+from schemas.codec import Codec
+from schemas.times import SECOND
+from serving.publishing import prepare
+
+_FANS = 2_000_000
+_CELEBRITY_POSTS = 100
+_PHASE_SECONDS = 23
+_RATE_ROUNDS = 5
+_IDLE_READS = 300
+_TIMED_FOLLOWS = 200_000
+
+
+def _prepared(bench: Bench) -> Product:
+    """Inboxes are past their bound, and `star` has its fans."""
+
+    def make(data: Path) -> None:
+        product = workloads.with_posts_waiting(bench).copy_to(data)
+        readers = workloads.graph(bench).reader_ids
+        fans = (readers[n] if n < len(readers) else f"f{n}" for n in range(bench.scaled(_FANS)))
+        product.append_records(workloads.follow_records((fan, "star") for fan in fans))
+        product.catch_up()
+
+    return Product(bench.prepared("freshness", make))
+
+
+def _later_posts(bench: Bench) -> Iterator[Record]:
+    graph, codec = workloads.graph(bench), Codec()
+    seconds = workloads.ROUNDS[1] * len(graph.author_ids) // workloads.POSTS_PER_SECOND + 5
+    for post in graph.posts(workloads.START + seconds * SECOND, workloads.POSTS_PER_SECOND):
+        yield prepare(codec, post).record
+
+
+def _follow_microseconds(bench: Bench, product: Product, targets: list[str], label: str) -> float:
+    follows = ((f"{label}{n}", targets[n % len(targets)]) for n in range(bench.scaled(_TIMED_FOLLOWS)))
+    product.append_records(workloads.follow_records(follows))
+    return product.catch_up("home", "graph")[0] / bench.scaled(_TIMED_FOLLOWS) * 1e6
+
+
+def run(bench: Bench) -> list[Comparison]:
+    graph, posts = workloads.graph(bench), _later_posts(bench)
+    # Lossy readers would miss probes, by design.
+    is_plain = np.bincount(graph.edge_readers)[graph.edge_readers] < 2_000
+    edges = np.random.default_rng(bench.seed).choice(is_plain.nonzero()[0], 5_000)
+    follows = [(f"r{graph.edge_readers[it]}", f"a{graph.edge_authors[it]}") for it in edges]
+    with bench.scratch() as data:
+        product = _prepared(bench).copy_to(data)
+        timed_posts = _RATE_ROUNDS * len(graph.author_ids)
+        starting_seconds, _ = product.catch_up()
+        product.append_records(islice(posts, timed_posts))
+        half_rate = timed_posts / (product.catch_up()[0] - starting_seconds) / 2
+        bench.say(f"half the sustainable load is {half_rate:,.0f} posts/s")
+
+        idle, normal, viral = [], [], []
+        with live.running(product, follows) as it:
+            for _ in range(bench.repeats):
+                idle.append(median(it.read_ms() for _ in range(_IDLE_READS)))
+                for seen, extra in ((normal, None), (viral, (_CELEBRITY_POSTS, lambda: it.post("star")))):
+                    records = list(islice(posts, round(half_rate * _PHASE_SECONDS)))
+                    seen.append(it.observe(records, _PHASE_SECONDS, extra))
+                bench.say(f"visible p99 {p99(normal[-1].visible_ms):.0f} ms")
+        to_star, to_others = [], []
+        for repeat in range(bench.repeats):
+            to_star.append(_follow_microseconds(bench, product, ["star"], f"s{repeat}-"))
+            to_others.append(_follow_microseconds(bench, product, graph.author_ids, f"o{repeat}-"))
+
+    visible, details = [p99(it.visible_ms) for it in normal], {"posts_per_second": half_rate}
+    reads, lag = [p99(it.read_ms) for it in normal], [p99(it.lag_ms) for it in normal]
+    viral_visible, viral_lag = [p99(it.visible_ms) for it in viral], [p99(it.lag_ms) for it in viral]
+    calm = "with no celebrity"
+    return [
+        Comparison("append to visible, p99", "ms", visible, "the bound", [1_000], at_most(1), details),
+        Comparison("home read under load, p99", "ms", reads, "idle median", idle, at_most(10)),
+        Comparison("visible while a celebrity posts, p99", "ms", viral_visible, calm, visible, at_most(2)),
+        Comparison("posts, graph, search lag then, p99", "ms", viral_lag, calm, lag, at_most(1.5)),
+        Comparison("a follow of the celebrity", "µs", to_star, "of others", to_others, at_most(1.5)),
+    ]

@@ -1,0 +1,143 @@
+"""Feedloom under a steady stream of posts, watched as its users and operators would."""
+
+import json
+import multiprocessing
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from http.client import HTTPConnection
+from itertools import count
+from pathlib import Path
+from random import Random
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+
+from benchmarks.product import Product
+from connectors.log import Record
+from feedloom.configuration import load_settings
+from feedloom.data_directory import open_backend
+from schemas import times
+from schemas.events import PostPublished
+from serving.progress import Snapshot
+from serving.publishing import prepare
+
+_TICK_SECONDS = 0.02
+_PROBES_PER_SECOND = 10
+_READS_PER_SECOND = 20
+_LAG_SAMPLES_PER_SECOND = 10
+_WARM_UP_SECONDS = 3
+_serial = count(time.time_ns())
+
+
+def p99(values: Sequence[float]) -> float:
+    return float(np.quantile(values, 0.99))
+
+
+def _append_steadily(data: Path, records: list[Record], seconds: float) -> None:
+    """By the clock: it does not slow down for the system that it loads."""
+    with closing(open_backend(load_settings({"data": data}))) as backend:
+        started, sent = time.monotonic(), 0
+        while sent < len(records):
+            time.sleep(_TICK_SECONDS)
+            due = round(len(records) * (time.monotonic() - started) / seconds)
+            backend.log.append(records[sent:due])
+            sent = due
+
+
+@dataclass
+class Observed:
+    visible_ms: list[float] = field(default_factory=list)
+    read_ms: list[float] = field(default_factory=list)
+    lag_ms: list[float] = field(default_factory=list)
+
+
+class Live:
+    def __init__(self, product: Product, url: str, follows: Sequence[tuple[str, str]]) -> None:
+        """Readers, and the authors of probes, are drawn from `follows`."""
+        self._product = product
+        self._address = urlsplit(url).netloc
+        self._follows = follows
+        self._rng = Random(0)
+        self.backend = open_backend(load_settings({"data": product.data}))
+
+    def get(self, path: str) -> Any:
+        with closing(HTTPConnection(self._address, timeout=60)) as connection:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            body = response.read()
+        if response.status != 200:
+            raise RuntimeError(f"{path}: {body!r}")
+        return json.loads(body)
+
+    def wait_until_caught_up(self) -> None:
+        while not self.get("/v1/status")["caught_up"]:
+            time.sleep(0.1)
+
+    def post(self, author_id: str) -> tuple[str, str]:
+        """A post that is newer than all others: its id and its position."""
+        event = PostPublished(at=times.now(), post_id=str(next(_serial)), author_id=author_id, text="a")
+        [(partition, end)] = self.backend.log.append([prepare(self.backend.codec, event).record]).items()
+        return event.post_id, f"{partition}:{end - 1}"
+
+    def visible_ms(self) -> float:
+        """From before a post's append until it is in a follower's home."""
+        reader_id, author_id = self._rng.choice(self._follows)
+        started = time.perf_counter()
+        post_id, position = self.post(author_id)
+        items = self.get(f"/v1/users/{reader_id}/home?min_position={position}")["items"]
+        if post_id not in (item["post_id"] for item in items):
+            raise RuntimeError(f"post {post_id} is not in the home of {reader_id}")
+        return (time.perf_counter() - started) * 1_000
+
+    def read_ms(self) -> float:
+        reader_id, started = self._rng.choice(self._follows)[0], time.perf_counter()
+        self.get(f"/v1/users/{reader_id}/home")
+        return (time.perf_counter() - started) * 1_000
+
+    def _lag_ms(self) -> float:
+        snapshot = Snapshot(self.backend)
+        return max(snapshot.of(it).lag_seconds for it in ("posts", "graph", "search")) * 1_000
+
+    def observe(
+        self, records: list[Record], seconds: float, extra: tuple[int, Callable[[], object]] | None
+    ) -> Observed:
+        """While the records are appended. `extra` is something to do that many times meanwhile."""
+        arguments = self._product.data, records, seconds
+        load = multiprocessing.get_context("spawn").Process(target=_append_steadily, args=arguments)
+        load.start()
+        time.sleep(_WARM_UP_SECONDS)
+        seconds -= _WARM_UP_SECONDS
+        tasks: list[tuple[float, Callable[[], Any]]] = [
+            (_PROBES_PER_SECOND * seconds, self.visible_ms),
+            (_READS_PER_SECOND * seconds, self.read_ms),
+            (_LAG_SAMPLES_PER_SECOND * seconds, self._lag_ms),
+            *([extra] if extra else []),
+        ]
+        # Each starts at its own random time, whether or not earlier ones have ended.
+        schedule = sorted(
+            (self._rng.uniform(0, seconds), kind)
+            for kind, (amount, _) in enumerate(tasks)
+            for _ in range(round(amount))
+        )
+        futures: list[list[Any]] = [[] for _ in tasks]
+        with ThreadPoolExecutor(64) as pool:
+            started = time.monotonic()
+            for at, kind in schedule:
+                time.sleep(max(started + at - time.monotonic(), 0))
+                futures[kind].append(pool.submit(tasks[kind][1]))
+        load.join()
+        self.wait_until_caught_up()
+        return Observed(*[[it.result() for it in each] for each in futures][:3])
+
+
+@contextmanager
+def running(product: Product, follows: Sequence[tuple[str, str]]) -> Iterator[Live]:
+    with product.up() as (_, url):
+        live = Live(product, url, follows)
+        with closing(live.backend):
+            live.wait_until_caught_up()
+            yield live
