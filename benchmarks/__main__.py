@@ -12,7 +12,11 @@ from benchmarks.bench import Bench, Benchmark, Comparison
 
 NAMES = (
     "fanout",
+    "pipeline",
     "home_reads",
+    "freshness",
+    "heavy_reader",
+    "scale",
 )
 
 

@@ -45,7 +45,9 @@ def _later_posts(bench: Bench) -> Iterator[Record]:
 
 
 def _follow_microseconds(bench: Bench, product: Product, targets: list[str], label: str) -> float:
-    follows = ((f"{label}{n}", targets[n % len(targets)]) for n in range(bench.scaled(_TIMED_FOLLOWS)))
+    follows = (
+        (f"{label}{n}", targets[n % len(targets)]) for n in range(bench.scaled(_TIMED_FOLLOWS))
+    )
     product.append_records(workloads.follow_records(follows))
     return product.catch_up("home", "graph")[0] / bench.scaled(_TIMED_FOLLOWS) * 1e6
 
@@ -64,11 +66,16 @@ def run(bench: Bench) -> list[Comparison]:
         half_rate = timed_posts / (product.catch_up()[0] - starting_seconds) / 2
         bench.say(f"half the sustainable load is {half_rate:,.0f} posts/s")
 
-        idle, normal, viral = [], [], []
+        idle: list[float] = []
+        normal: list[live.Observed] = []
+        viral: list[live.Observed] = []
         with live.running(product, follows) as it:
             for _ in range(bench.repeats):
                 idle.append(median(it.read_ms() for _ in range(_IDLE_READS)))
-                for seen, extra in ((normal, None), (viral, (_CELEBRITY_POSTS, lambda: it.post("star")))):
+                for seen, extra in (
+                    (normal, None),
+                    (viral, (_CELEBRITY_POSTS, lambda: it.post("star"))),
+                ):
                     records = list(islice(posts, round(half_rate * _PHASE_SECONDS)))
                     seen.append(it.observe(records, _PHASE_SECONDS, extra))
                 bench.say(f"visible p99 {p99(normal[-1].visible_ms):.0f} ms")
@@ -79,12 +86,21 @@ def run(bench: Bench) -> list[Comparison]:
 
     visible, details = [p99(it.visible_ms) for it in normal], {"posts_per_second": half_rate}
     reads, lag = [p99(it.read_ms) for it in normal], [p99(it.lag_ms) for it in normal]
-    viral_visible, viral_lag = [p99(it.visible_ms) for it in viral], [p99(it.lag_ms) for it in viral]
+    viral_visible, viral_lag = (
+        [p99(it.visible_ms) for it in viral],
+        [p99(it.lag_ms) for it in viral],
+    )
     calm = "with no celebrity"
     return [
-        Comparison("append to visible, p99", "ms", visible, "the bound", [1_000], at_most(1), details),
+        Comparison(
+            "append to visible, p99", "ms", visible, "the bound", [1_000], at_most(1), details
+        ),
         Comparison("home read under load, p99", "ms", reads, "idle median", idle, at_most(10)),
-        Comparison("visible while a celebrity posts, p99", "ms", viral_visible, calm, visible, at_most(2)),
+        Comparison(
+            "visible while a celebrity posts, p99", "ms", viral_visible, calm, visible, at_most(2)
+        ),
         Comparison("posts, graph, search lag then, p99", "ms", viral_lag, calm, lag, at_most(1.5)),
-        Comparison("a follow of the celebrity", "µs", to_star, "of others", to_others, at_most(1.5)),
+        Comparison(
+            "a follow of the celebrity", "µs", to_star, "of others", to_others, at_most(1.5)
+        ),
     ]

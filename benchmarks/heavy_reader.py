@@ -18,7 +18,10 @@ def _writes(bench: Bench, follows: int, limit: int) -> float:
         posts = _ROUNDS * follows
         product.append(
             PostPublished(
-                at=workloads.START + n, post_id=f"{bench.seed}-{n}", author_id=f"a{n % follows}", text=""
+                at=workloads.START + n,
+                post_id=f"{bench.seed}-{n}",
+                author_id=f"a{n % follows}",
+                text="",
             )
             for n in range(posts)
         )
@@ -30,4 +33,6 @@ def run(bench: Bench) -> list[Comparison]:
     """These are counts, which a repeat would not change."""
     limit = bench.scaled(_REASONABLE)
     heavy, plain = _writes(bench, bench.scaled(_AUTHORS), limit), _writes(bench, limit, limit)
-    return [Comparison("a heavy reader", "writes", [heavy], "one at the limit", [plain], at_most(1.1))]
+    return [
+        Comparison("a heavy reader", "writes", [heavy], "one at the limit", [plain], at_most(1.1))
+    ]

@@ -79,8 +79,12 @@ class Live:
 
     def post(self, author_id: str) -> tuple[str, str]:
         """A post that is newer than all others: its id and its position."""
-        event = PostPublished(at=times.now(), post_id=str(next(_serial)), author_id=author_id, text="a")
-        [(partition, end)] = self.backend.log.append([prepare(self.backend.codec, event).record]).items()
+        event = PostPublished(
+            at=times.now(), post_id=str(next(_serial)), author_id=author_id, text="a"
+        )
+        [(partition, end)] = self.backend.log.append(
+            [prepare(self.backend.codec, event).record]
+        ).items()
         return event.post_id, f"{partition}:{end - 1}"
 
     def visible_ms(self) -> float:

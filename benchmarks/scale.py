@@ -38,7 +38,10 @@ def _peak_resident_mib(bench: Bench, product: Product) -> float:
     product.append(next(posts) for _ in range(3 * len(graph.author_ids)))
     peak = 0
     with product.up() as (process, _):
-        parent, stop_at = psutil.Process(process.pid), time.monotonic() + _WATCH_SECONDS * bench.scale
+        parent, stop_at = (
+            psutil.Process(process.pid),
+            time.monotonic() + _WATCH_SECONDS * bench.scale,
+        )
         while time.monotonic() < stop_at:
             with suppress(psutil.NoSuchProcess):
                 everyone = [parent, *parent.children(recursive=True)]
@@ -51,7 +54,9 @@ def run(bench: Bench) -> list[Comparison]:
     small, large, disks, lives, resident = [], [], [], [], []
     for _ in range(bench.repeats):
         with bench.scratch() as data:
-            small.append(_million_refs_per_second(workloads.with_posts_waiting(bench).copy_to(data)))
+            small.append(
+                _million_refs_per_second(workloads.with_posts_waiting(bench).copy_to(data))
+            )
         with bench.scratch() as data:
             product = workloads.with_posts_waiting(bench, 10).copy_to(data)
             large.append(_million_refs_per_second(product))
