@@ -29,6 +29,14 @@ class ShardProgress(Struct):
     stats: Stats
 
 
+class ErrandProgress(Struct, frozen=True):
+    id: str
+    share: float = 0
+    # As MessagePack, once it is done.
+    result: bytes = b""
+    error: str | None = None
+
+
 class WorkerReport(Struct, kw_only=True):
     """A worker's last word: where it answers queries, and what its shards have committed."""
 
@@ -55,6 +63,7 @@ class WorkerReport(Struct, kw_only=True):
     # How far its source has read. A pause is in effect once every shard has applied that much.
     read_to: Offsets
     error: str | None = None
+    errand: ErrandProgress | None = None
 
     @property
     def place(self) -> str:

@@ -10,6 +10,7 @@ from rich.progress import MofNCompleteColumn
 from connectors.log import covers
 from feedloom import process, terminal
 from feedloom.data_directory import DataDirectory
+from feedloom.errands import handlers
 from feedloom.settings import Settings
 from feedloom.shared_settings import with_shared
 from flows.registry import PROJECTIONS
@@ -83,7 +84,8 @@ def _is_run_elsewhere(settings: Settings, name: str) -> bool:
 def _borrow(settings: Settings, backend: Backend, name: str, borrowed: ExitStack) -> Worker | None:
     """None while another command has the projection open."""
     directory = DataDirectory(settings.data)
-    worker = Worker(PROJECTIONS[name], settings.projection(name), backend, directory.state)
+    own, errands = settings.projection(name), handlers(settings)
+    worker = Worker(PROJECTIONS[name], own, backend, directory.state, errands=errands)
     tenancy = directory.tenancy(name, worker.generation.number)
     if not tenancy.try_acquire():
         tenancy.close()

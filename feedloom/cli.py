@@ -8,7 +8,16 @@ from typing import Annotated
 import typer
 
 from feedloom import process, terminal
-from feedloom.commands import demo, ingesting, operating, reading, running, schemas, settings
+from feedloom.commands import (
+    demo,
+    ingesting,
+    operating,
+    reading,
+    replaying,
+    running,
+    schemas,
+    settings,
+)
 from feedloom.commands.options import Data
 
 app = typer.Typer(
@@ -30,6 +39,7 @@ for command in (
     operating.status,
     operating.pause,
     operating.resume,
+    replaying.replay,
 ):
     app.command()(command)
 app.add_typer(schemas.app, name="schemas")

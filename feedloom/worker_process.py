@@ -17,6 +17,7 @@ from msgspec import json
 from feedloom import process
 from feedloom.configuration import restore_settings
 from feedloom.data_directory import DataDirectory, open_backend
+from feedloom.errands import handlers
 from feedloom.settings import Settings
 from flows.registry import PROJECTIONS
 from flows.runtime.peers import PeerLost
@@ -47,7 +48,8 @@ def _work(name: str, generation: Generation, settings: Settings, stopping: threa
     directory, topology = DataDirectory(settings.data), settings.cluster.topology
     with directory.tenancy(name, generation.number), closing(open_backend(settings)) as backend:
         own = settings.projection(name)
-        with Worker(PROJECTIONS[name], own, backend, directory.state, generation, topology) as it:
+        place = directory.state, generation, topology
+        with Worker(PROJECTIONS[name], own, backend, *place, handlers(settings)) as it:
             threading.Thread(target=_keep_beating, daemon=True).start()
             gc.freeze()
             gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)

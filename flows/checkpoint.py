@@ -52,7 +52,7 @@ def open_checkpoint(stored: bytes | None, expected: ShardIdentity, path: Path) -
     if found.version != expected.version:
         raise FeedloomError(
             f"{path} holds version {found.version} of {found.projection},"
-            f" but this release runs version {expected.version}"
+            f" where the plan names version {expected.version}"
         )
     if found != expected:
         raise FeedloomError(f"{path} holds {found}, where {expected} belongs")

@@ -1,11 +1,12 @@
 """How a projection describes itself to the runtime."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from connectors.shard_store import FamilyLayout
 from flows.shard import ProjectionSettings, Shard
+from schemas.errors import FeedloomError
 
 POST_EVENTS = frozenset({"post.published", "post.edited", "post.deleted"})
 REPOST_EVENTS = frozenset({"repost.created", "repost.removed"})
@@ -32,3 +33,14 @@ class Projection:
     blob_bytes: int | None = None
     # Column families beside the default one.
     families: tuple[FamilyLayout, ...] = ()
+    # Earlier versions whose state this one's code cannot keep. Each runs on with its own code
+    # until a rebuild has replaced it.
+    earlier: Mapping[int, "Projection"] = field(default_factory=dict)
+
+    def at_version(self, version: int) -> "Projection":
+        if version > self.version:
+            raise FeedloomError(
+                f"{self.name} was built at version {version}, but this release runs up to"
+                f" {self.version}: upgrade Feedloom"
+            )
+        return self.earlier.get(version, self)

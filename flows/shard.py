@@ -65,7 +65,7 @@ class Delivery:
 
 
 class Shard(ABC, Generic[SettingsT]):
-    """One thread applies and maintains. Queries come on others, under the lock.
+    """One thread at a time applies and maintains. Queries come on others, under the lock.
 
     An exception on the applying thread ends the worker, so memory never outlives a failed commit.
     """
@@ -80,6 +80,8 @@ class Shard(ABC, Generic[SettingsT]):
         # Committed with the state, and shown in the status as sums over shards.
         self.counters = Counter(checkpoint.counters)
         self.is_intact = True
+        # Found by a query. The dataflow raises it at its next turn.
+        self.damage: Exception | None = None
         self.written_bytes = 0
         self._future_times = FutureTimes(store)
         self.load()
@@ -113,6 +115,8 @@ class Shard(ABC, Generic[SettingsT]):
     def transaction(self) -> Iterator[Writes]:
         """Queries wait, then see all the changes or none. So does a restart."""
         with self.lock:
+            if not self.is_intact:
+                raise RuntimeError("the shard's last commit failed")
             self.is_intact = False
             writes = self.store.new_writes()
             yield writes
@@ -140,6 +144,18 @@ class Shard(ABC, Generic[SettingsT]):
             if events:
                 self.apply(self._future_times.settle(events, appended_at, writes), analyses, writes)
             self.offsets = reached
+
+    def reapply(self, delivery: Delivery) -> None:
+        """Commit events again. The checkpoint stays where it is."""
+        if delivery.events:
+            with self.transaction() as writes:
+                events = self._future_times.settle(delivery.events, delivery.appended_at, writes)
+                self.apply(events, delivery.analyses, writes)
+
+    def skip_to(self, offsets: Offsets) -> None:
+        if not covers(self.offsets, offsets):
+            with self.transaction():
+                self.offsets = highest([self.offsets, offsets])
 
     def _measure(self) -> ShardProgress:
         return ShardProgress(self.offsets, {**self.counters, **self.gauges()})

@@ -9,6 +9,7 @@ from starlette.testclient import TestClient
 
 from feedloom.configuration import load_settings
 from feedloom.data_directory import DataDirectory, open_backend
+from feedloom.errands import handlers
 from flows.registry import PROJECTIONS
 from flows.runtime.worker import Worker
 from schemas.times import SECOND, format_time, parse_time
@@ -122,7 +123,8 @@ class Deployment(Api):
 
     def start(self, name):
         state = DataDirectory(self.settings.data).state
-        worker = Worker(PROJECTIONS[name], self.settings.projection(name), self.backend, state)
+        own, errands = self.settings.projection(name), handlers(self.settings)
+        worker = Worker(PROJECTIONS[name], own, self.backend, state, errands=errands)
         self.workers[name] = worker.__enter__()
 
     def stop(self, name):

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Raw, msgpack
 
 from connectors.control import WorkerReport
+from flows.runtime.damage import is_corruption
 from flows.runtime.wire import REPORT_REQUEST, Reply, arguments_decoder, decode_request
 from flows.shard import Shard
 
@@ -46,4 +47,9 @@ def _call(shard: Shard[Any], name: str, raw_arguments: Raw) -> Raw:
     with shard.lock:
         if not shard.is_intact:
             raise _Refused("the shard's last commit failed")
-        return Raw(msgpack.encode(method(shard, *arguments)))
+        try:
+            return Raw(msgpack.encode(method(shard, *arguments)))
+        except Exception as error:
+            if is_corruption(error):
+                shard.damage = error
+            raise

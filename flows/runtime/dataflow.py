@@ -5,7 +5,7 @@ Bytewax's own recovery stays off: the checkpoint that a shard commits is the onl
 
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
@@ -20,6 +20,7 @@ from connectors.dead_letters import DeadLetters
 from connectors.log import LogUnavailable
 from flows.projection import Projection
 from flows.runtime import steps
+from flows.runtime.damage import marking_damage
 from flows.runtime.intake import Intake, Stretch
 from flows.runtime.peers import PeerLost
 from flows.shard import Delivery, Shard
@@ -47,7 +48,7 @@ class Wiring:
     # Told why a step must be tried again, and waits; told None once the step has worked.
     on_stall: Callable[[FeedloomError | None], None]
     # Held while a shard changes.
-    gate: threading.Lock = field(default_factory=threading.Lock)
+    gate: threading.Lock
     # What a step raised. Bytewax wraps it in layers of its own, or in a cluster loses it.
     failure: Exception | None = None
 
@@ -183,7 +184,9 @@ class _ShardPartition(StatefulSinkPartition[Delivery, None]):
         # Bytewax silently misroutes when some shard is listed by no worker.
         if strays := [delivery.shard for delivery in values if delivery.shard != number]:
             raise RuntimeError(f"shard {number} was sent the events of shard {strays[0]}")
-        with self._wiring.gate:
+        with self._wiring.gate, marking_damage(self._shard.store.path):
+            if self._shard.damage is not None:
+                raise self._shard.damage
             before = self._shard.progress
             self._shard.accept(values)
             if self._shard.progress is not before:

@@ -1,9 +1,12 @@
-"""Which generations of a projection exist, and which of them serves."""
+"""Which generations of a projection exist, and which of them serves whom."""
 
 from functools import cache
+from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from connectors.log import Offsets
+from flows.keys import id_hash
 from flows.runtime.orders import Order
 
 
@@ -15,14 +18,58 @@ class Generation(Struct, frozen=True):
     shards: int
     # Two generations run at most, and each slot has its own ports.
     slot: int = 0
+    # The snapshot that its shards begin as.
+    snapshot: str | None = None
+    # A partial generation begins here, and lacks all that came before.
+    skipped_to: Offsets = field(default_factory=dict)
+
+
+class Shadowed(Struct, frozen=True):
+    """What the same reads gave on the live generation and on the new one."""
+
+    reads: int
+    differences: int
+    examples: tuple[str, ...] = ()
+
+
+class Rebuild(Struct, frozen=True):
+    generation: Generation
+    started_at: int
+    # It catches up, is compared, may serve a share of readers, and then cuts over unless held.
+    stage: Literal["building", "shadowing", "canary", "held"] = "building"
+    canary_percent: int = 0
+    is_strict: bool = False
+    events_per_second: float | None = None
+    shadowed: Shadowed | None = None
 
 
 class Plan(Struct, frozen=True):
     live: Generation
+    rebuild: Rebuild | None = None
+    # It keeps up until `retire_at`, so that a rollback is immediate.
+    previous: Generation | None = None
+    retire_at: int = 0
+    # No number is used twice. A generation up to this one that the plan does not name is retired.
+    last_number: int = 0
+    # Of the last cut-over.
+    shadowed: Shadowed | None = None
+    # An operator has turned this version down, so no rebuild to it starts by itself.
+    declined_version: int = 0
 
     @property
     def generations(self) -> list[Generation]:
-        return [self.live]
+        other = self.rebuild.generation if self.rebuild else self.previous
+        return [self.live] if other is None else [self.live, other]
+
+    def is_retired(self, number: int) -> bool:
+        return number <= self.last_number and all(it.number != number for it in self.generations)
+
+    def canary_for(self, viewer_id: str | None) -> Generation | None:
+        rebuild = self.rebuild
+        if rebuild is None or rebuild.stage != "canary" or viewer_id is None:
+            return None
+        is_chosen = id_hash(f"canary {viewer_id}") % 100 < rebuild.canary_percent
+        return rebuild.generation if is_chosen else None
 
 
 @cache

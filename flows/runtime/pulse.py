@@ -25,6 +25,7 @@ class Pulse:
         self._turn = threading.Lock()
         self._thread = threading.Thread(target=self._keep_beating, daemon=True)
         self.orders: Documents = {}
+        self.on_orders: Callable[[], None] = lambda: None
         self.lease_lost: LeaseLost | None = None
 
     def start(self) -> None:
@@ -65,6 +66,7 @@ class Pulse:
                 orders_at = now + _ORDERS_SECONDS
                 with suppress(Exception):  # The last orders stand.
                     self.orders = self._control.documents()
+                    self.on_orders()
 
     def close(self) -> None:
         self._is_closed = True

@@ -1,6 +1,7 @@
 """Where a projection's shards lie: `STATE/NAME/generation-G/NUMBER-of-COUNT`."""
 
 import logging
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from connectors.control import Control
 from connectors.shard_store import MIB, ShardStore, StoreTuning
 from flows.checkpoint import ShardIdentity
 from flows.projection import Projection
+from flows.runtime.damage import marking_damage, set_aside_if_marked
 from flows.runtime.plans import Generation, Plan, plan_of
 from flows.shard import ProjectionSettings, Shard
 
@@ -35,7 +37,7 @@ class StateDirectory:
         """The control plane's plan. The first is made here, from what is on disk if anything is."""
         name, wanted = self._projection.name, self._settings.shards
         number, count = min(self._stored_shard_counts().items(), default=(1, wanted or workers))
-        first = Plan(Generation(number, self._projection.version, count))
+        first = Plan(Generation(number, self._projection.version, count), last_number=number)
         plan = plan_of(name).settle(control, first)
         if wanted not in (None, *(it.shards for it in plan.generations)):
             logger.warning(
@@ -44,13 +46,23 @@ class StateDirectory:
             )
         return plan
 
+    def _generation_path(self, number: int) -> Path:
+        return self.path / f"generation-{number}"
+
     def shard_path(self, generation: Generation, number: int) -> Path:
-        return self.path / f"generation-{generation.number}/{number:04d}-of-{generation.shards:04d}"
+        return self._generation_path(generation.number) / f"{number:04d}-of-{generation.shards:04d}"
+
+    def stored_generations(self) -> list[int]:
+        return sorted(int(it.name.rpartition("-")[2]) for it in self.path.glob("generation-[0-9]*"))
+
+    def remove(self, generation: int) -> None:
+        shutil.rmtree(self._generation_path(generation))
 
     def open_shards(
         self, generation: Generation, numbers: list[int], log_id: str, closing: ExitStack
     ) -> dict[int, Shard[Any]]:
-        projection, settings, shards = self._projection, self._settings, {}
+        projection, settings = self._projection.at_version(generation.version), self._settings
+        shards = {}
         for number in numbers:
             tuning = StoreTuning(
                 cache_bytes=max(settings.cache_mib * MIB // len(numbers), _SMALLEST_BYTES),
@@ -58,15 +70,19 @@ class StateDirectory:
                 blob_bytes=projection.blob_bytes,
                 families=projection.families,
             )
-            store = ShardStore(self.shard_path(generation, number), tuning)
-            closing.callback(store.close)
             identity = ShardIdentity(
                 projection.name,
-                projection.version,
+                generation.version,
                 generation.number,
                 number,
                 generation.shards,
                 log_id,
             )
-            shards[number] = projection.shard_class(store, identity, settings)
+            path = self.shard_path(generation, number)
+            set_aside_if_marked(path, self.path / "damaged")
+            with marking_damage(path):
+                store = ShardStore(path, tuning)
+                closing.callback(store.close)
+                shards[number] = projection.shard_class(store, identity, settings)
+                shards[number].skip_to(generation.skipped_to)
         return shards

@@ -2,7 +2,7 @@
 
 import secrets
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import count
@@ -19,8 +19,9 @@ from flows.runtime.answers import answer
 from flows.runtime.backend import Backend
 from flows.runtime.budget import Budget
 from flows.runtime.dataflow import ClusterRun, Wiring, run_dataflow
+from flows.runtime.errands import ErrandRunner, Handler, Site
 from flows.runtime.intake import Intake
-from flows.runtime.orders import pause_of
+from flows.runtime.orders import Documents, pause_of
 from flows.runtime.peers import PeerLost, Peers
 from flows.runtime.plans import Generation
 from flows.runtime.pulse import Pulse
@@ -56,8 +57,8 @@ class Worker:
         state: Path,
         generation: Generation | None = None,
         topology: Topology | None = None,
+        errands: Mapping[str, Handler] | None = None,
     ) -> None:
-        self.projection = projection
         self._settings = settings
         self._backend = backend
         self._topology = topology = topology or Topology()
@@ -65,12 +66,20 @@ class Worker:
         self.generation = (
             generation or self._directory.plan(backend.control, topology.share.workers).live
         )
+        self.projection = projection.at_version(self.generation.version)
         self.shards: dict[int, Shard[Any]] = {}
+        # While one of these is true, it reads no more of the log.
+        self.holds: list[Callable[[], bool]] = []
+        self._gate = threading.Lock()
         self._ports = number_of(projection.name), self.generation.slot
         addresses = topology.query_addresses(*self._ports)
         self._address = addresses[topology.process_id]
         self._peers = Peers(addresses, topology.process_id, backend.secret)
         self._pulse = Pulse(backend.control, self.report)
+        site = partial(Site, self.projection, self.generation, self.shards, backend, self._gate)
+        self._errands = ErrandRunner(
+            errands or {}, site, topology.replica, lambda: self.orders, self._pulse.report_soon
+        )
         self._pause = pause_of(projection.name)
         self._incarnation = secrets.token_hex(8)
         self._started_at = times.now()
@@ -90,7 +99,7 @@ class Worker:
 
     def _open(self) -> None:
         log, numbers = self._backend.log, self._topology.local_shards(self.generation.shards)
-        self.shards = self._directory.open_shards(
+        self.shards |= self._directory.open_shards(
             self.generation, numbers, log.log_id, self._closing
         )
         head = log.head()
@@ -110,6 +119,8 @@ class Worker:
         self._closing.callback(server.close)
         self._address = join_address(host, server.port)
         self._closing.callback(self._pulse.close)
+        self._closing.callback(self._errands.close)
+        self._pulse.on_orders = self._errands.look
         self._pulse.start()
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
@@ -118,6 +129,10 @@ class Worker:
         self._end = "failed" if has_failed else "stopped"
         self._trouble = (str(error) or type(error).__name__) if has_failed else None
         self._pulse.report_now()
+
+    @property
+    def orders(self) -> Documents:
+        return self._pulse.orders
 
     @property
     def applied(self) -> Offsets:
@@ -141,7 +156,7 @@ class Worker:
             wait_seconds=_LONE_WAIT_SECONDS if is_alone else _CLUSTER_WAIT_SECONDS,
             stop_at={p: it for p, it in log.head().items() if share.includes(p)} if once else None,
             should_stop=lambda: stopping.is_set() or self._pulse.lease_lost is not None,
-            should_pause=lambda: bool(self._pause.read(self._pulse.orders)),
+            should_pause=lambda: bool(self._pause.read(self.orders)),
             holds=self._holds(window),
             window=window,
         )
@@ -154,6 +169,7 @@ class Worker:
             self._backend.dead_letters,
             on_commit=self._pulse.report_soon,
             on_stall=partial(self._wait_out, stopping),
+            gate=self._gate,
         )
         try:
             if window is None:
@@ -168,7 +184,7 @@ class Worker:
         self._pulse.report_now()
 
     def _holds(self, window: Window | None) -> list[Callable[[], bool]]:
-        holds = [] if window is None else [window.is_full]
+        holds = [*self.holds, *([] if window is None else [window.is_full])]
         if (mib_per_second := self._settings.write_mib_per_second) is not None:
             holds.append(Budget(mib_per_second * MIB, self._written_bytes).is_spent)
         return holds
@@ -201,8 +217,10 @@ class Worker:
 
     def finish(self) -> None:
         """Does the work that shards have deferred, so that the next start has none."""
-        for shard in self.shards.values():
-            shard.finish()
+        if self._topology.share.workers == 1:  # A cluster's gate stays shut once its run has ended.
+            with self._gate:
+                for shard in self.shards.values():
+                    shard.finish()
         self._pulse.report_now()
 
     def _state(self) -> WorkerState:
@@ -230,4 +248,5 @@ class Worker:
             shards={number: shard.progress for number, shard in self.shards.items()},
             read_to=self._intake.read_to if self._intake else {},
             error=self._trouble or (None if self._end else self._peers.trouble),
+            errand=self._errands.progress,
         )

@@ -1,0 +1,40 @@
+"""Places in the log, as operators write them."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from connectors.log import Offsets
+from schemas.errors import FeedloomError
+
+_OFFSET = re.compile(r"(?:(\d{1,9}):)?(\d{1,18})", re.ASCII)
+
+FromOffset = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--from-offset",
+        metavar="[PARTITION:]N",
+        help="An offset in every partition, or in one. It may be repeated.",
+    ),
+]
+
+
+def parse_offsets(given: Sequence[str], head: Offsets) -> Offsets:
+    """Only the partitions that they name. A bare offset stops at each partition's end."""
+    everywhere: Offsets = {}
+    named: Offsets = {}
+    for text in given:
+        if (match := _OFFSET.fullmatch(text)) is None:
+            raise FeedloomError(f"--from-offset takes N or PARTITION:N, not {text!r}")
+        offset = int(match[2])
+        if match[1] is None:
+            end, where = max(head.values(), default=0), "the longest partition"
+            everywhere = {partition: min(offset, it) for partition, it in head.items()}
+        else:
+            end, where = head.get(int(match[1]), 0), f"partition {match[1]}"
+            named[int(match[1])] = offset
+        if offset > end:
+            raise FeedloomError(f"--from-offset {text} is past the log: {where} ends at {end}")
+    return everywhere | named

@@ -1,0 +1,87 @@
+"""Applies a stretch of the log to shards outside a dataflow, whatever their checkpoints say."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+
+from msgspec import Struct, msgpack
+
+from connectors.log import Offsets, RecordBatch, Share, covers, distance
+from flows.projection import Projection
+from flows.runtime import steps
+from flows.runtime.backend import Backend
+from flows.runtime.errands import Site
+from flows.runtime.intake import Stretch
+from flows.shard import Delivery
+
+_BATCH_EVENTS = 2_048
+_BATCH_BYTES = 16 * 1024 * 1024
+_WAIT_SECONDS = 0.1
+
+
+class Span(Struct, frozen=True):
+    """Of the partitions that `end` names."""
+
+    start: Offsets
+    end: Offsets
+
+
+class Replayed(Struct):
+    events: int = 0
+    # (partition, offset, reason) of the first records that are no events.
+    rejects: list[tuple[int, int, str]] = []
+
+
+def _clipped(batch: RecordBatch, end: int) -> RecordBatch:
+    kept = bisect_left(batch.offsets, end)
+    return replace(
+        batch,
+        offsets=batch.offsets[:kept],
+        appended_at=batch.appended_at[:kept],
+        values=batch.values[:kept],
+        next_offset=min(batch.next_offset, end),
+    )
+
+
+def read_span(
+    projection: Projection, backend: Backend, span: Span
+) -> Iterator[tuple[steps.Decoded, float]]:
+    """Its events a batch at a time, some empty, with the share of the span that is read."""
+    reached = dict(span.start)
+    total = distance(reached, span.end)
+    # Partitions outside the span are read from their end, which costs nothing.
+    start = backend.log.head() | {it: reached.get(it, 0) for it in span.end}
+    with closing(backend.log.reader(start, Share())) as reader:
+        while not covers(reached, span.end):
+            batches = [
+                _clipped(batch, span.end[batch.partition])
+                for batch in reader.read(_BATCH_EVENTS, _BATCH_BYTES, _WAIT_SECONDS)
+                if reached.get(batch.partition, 0) < span.end.get(batch.partition, 0)
+            ]
+            after = {batch.partition: reached.get(batch.partition, 0) for batch in batches}
+            reached |= {batch.partition: batch.next_offset for batch in batches}
+            decoded = steps.decode(projection, backend.codec, Stretch(batches, after))
+            yield decoded, 1 - distance(reached, span.end) / total
+
+
+def deliveries(site: Site, decoded: steps.Decoded) -> Iterator[Delivery]:
+    """For the shards that are here."""
+    for delivery in steps.route(site.projection, site.generation.shards, decoded):
+        if delivery.shard in site.shards:
+            yield steps.analyse(site.projection, delivery)
+
+
+def replay(site: Site, arguments: bytes) -> Replayed:
+    """Each worker reads the whole span for its own shards, so no peer has to take part."""
+    done, span = Replayed(), msgpack.decode(arguments, type=Span)
+    for decoded, share in read_span(site.projection, site.backend, span):
+        for delivery in deliveries(site, decoded):
+            with site.still():
+                site.shards[delivery.shard].reapply(delivery)
+                site.shards[delivery.shard].maintain()
+        done.events += len(decoded.events)
+        done.rejects += [(it.partition, it.offset, it.reason) for it in decoded.rejects]
+        del done.rejects[100:]
+        site.advance(share)
+    return done
