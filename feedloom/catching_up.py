@@ -61,7 +61,7 @@ def available(settings: Settings, backend: Backend, names: Sequence[str]) -> Ite
             # Always in one order, so that two commands cannot each wait for the other.
             for name in sorted(names):
                 while not stopping.is_set():
-                    if _is_run_elsewhere(settings, name):
+                    if is_run_elsewhere(settings, name):
                         progress = Snapshot(backend).of(name)
                         is_ready = progress.state == "paused" or covers(progress.applied, head)
                         if (progress.is_alive and is_ready) or time.monotonic() > give_up_at:
@@ -76,7 +76,7 @@ def available(settings: Settings, backend: Backend, names: Sequence[str]) -> Ite
         yield
 
 
-def _is_run_elsewhere(settings: Settings, name: str) -> bool:
+def is_run_elsewhere(settings: Settings, name: str) -> bool:
     with closing(DataDirectory(settings.data).claim(name)) as claim:
         return settings.redis.url is not None or claim.is_held_elsewhere()
 

@@ -109,6 +109,14 @@ class Child:
     def ask_to_stop(self) -> None:
         self._orders.close()
 
+    def has_stopped(self) -> bool:
+        """After `ask_to_stop`. A worker ends itself in time, unless it is frozen."""
+        if self._process.poll() is None:
+            self._kill_if_frozen()
+            return False
+        self._beats.close()
+        return True
+
     def wait(self, deadline: float) -> None:
         try:
             self._process.wait(max(deadline - time.monotonic(), 0))

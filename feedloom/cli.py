@@ -13,6 +13,7 @@ from feedloom.commands import (
     ingesting,
     operating,
     reading,
+    rebuilding,
     replaying,
     running,
     schemas,
@@ -39,6 +40,8 @@ for command in (
     operating.status,
     operating.pause,
     operating.resume,
+    rebuilding.rebuild,
+    rebuilding.rollback,
     replaying.replay,
 ):
     app.command()(command)

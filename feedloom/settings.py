@@ -33,6 +33,18 @@ class LogSettings(Section):
     partitions: int = Field(4, ge=1, le=1_024, description="Partitions that events spread over.")
 
 
+class RebuildSettings(Section):
+    rollback_window_seconds: float = Field(
+        3_600, ge=0, le=10**9, description="The previous generation keeps up for this long."
+    )
+    yield_above_seconds: float = Field(
+        0.5, gt=0, description="A rebuild slows to a fifth while a live projection lags longer."
+    )
+    shadow_reads: int = Field(
+        100, ge=0, le=10_000, description="Reads made on both generations before a cut-over."
+    )
+
+
 class Settings(Section):
     data: Path = Field(DEFAULT_DATA, description="The data directory.")
     server: ServerSettings = ServerSettings()
@@ -42,6 +54,7 @@ class Settings(Section):
     redis: RedisSettings = RedisSettings()
     cluster: ClusterSettings = ClusterSettings()
     schema_registry: SchemaRegistrySettings = SchemaRegistrySettings()
+    rebuild: RebuildSettings = RebuildSettings()
     reads: ReadSettings = ReadSettings()
     safety: SafetySettings = SafetySettings()
     overload: OverloadSettings = OverloadSettings()

@@ -19,6 +19,8 @@ from feedloom.configuration import restore_settings
 from feedloom.data_directory import DataDirectory, open_backend
 from feedloom.errands import handlers
 from feedloom.settings import Settings
+from feedloom.throttle import Throttle
+from feedloom.upkeep import Chore
 from flows.registry import PROJECTIONS
 from flows.runtime.peers import PeerLost
 from flows.runtime.plans import Generation
@@ -51,9 +53,12 @@ def _work(name: str, generation: Generation, settings: Settings, stopping: threa
         place = directory.state, generation, topology
         with Worker(PROJECTIONS[name], own, backend, *place, handlers(settings)) as it:
             threading.Thread(target=_keep_beating, daemon=True).start()
+            throttle = Throttle(it, backend, settings.rebuild.yield_above_seconds)
+            it.holds.append(throttle.is_held)
             gc.freeze()
             gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-            it.run(stopping, once="--once" in sys.argv[3:])
+            with closing(Chore(throttle.look, _BEAT_SECONDS)):
+                it.run(stopping, once="--once" in sys.argv[3:])
             it.finish()
 
 

@@ -28,6 +28,8 @@ class Freshness(Struct):
     # Projections that did not answer in full: the page may lack posts, or took a slower way.
     degraded: list[str]
     projections: dict[str, Lag]
+    # Projections that were rebuilt without their earlier history.
+    partial: list[str]
 
 
 class ReadContext:
@@ -51,6 +53,8 @@ class ReadContext:
         self._secret = secret
         self._clients: dict[str, ShardClient] = {}
         self._degraded: list[str] = []
+        # Set while the log cannot be reached, when no lag can be measured.
+        self.is_head_unknown = False
         applied = lowest([routing.of(name).applied for name in AUTHORITIES])
         pending = partial(safety.pending, applied=applied) if safety else None
         self.viewer = Viewer(viewer_id, self.shards("posts"), self.shards("graph"), pending)
@@ -89,7 +93,7 @@ class ReadContext:
     def freshness(self) -> Freshness:
         used = {name: self.routing.of(name) for name in self._clients}
         lag_seconds = max(progress.lag_seconds for progress in used.values())
-        is_held_up = any(
+        is_held_up = self.is_head_unknown or any(
             not it.is_alive or (it.state == "paused" and it.lag_events > 0) for it in used.values()
         )
         return Freshness(
@@ -97,4 +101,5 @@ class ReadContext:
             lag_seconds=lag_seconds,
             degraded=self._degraded,
             projections={name: Lag(it.lag_events, it.lag_seconds) for name, it in used.items()},
+            partial=list(filter(self.routing.is_partial, used)),
         )

@@ -1,7 +1,7 @@
 """Chooses the replica of each projection that answers one read."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from connectors.log import Offsets, covers
 from serving.progress import Progress, Snapshot
@@ -30,32 +30,56 @@ class Suspects:
 
 
 class Routing:
-    """The projections in `needs` must have reached the position `wanted`."""
+    """The projections in `needs` must have reached the position `wanted`.
+
+    `pinned` names generations that must answer in place of the live ones.
+    """
 
     def __init__(
         self,
         snapshot: Snapshot,
         suspects: Suspects,
         stale_after_seconds: float,
+        viewer_id: str | None,
+        pinned: Mapping[str, int],
         wanted: Offsets,
         needs: Collection[str],
     ) -> None:
         self.snapshot = snapshot
         self._suspects = suspects
         self._stale_after_seconds = stale_after_seconds
+        self._viewer_id = viewer_id
+        self._pinned = pinned
         self._wanted = wanted
         self._needs = needs
         self._chosen: dict[str, Progress] = {}
 
     def of(self, projection: str) -> Progress:
         if projection not in self._chosen:
-            replicas = self.snapshot.replicas(projection)
+            replicas = self._candidates(projection)
             best = replicas[0] if len(replicas) == 1 else min(replicas, key=self._drawbacks)
             self._chosen[projection] = best
         return self._chosen[projection]
 
+    def _candidates(self, projection: str) -> list[Progress]:
+        """In order of preference."""
+        replicas, plan = self.snapshot.replicas, self.snapshot.plan(projection)
+        found = replicas(projection, self._pinned.get(projection))
+        if plan is None or projection in self._pinned:
+            return found
+        if (canary := plan.canary_for(self._viewer_id)) is not None:
+            return [*replicas(projection, canary.number), *found]
+        if plan.previous is not None and plan.can_fall_back:
+            return [*found, *replicas(projection, plan.previous.number)]
+        return found
+
+    def is_partial(self, projection: str) -> bool:
+        plan, number = self.snapshot.plan(projection), self.of(projection).generation
+        generations = plan.generations if plan else ()
+        return any(it.skipped_to for it in generations if it.number == number)
+
     def _drawbacks(self, progress: Progress) -> tuple[bool, bool, bool, float, bool]:
-        """A tie goes to the main replica, so that reads do not flit between two fresh ones."""
+        """A tie goes to the first, so that reads do not flit between two fresh ones."""
         lag_seconds = progress.lag_seconds
         return (
             not progress.is_alive,
@@ -73,7 +97,7 @@ class Routing:
 
     def has_standby(self, projection: str) -> bool:
         chosen = self.of(projection)
-        others = (it for it in self.snapshot.replicas(projection) if it is not chosen)
+        others = (it for it in self._candidates(projection) if it is not chosen)
         return any(it.is_alive and it not in self._suspects for it in others)
 
     def leads_elsewhere_than(self, earlier: Progress) -> bool:

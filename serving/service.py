@@ -1,7 +1,7 @@
 """What a server keeps between requests, and the checks that every content read starts with."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -56,6 +56,7 @@ class Service:
         viewer_id: str | None,
         min_position: str | None = None,
         needs: Collection[str] = (),
+        pinned: Mapping[str, int] | None = None,
     ) -> T:
         """Raises `Behind` if a projection in `needs` does not have that position yet.
 
@@ -65,10 +66,11 @@ class Service:
         wanted = read_position(self.backend.log.log_id, min_position) if min_position else {}
         deadline = time.monotonic() + self.settings.reads.deadline_seconds
         self._retries.earn(self.settings.overload)
-        routing, tries_left = self._route(wanted, needs), _MAX_TRIES
+        route = partial(self._route, wanted, needs, viewer_id, pinned or {})
+        routing, tries_left = route(), _MAX_TRIES
         if self.watch is not None and routing.behind():  # Its view may be a moment old.
             self.watch.refresh()
-            routing = self._route(wanted, needs)
+            routing = route()
         while True:
             context, failure = self._begin(viewer_id, routing, deadline), None
             try:
@@ -79,7 +81,7 @@ class Service:
             if (failed := context.failed()) and tries_left and time.monotonic() < deadline:
                 for progress in failed:
                     self._suspects.add(progress)
-                routing = self._route(wanted, needs)
+                routing = route()
                 if any(map(routing.leads_elsewhere_than, failed)) and self._may_retry():
                     continue
             if failure is not None:
@@ -91,10 +93,18 @@ class Service:
         self.counters.add("retries", "made" if is_allowed else "refused")
         return is_allowed
 
-    def _route(self, wanted: Offsets, needs: Collection[str]) -> Routing:
+    def _route(
+        self,
+        wanted: Offsets,
+        needs: Collection[str],
+        viewer_id: str | None,
+        pinned: Mapping[str, int],
+    ) -> Routing:
         reads = self.settings.reads
         self._snapshot = snapshot = Snapshot(self.vantage).or_earlier(self._snapshot)
-        route = partial(Routing, snapshot, self._suspects, reads.stale_after_seconds)
+        route = partial(
+            Routing, snapshot, self._suspects, reads.stale_after_seconds, viewer_id, pinned
+        )
         if wanted and "home" in needs:
             # A read that will do without the inbox need not wait for it.
             routing = route(wanted, [name for name in needs if name != "home"])
@@ -108,7 +118,7 @@ class Service:
         self._make_safe(routing, deadline)
         self._pool.keep_only({peer_of(report) for report in routing.snapshot.reports})
         secret = self.backend.secret
-        return ReadContext(
+        context = ReadContext(
             viewer_id,
             routing,
             self._safety,
@@ -118,6 +128,8 @@ class Service:
             self.counters,
             deadline,
         )
+        context.is_head_unknown = self.watch is not None and self.watch.log.trouble is not None
+        return context
 
     def _make_safe(self, routing: Routing, deadline: float) -> None:
         limit = self.settings.safety.max_lag_seconds
@@ -137,7 +149,7 @@ class Service:
 
     def check_ready(self) -> None:
         """Raises `Unavailable` unless content can be served. It also trims the safety channel."""
-        routing = self._route({}, ())
+        routing = self._route({}, (), None, {})
         for name in AUTHORITIES:
             if not routing.of(name).is_alive:
                 raise Unavailable(f"{name} is {routing.of(name).state}")

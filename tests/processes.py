@@ -68,6 +68,13 @@ class Running(Api):
         wait_until(lambda: self.get("/v1/status")["caught_up"], "the projections to catch up")
         return self
 
+    def running(self, names):
+        def states():
+            projections = self.get("/v1/status")["projections"]
+            return {(projections[it]["state"], projections[it]["lag_events"]) for it in names}
+
+        wait_until(lambda: states() == {("running", 0)}, "the workers to start")
+
     def children(self):
         with suppress(psutil.NoSuchProcess):
             return psutil.Process(self.process.pid).children(recursive=True)

@@ -42,7 +42,7 @@ def replay(
 
 
 def replay_span(backend: Backend, name: str, span: Span) -> Replayed:
-    """On every replica that is up, in the partitions of `span.start`, as far as all have applied."""
+    """In the partitions of `span.start`, on each replica that is up, to where all have got."""
     snapshot = Snapshot(backend)
     targets = [it for it in snapshot.replicas(name) if it.is_alive] or [snapshot.of(name)]
     end = lowest([span.end, *(it.applied for it in targets)])

@@ -9,6 +9,9 @@ from connectors.log import Offsets
 from flows.keys import id_hash
 from flows.runtime.orders import Order
 
+# It catches up and is compared. It may wait for an operator, as a canary or held. It cuts over.
+Stage = Literal["building", "shadowing", "canary", "held", "ready"]
+
 
 class Generation(Struct, frozen=True):
     """One build of a projection from the log, with its own shards, checkpoints and workers."""
@@ -35,8 +38,7 @@ class Shadowed(Struct, frozen=True):
 class Rebuild(Struct, frozen=True):
     generation: Generation
     started_at: int
-    # It catches up, is compared, may serve a share of readers, and then cuts over unless held.
-    stage: Literal["building", "shadowing", "canary", "held"] = "building"
+    stage: Stage = "building"
     canary_percent: int = 0
     is_strict: bool = False
     events_per_second: float | None = None
@@ -53,6 +55,8 @@ class Plan(Struct, frozen=True):
     last_number: int = 0
     # Of the last cut-over.
     shadowed: Shadowed | None = None
+    # The previous generation read alike, so it may answer while the live one is down.
+    can_fall_back: bool = False
     # An operator has turned this version down, so no rebuild to it starts by itself.
     declined_version: int = 0
 

@@ -23,7 +23,7 @@ from flows.runtime.errands import ErrandRunner, Handler, Site
 from flows.runtime.intake import Intake
 from flows.runtime.orders import Documents, pause_of
 from flows.runtime.peers import PeerLost, Peers
-from flows.runtime.plans import Generation
+from flows.runtime.plans import Generation, Rebuild, plan_of
 from flows.runtime.pulse import Pulse
 from flows.runtime.state_directory import StateDirectory
 from flows.runtime.topology import Topology
@@ -135,6 +135,13 @@ class Worker:
         return self._pulse.orders
 
     @property
+    def own_rebuild(self) -> Rebuild | None:
+        """While its generation is being built."""
+        plan = plan_of(self.projection.name).read(self.orders)
+        rebuild = plan.rebuild if plan else None
+        return rebuild if rebuild and rebuild.generation == self.generation else None
+
+    @property
     def applied(self) -> Offsets:
         return lowest([shard.progress.offsets for shard in self.shards.values()])
 
@@ -156,7 +163,7 @@ class Worker:
             wait_seconds=_LONE_WAIT_SECONDS if is_alone else _CLUSTER_WAIT_SECONDS,
             stop_at={p: it for p, it in log.head().items() if share.includes(p)} if once else None,
             should_stop=lambda: stopping.is_set() or self._pulse.lease_lost is not None,
-            should_pause=lambda: bool(self._pause.read(self.orders)),
+            should_pause=lambda: bool(self._pause.read(self.orders)) and not self.own_rebuild,
             holds=self._holds(window),
             window=window,
         )

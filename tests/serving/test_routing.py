@@ -30,7 +30,7 @@ def snapshot(*reports):
 def route(main=None, standby=None, suspects=None, wanted=None):
     replicas = {"standby": standby, "main": main}.items()
     reports = [report(**{"offsets": HEAD, "replica": k} | (it or {})) for k, it in replicas]
-    return Routing(snapshot(*reports), suspects or Suspects(), 1, wanted or {}, ["posts"])
+    return Routing(snapshot(*reports), suspects or Suspects(), 1, None, {}, wanted or {}, ["posts"])
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,197 @@
+"""`rebuild` and `rollback`."""
+
+from contextlib import closing
+from typing import Annotated
+
+import typer
+from msgspec import Struct
+
+from connectors.log import Offsets, distance
+from feedloom import process, rebuilds, terminal
+from feedloom.attending import attend
+from feedloom.commands.options import Data, Json, ProjectionName, known_projections, settings_for
+from feedloom.data_directory import DataDirectory, open_backend
+from feedloom.log_points import FromOffset, parse_offsets
+from feedloom.settings import Settings
+from feedloom.shared_settings import with_shared
+from feedloom.starting_points import starting_point
+from flows.registry import AUTHORITIES, PROJECTIONS
+from flows.runtime.backend import Backend
+from flows.runtime.plans import Generation, Plan, Rebuild, Shadowed, plan_of
+from flows.runtime.state_directory import StateDirectory
+from flows.shard import MAX_SHARDS
+from schemas import times
+from schemas.errors import FeedloomError
+
+
+class Outcome(Struct):
+    projection: str
+    # live, canary, held, cancelled or planned.
+    state: str
+    generation: int
+    shards: int
+    partial: bool
+    snapshot: str | None
+    events: int | None = None
+    shadowed: Shadowed | None = None
+
+
+def _flag(name: str, meaning: str) -> object:
+    return typer.Option(name, help=meaning)
+
+
+def rebuild(
+    name: ProjectionName,
+    from_offset: FromOffset = None,
+    from_time: Annotated[
+        str | None, typer.Option(metavar="T", help="As --from-offset, by time of append.")
+    ] = None,
+    shards: Annotated[
+        int | None, typer.Option(min=1, max=MAX_SHARDS, help="Else NAME.shards, else as now.")
+    ] = None,
+    partial: Annotated[bool, _flag("--partial", "Do without earlier or missing history.")] = False,
+    canary: Annotated[
+        int, typer.Option(min=0, max=100, help="Serve this percentage of readers, until --promote.")
+    ] = 0,
+    strict: Annotated[
+        bool, _flag("--strict", "Wait for --promote if shadow reads differ.")
+    ] = False,
+    max_rate: Annotated[float | None, typer.Option(min=1, help="Events a second.")] = None,
+    dry_run: Annotated[bool, _flag("--dry-run", "Only say what it would do.")] = False,
+    promote: Annotated[bool, _flag("--promote", "Cut over a canary or held rebuild.")] = False,
+    cancel: Annotated[bool, _flag("--cancel", "Drop the rebuild that is under way.")] = False,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Build a new generation beside the live one and cut over, or follow the rebuild under way."""
+    known_projections([name])
+    has_options = any([from_offset, from_time, shards, partial, canary, strict, max_rate, dry_run])
+    if has_options + promote + cancel > 1 or (from_offset and from_time):
+        raise FeedloomError(
+            "--promote and --cancel take no other option, and --from-offset excludes --from-time"
+        )
+    own = settings_for(data)
+    with closing(open_backend(own)) as backend:
+        settings, control = with_shared(own, backend.documents()), backend.control
+        plan, start = _plan(settings, backend, name), dict[int, int]()
+        if cancel:
+            rebuilds.cancel(control, name)
+            assert plan.rebuild is not None
+            return _tell(_outcome(name, "cancelled", plan.rebuild.generation), as_json)
+        if promote:
+            plan = rebuilds.promote(control, name)
+        elif plan.rebuild is None:
+            new = rebuilds.next_generation(name, plan, shards or settings.projection(name).shards)
+            point = _point(from_offset, from_time, backend)
+            new, start = starting_point(settings, backend, name, new, point, partial)
+            if dry_run:
+                events = distance(start, backend.log.head())
+                return _tell(_outcome(name, "planned", new, events=events), as_json)
+            wanted = Rebuild(new, times.now(), "building", canary, strict, max_rate)
+            plan = rebuilds.begin_rebuild(control, name, wanted)
+        elif has_options and shards != plan.rebuild.generation.shards:
+            raise FeedloomError(
+                f"a rebuild of {name} is under way: follow it with `feedloom rebuild {name}`,"
+                " or drop it with --cancel"
+            )
+        assert plan.rebuild is not None
+        outcome = _see_through(own, backend, name, plan.rebuild.generation, start)
+    _tell(outcome, as_json)
+    if outcome.state == "held":
+        raise typer.Exit(process.EXIT_REJECTS)
+    return None
+
+
+def _plan(settings: Settings, backend: Backend, name: str) -> Plan:
+    if (plan := plan_of(name).read(backend.documents())) is not None:
+        return plan
+    if settings.redis.url is not None:
+        raise FeedloomError(f"{name} has never run: start its workers first")
+    state = DataDirectory(settings.data).state
+    return StateDirectory(state, PROJECTIONS[name], settings.projection(name)).plan(
+        backend.control, 1
+    )
+
+
+def _point(offsets: list[str] | None, time: str | None, backend: Backend) -> Offsets | int | None:
+    if time is None:
+        return parse_offsets(offsets, backend.log.head()) if offsets else None
+    try:
+        return times.parse_time(time)
+    except ValueError as error:
+        raise FeedloomError(f"--from-time: {error}") from None
+
+
+def _see_through(
+    settings: Settings, backend: Backend, name: str, new: Generation, start: Offsets
+) -> Outcome:
+    try:
+        with closing(attend(settings, backend, name, new, start)) as snapshots:
+            for snapshot in snapshots:
+                if (plan := snapshot.plan(name)) is None:
+                    continue
+                if new in (plan.live, plan.previous):
+                    return _outcome(name, "live", new, shadowed=plan.shadowed)
+                if plan.rebuild is None or plan.rebuild.generation != new:
+                    break
+                if plan.rebuild.stage in ("canary", "held"):
+                    return _outcome(name, plan.rebuild.stage, new, shadowed=plan.rebuild.shadowed)
+    except KeyboardInterrupt:
+        terminal.note(
+            f"It goes on wherever {name} runs: `feedloom rebuild {name} --cancel` drops it."
+        )
+        raise
+    raise FeedloomError(f"the rebuild of {name} was cancelled")
+
+
+def _outcome(
+    name: str,
+    state: str,
+    it: Generation,
+    events: int | None = None,
+    shadowed: Shadowed | None = None,
+) -> Outcome:
+    return Outcome(
+        name, state, it.number, it.shards, bool(it.skipped_to), it.snapshot, events, shadowed
+    )
+
+
+def _tell(it: Outcome, as_json: bool) -> None:
+    if it.shadowed is not None:
+        terminal.note(f"{it.shadowed.differences} of {it.shadowed.reads} shadow reads differed.")
+        for example in it.shadowed.examples:
+            terminal.note(f"  {example}", "yellow")
+    if it.partial and it.state != "cancelled":
+        risk = ": it may show what earlier events hid" if it.projection in AUTHORITIES else ""
+        terminal.note(f"This generation lacks earlier history, and pages say so{risk}.", "yellow")
+    if as_json:
+        terminal.print_json(it)
+        return
+    source = f"snapshot {it.snapshot}" if it.snapshot else "the log"
+    then = f"`feedloom rebuild {it.projection} --promote` cuts over, and --cancel drops it"
+    says = {
+        "planned": f"would read {it.events or 0:,} events, starting from {source}",
+        "canary": f"serves its share of readers: {then}",
+        "held": f"is held, as shadow reads did not agree: {then}",
+    }.get(it.state, f"is {it.state}")
+    shards = f"{it.shards} shard{'s' * (it.shards > 1)}"
+    print(f"Generation {it.generation} of {it.projection} ({shards}) {says}.")
+
+
+def rollback(name: ProjectionName, data: Data = None, as_json: Json = False) -> None:
+    """Serve from the previous generation again, once it has caught up."""
+    known_projections([name])
+    settings = settings_for(data)
+    with closing(open_backend(settings)) as backend:
+        plan = plan_of(name).read(backend.documents())
+        if plan is None or (previous := plan.previous) is None:
+            hint = ": `rebuild --cancel` drops the one under way" if plan and plan.rebuild else ""
+            raise FeedloomError(f"{name} has no previous generation to go back to{hint}")
+        window = with_shared(settings, backend.documents()).rebuild.rollback_window_seconds
+        with closing(attend(settings, backend, name, previous, {})) as snapshots:
+            for snapshot in snapshots:
+                is_gone = (now := snapshot.plan(name)) is not None and now.previous != previous
+                if is_gone or rebuilds.can_serve(snapshot, name, previous):
+                    rebuilds.roll_back(backend.control, name, previous, window)
+                    break
+    _tell(_outcome(name, "live", previous), as_json)

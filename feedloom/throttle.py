@@ -1,0 +1,45 @@
+"""Slows a generation that is being built, so that those that serve stay fresh."""
+
+import time
+
+from flows.registry import PROJECTIONS
+from flows.runtime.backend import Backend
+from flows.runtime.budget import Budget
+from flows.runtime.worker import Worker
+from serving.progress import Snapshot
+
+# It still works for this share of each second, so that it ends.
+_SHARE_UNDER_STRAIN = 0.2
+# A projection this far behind is refilling, and was not fresh to begin with.
+_BEYOND_HELP_SECONDS = 300
+
+
+class Throttle:
+    def __init__(self, worker: Worker, backend: Backend, yield_above_seconds: float) -> None:
+        self._worker = worker
+        self._backend = backend
+        self._yield_above_seconds = yield_above_seconds
+        self._is_strained = False
+        self._budget: Budget | None = None
+
+    def look(self) -> None:
+        """Call a few times a second, on another thread than the dataflow's."""
+        if self._worker.own_rebuild is not None:
+            snapshot = Snapshot(self._backend)
+            self._is_strained = any(
+                it.state == "running"
+                and self._yield_above_seconds < it.lag_seconds < _BEYOND_HELP_SECONDS
+                for it in map(snapshot.of, PROJECTIONS)
+            )
+
+    def is_held(self) -> bool:
+        rebuild = self._worker.own_rebuild
+        if rebuild is None or rebuild.stage != "building":
+            return False
+        if rebuild.events_per_second is not None:
+            self._budget = self._budget or Budget(
+                rebuild.events_per_second, lambda: sum(self._worker.applied.values())
+            )
+            if self._budget.is_spent():
+                return True
+        return self._is_strained and time.monotonic() % 1 > _SHARE_UNDER_STRAIN

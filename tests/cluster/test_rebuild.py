@@ -1,0 +1,27 @@
+from contextlib import closing
+from functools import partial
+
+import pytest
+
+from flows.registry import PROJECTIONS
+from tests import rebuilding
+from tests.cluster.rig import free_addresses
+
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(600)]
+
+
+def test_every_projection_is_resharded_with_no_failed_or_wrong_read(make_cluster):
+    settings = {f"{name}.shards": 1 for name in PROJECTIONS}
+    cluster = make_cluster(settings, projections=tuple(PROJECTIONS))
+    cluster.start_workers(free_addresses(2))
+    cluster.caught_up(server := cluster.serve())
+    rebuilding.rebuild_everything(cluster.client, server, list(PROJECTIONS))
+
+
+def test_kills_at_each_step_of_a_cut_over_fail_no_read(make_cluster):
+    cluster = make_cluster()
+    cluster.start_workers(free_addresses(2))
+    cluster.caught_up(server := cluster.serve())
+    kill = partial(rebuilding.kill_worker, cluster.workers["main-1"], "posts")
+    with closing(rebuilding.backend_of(cluster.client)) as backend:
+        rebuilding.rebuild_under_kills(cluster.client, server, backend, "posts", kill)
