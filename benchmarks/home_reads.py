@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from statistics import median
-from typing import Any
 from urllib.parse import quote, urlsplit
 
 from benchmarks import postgres_home
@@ -52,7 +51,8 @@ class Client:
 
 
 def home_path(reader_id: str, query: str | None = None) -> str:
-    return f"/v1/users/{reader_id}/home" + (f"?min_position={quote(query)}" if query else "")
+    parameter = f"min_position={quote(query)}" if query else f"limit={postgres_home.PAGE}"
+    return f"/v1/users/{reader_id}/home?{parameter}"
 
 
 def workload(bench: Bench) -> HomeWorkload:
@@ -117,23 +117,24 @@ def postgres_server(database_url: str) -> Iterator[str]:
         yield _announced_url(process)
 
 
-def _items(client: Client, path: str) -> Any:
-    return json.loads(client.get(path)[1])["items"]
-
-
 def compare(bench: Bench, our_url: str, peer_url: str, size: int, readers: list[str]) -> Comparison:
     with closing(Client(our_url)) as ours, closing(Client(peer_url)) as peer:
         trials: dict[str, list[float]] = {name: [] for name in postgres_home.QUERIES}
         for reader_id in readers[:_TRIAL_READERS] * 3:
             for name, taken in trials.items():
                 taken.append(peer.get(home_path(reader_id, name))[0])
-            ours.get(home_path(reader_id))  # Or the server would close the idle connection.
+            ours.get("/healthz")  # Or the server would close the idle connection.
         tried = {f"PostgreSQL, {name}, ms": median(taken) for name, taken in trials.items()}
         best = min(trials, key=lambda name: median(trials[name]))
 
+        firsts = []
         for reader_id in readers:  # This also warms both sides' caches.
-            if _items(ours, home_path(reader_id)) != _items(peer, home_path(reader_id, best)):
+            taken_ms, our_page = ours.get(home_path(reader_id))
+            items = json.loads(peer.get(home_path(reader_id, best))[1])["items"]
+            if json.loads(our_page)["items"] != items or not items:
                 raise RuntimeError(f"Feedloom and PostgreSQL differ on the home of {reader_id}")
+            firsts.append(taken_ms)
+        tried["Feedloom, a reader's first read since the start, ms"] = median(firsts)
         our_medians, peer_medians = [], []
         for _ in range(bench.repeats):
             pairs = [

@@ -1,5 +1,6 @@
 """Serves the HTTP API on a thread, beside whatever the main thread looks after."""
 
+import gc
 import socket
 import threading
 
@@ -50,6 +51,7 @@ class ApiServer:
         self._thread = threading.Thread(target=self._server.run, args=([self._listener],))
 
     def start(self) -> None:
+        gc.freeze()  # Or each full collection would walk all the imports, while requests wait.
         self._thread.start()
 
     def check(self) -> None:

@@ -41,6 +41,11 @@ class Filled(Generic[PlaceT]):
     resume_after: PlaceT | None
 
 
+def batch_for(limit: int) -> int:
+    """Spare candidates cost far less than another round."""
+    return limit + limit // 3 + 2
+
+
 def fill(
     context: ReadContext,
     source: Callable[[PlaceT, int], Candidates[PlaceT]],
@@ -57,7 +62,7 @@ def fill(
     budget = max(context.settings.reads.max_candidates, limit + 1)
     # Half the time is kept for the batch under way and for dressing the page.
     stop_at = context.deadline - context.settings.reads.deadline_seconds / 2
-    wanted = first_batch or limit + limit // 3 + 2
+    wanted = first_batch or batch_for(limit)
     while True:
         candidates = source(after, min(wanted, budget))
         for place, admitted in zip(candidates.places, admit(candidates.places), strict=True):

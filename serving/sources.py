@@ -44,27 +44,32 @@ def pull(
 
 
 class HomeSource:
-    def __init__(
-        self, context: ReadContext, reader_id: str, sample: Sample | None, coverage: Coverage
-    ) -> None:
+    def __init__(self, context: ReadContext, reader_id: str, coverage: Coverage) -> None:
         self._context = context
         self._reader_id = reader_id
-        self._sample = sample
         self._coverage = coverage
+        self.sample: Sample | None = None
+        self._fetched: dict[tuple[Place, int, Sample | None], InboxSlice] = {}
         if context.settings.of("home", HomeSettings).mode == "pull":
             coverage.fallback = "pull_mode"
         elif is_inbox_late(context.routing, context.settings.reads):
             self._do_without_inbox("home_lagging")
 
+    def fetch_ahead(self, after: Place, limit: int) -> None:
+        """Before the reader's sample is known. Few readers have one."""
+        self._fetched[after, limit, None] = self._inbox(after, limit)
+
     def __call__(self, after: Place, limit: int) -> Candidates[Place]:
-        inbox = self._inbox(after, limit)
+        inbox = self._fetched.pop((after, limit, self.sample), None) or self._inbox(after, limit)
+        if inbox.uncovered is None and self._coverage.fallback is None:
+            self._coverage.fallback = "past_inbox"
         return pull(
             self._context,
             self._everyone if inbox.uncovered is None else inbox.uncovered,
             after,
             limit,
             with_reposts=True,
-            sample=self._sample,
+            sample=self.sample,
             pushed=inbox.places,
             coverage=self._coverage,
         )
@@ -73,13 +78,9 @@ class HomeSource:
         if self._coverage.fallback is None:
             reader_id, home = self._reader_id, self._context.shards("home")
             try:
-                inbox = home.ask(reader_id, HomeShard.inbox, reader_id, after, limit, self._sample)
+                return home.ask(reader_id, HomeShard.inbox, reader_id, after, limit, self.sample)
             except ShardUnavailable:
                 self._do_without_inbox("home_unavailable")
-            else:
-                if inbox.uncovered is None:
-                    self._coverage.fallback = "past_inbox"
-                return inbox
         return InboxSlice([], None)
 
     def _do_without_inbox(self, cause: Fallback) -> None:

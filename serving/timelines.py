@@ -14,7 +14,7 @@ from serving.context import Freshness, ReadContext
 from serving.coverage import Coverage
 from serving.errors import NotFound
 from serving.items import Item, Shown, present
-from serving.pages import Candidates, Page
+from serving.pages import Candidates, Page, batch_for
 from serving.refresh import Bookmark, Source, turn
 from serving.reply_targets import ReplyTargets
 from serving.routes import Routes
@@ -48,11 +48,14 @@ def home(context: ReadContext, cursor: str | None, limit: int) -> TimelinePage:
     viewer, settings = context.viewer, context.settings.of("home", HomeSettings)
     reader_id = viewer.account_id
     assert reader_id is not None
-    following = viewer.following_hashes()
-    follows = len(following) // _HASH_BYTES
-    sample = sample_for(reader_id, follows, settings.reasonable_follows)
-    coverage = Coverage(follows + 1)
-    source = HomeSource(context, reader_id, sample, coverage)
+    cursors, coverage = context.cursors("home"), Coverage(1)
+    bookmark = _bookmark(cursors, cursor)
+    source = HomeSource(context, reader_id, coverage)
+    following = viewer.following_hashes(
+        meanwhile=partial(source.fetch_ahead, bookmark.after, batch_for(limit))
+    )
+    coverage.sources += (follows := len(following) // _HASH_BYTES)
+    source.sample = sample_for(reader_id, follows, settings.reasonable_follows)
     routes = Routes(
         context,
         coverage,
@@ -60,8 +63,8 @@ def home(context: ReadContext, cursor: str | None, limit: int) -> TimelinePage:
         _with_hash(following, reader_id),
         ReplyTargets(context.shards("posts")),
     )
-    result = _page(routes, source, context.cursors("home"), cursor, limit)
-    result.lossy = sample is not None
+    result = _page(routes, source, cursors, bookmark, limit)
+    result.lossy = source.sample is not None
     if coverage.fallback is not None:
         context.counters.add("fallbacks", coverage.fallback)
     return result
@@ -80,18 +83,21 @@ def user_posts(
     hashes = _with_hash(b"", account_id) if include_reposts else b""
     routes = Routes(context, coverage, account_id.__eq__, hashes, looked_at=account_id)
     cursors = context.cursors("posts", account_id, include_reposts)
-    return _page(routes, source, cursors, cursor, limit)
+    return _page(routes, source, cursors, _bookmark(cursors, cursor), limit)
 
 
 def _nothing(after: Place, limit: int) -> Candidates[Place]:
     return Candidates([], None)
 
 
+def _bookmark(cursors: Cursors, cursor: str | None) -> Bookmark:
+    return cursors.read(cursor, Bookmark) if cursor else Bookmark()
+
+
 def _page(
-    routes: Routes, source: Source, cursors: Cursors, cursor: str | None, limit: int
+    routes: Routes, source: Source, cursors: Cursors, bookmark: Bookmark, limit: int
 ) -> TimelinePage:
     context = routes.context
-    bookmark = cursors.read(cursor, Bookmark) if cursor else Bookmark()
     turned = turn(context, source, routes.admit, bookmark, limit)
     return TimelinePage(
         present(context.viewer, turned.shown, routes.looked_at),

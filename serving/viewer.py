@@ -65,10 +65,11 @@ class Viewer:
             and not (pending and pending(("delete", post_id, it.post.author_id)))
         }
 
-    def following_hashes(self) -> bytes:
-        if self.account_id is None:
-            return b""
-        return self._graph.ask(self.account_id, GraphShard.following_hashes, self.account_id)
+    def following_hashes(self, meanwhile: Callable[[], None]) -> bytes:
+        assert self.account_id is not None
+        graph = self._graph
+        calls = {shard_of(self.account_id, graph.shard_count): (self.account_id,)}
+        return graph.complete(graph.scatter(GraphShard.following_hashes, calls, meanwhile))[0]
 
     def meet(self, account_ids: Iterable[str]) -> None:
         met = self.met

@@ -122,10 +122,14 @@ class ShardClient:
         return list(gathered.answers.values())
 
     def scatter(
-        self, method: Callable[..., R], calls: Mapping[int, tuple[Any, ...]]
+        self,
+        method: Callable[..., R],
+        calls: Mapping[int, tuple[Any, ...]],
+        meanwhile: Callable[[], None] | None = None,
     ) -> Gathered[R]:
+        """`meanwhile` runs while the shards work, and may ask another projection."""
         gathered: Gathered[R] = Gathered()
-        if not calls:
+        if not calls and meanwhile is None:
             return gathered
         by_peer: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
         for shard in calls:
@@ -145,6 +149,15 @@ class ShardClient:
                 gathered.missing |= dict.fromkeys(shards, str(error))
                 if peer in waiting:
                     waiting.pop(peer).close()
+
+        if meanwhile is not None:
+            try:
+                meanwhile()
+            except BaseException:
+                for connection in waiting.values():
+                    connection.close()
+                raise
+            deadline = self.deadline
 
         for peer, connection in waiting.items():
             try:

@@ -1,9 +1,11 @@
 """More requests than a server has threads for, and more failures than it may retry."""
 
+import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
 import pytest
 
 from flows.runtime.client import ShardUnavailable
@@ -110,6 +112,22 @@ def test_writes_are_bounded_by_bytes_and_count_and_leave_reads_alone(jam):
     assert it.deployment.get("/v1/status")["log"]["events"] == 2
     assert it.shed() == {("writes", "bytes"): 1, ("writes", "count"): 1}
     assert it.admission.body_bytes == 0
+
+
+def test_body_that_stalls_gives_its_room_back(deploy, monkeypatch):
+    monkeypatch.setattr("serving.http.events.BODY_SECONDS", 0.05)
+    app = deploy(projections=()).http.app
+
+    async def stalling():
+        yield b"{"
+        await asyncio.sleep(60)
+
+    async def send():
+        async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app)) as client:
+            return await client.post("http://127.0.0.1/v1/events", content=stalling())
+
+    problem(asyncio.run(send()), 408)
+    assert app.state.admission.body_bytes == app.state.admission.parked["writes"] == 0
 
 
 def test_reads_that_wait_for_a_position_are_bounded_too(deploy, monkeypatch):
