@@ -13,6 +13,7 @@ from connectors.section import Section
 from feedloom.cluster_settings import ClusterSettings
 from flows.registry import PROJECTIONS
 from flows.shard import ProjectionSettings
+from serving.monitoring.settings import MonitoringSettings
 from serving.settings import OverloadSettings, ReadSettings, SafetySettings, ServiceSettings
 
 DEFAULT_DATA = Path("feedloom-data")
@@ -58,6 +59,7 @@ class Settings(Section):
     reads: ReadSettings = ReadSettings()
     safety: SafetySettings = SafetySettings()
     overload: OverloadSettings = OverloadSettings()
+    monitoring: MonitoringSettings = MonitoringSettings()
 
     @model_validator(mode="after")
     def _can_form_a_cluster(self) -> Self:
@@ -79,7 +81,9 @@ class Settings(Section):
 
     def for_service(self) -> ServiceSettings:
         projections = {name: self.projection(name) for name in PROJECTIONS}
-        return ServiceSettings(self.reads, self.safety, self.overload, projections)
+        return ServiceSettings(
+            self.reads, self.safety, self.overload, projections, self.monitoring, self.data
+        )
 
 
 _PROJECTION_SECTIONS: dict[str, Any] = {

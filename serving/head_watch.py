@@ -1,5 +1,6 @@
 """Follows a remote log's head in the background, so that no read waits for a log that is down."""
 
+import math
 import threading
 import time
 from bisect import bisect_right
@@ -70,7 +71,8 @@ class HeadWatch:
                 samples = _with_older_half_merged(samples)
             self._samples = [*samples, _Sample(head, self._polled_at, times.now())]
 
-    def appended_at(self, partition: int, offset: int) -> int | None:
+    def appended_at(self, partition: int, offset: int, deadline: float = math.inf) -> int | None:
+        """Past the deadline, on the clock of `time.monotonic`, it waits for no look-up."""
         samples = self._samples
         index = bisect_right(samples, offset, key=lambda it: it.head.get(partition, 0))
         if index == len(samples):
@@ -79,11 +81,11 @@ class HeadWatch:
         if latest - earliest <= _CLOSE_ENOUGH:
             return earliest
         first = samples[index - 1].head.get(partition, 0) if index else 0
-        if (arrival := self._arrival(partition, first, offset)) is not None:
+        if (arrival := self._arrival(partition, first, offset, deadline)) is not None:
             return max(earliest, min(arrival, latest))
         return earliest if index else latest  # Nothing bounds the age of those before the first.
 
-    def _arrival(self, partition: int, first: int, offset: int) -> int | None:
+    def _arrival(self, partition: int, first: int, offset: int, deadline: float) -> int | None:
         """Until the record's own is looked up, an earlier record's from `first` on stands in."""
         with self._changed:
             while offset not in (known := self._arrivals.get(partition, {})):
@@ -92,7 +94,8 @@ class HeadWatch:
                     self._changed.notify_all()
                 if earlier := [it for it in known if first <= it < offset]:
                     return known[max(earlier)]
-                if self.trouble or not self._can_look_up or self._closed.is_set():
+                is_late = time.monotonic() >= deadline
+                if is_late or self.trouble or not self._can_look_up or self._closed.is_set():
                     return None
                 self._changed.wait(_POLL_SECONDS)
             return known[offset]

@@ -14,6 +14,7 @@ from serving.context import ReadContext
 from serving.counters import Counters
 from serving.coverage import is_inbox_late
 from serving.errors import Behind, Unavailable
+from serving.monitoring.monitor import Monitor
 from serving.progress import Snapshot, Vantage
 from serving.publishing import Prepared, Publisher
 from serving.retry_budget import RetryBudget
@@ -42,6 +43,7 @@ class Service:
         self._snapshot: Snapshot | None = None
         self._retries = RetryBudget()
         self.counters = Counters()
+        self.monitor = Monitor(backend, settings.monitoring, self.watch)
 
     def publish(self, batch: Sequence[Prepared]) -> str:
         """Gives the write's position."""

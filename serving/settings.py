@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from pydantic import Field
 
 from connectors.section import Section
 from flows.shard import ProjectionSettings
+from serving.monitoring.settings import MonitoringSettings
 
 SettingsT = TypeVar("SettingsT", bound=ProjectionSettings)
 
@@ -67,6 +69,8 @@ class ServiceSettings:
     safety: SafetySettings
     overload: OverloadSettings
     projections: Mapping[str, ProjectionSettings]
+    monitoring: MonitoringSettings
+    data: Path
 
     def of(self, projection: str, kind: type[SettingsT]) -> SettingsT:
         settings = self.projections[projection]

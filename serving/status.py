@@ -1,20 +1,19 @@
 """The state of the whole pipeline. It answers whatever is down, and says what that is."""
 
-from collections.abc import Callable
-from typing import TypeVar
-
 from msgspec import Struct
 
 from connectors.control import Stats
-from connectors.log import Offsets
-from flows.registry import PROJECTIONS
+from connectors.log import Offsets, distance
+from flows.registry import AUTHORITIES, PROJECTIONS
 from flows.runtime.backend import Backend
-from flows.runtime.orders import pause_of
-from schemas.errors import FeedloomError
-from serving.progress import Progress, Snapshot, State, state_of
-from serving.watch import Watch
-
-T = TypeVar("T")
+from flows.runtime.plans import Plan, Rebuild, Shadowed
+from schemas.times import format_time
+from serving.context import Lag
+from serving.monitoring.lag import by_partition, by_shard
+from serving.monitoring.monitor import Look, Monitor
+from serving.monitoring.settings import MonitoringSettings
+from serving.monitoring.verdicts import Verdict
+from serving.progress import Progress, State, state_of
 
 
 class WorkerStatus(Struct):
@@ -26,25 +25,60 @@ class WorkerStatus(Struct):
 
 class ReplicaStatus(Struct):
     state: State
+    verdict: Verdict
     lag_events: int
     lag_seconds: float
     workers: list[WorkerStatus]
+
+
+class GenerationStatus(Struct):
+    """One that runs beside the live one."""
+
+    generation: int
+    version: int
+    shards: int
+    verdict: Verdict
+    lag_events: int
+    lag_seconds: float
+    error: str | None
+
+
+class RebuildStatus(GenerationStatus):
+    stage: str
+    started_at: str
+    # The share of the log that it has applied, from 0 to 1.
+    progress: float
+    events_per_second: float | None
+    seconds_left: float | None
+    canary_percent: int
+    shadowed: Shadowed | None
+
+
+class PreviousStatus(GenerationStatus):
+    retire_at: str
 
 
 class ProjectionStatus(Struct):
     """Of the live generation, in the first replica that is up."""
 
     state: State
+    verdict: Verdict
     version: int
     generation: int
     shards: int
     lag_events: int
     lag_seconds: float
+    events_per_second: float | None
+    seconds_left: float | None
+    shard_lags: dict[int, Lag]
+    partition_lags: dict[int, Lag]
     offsets: Offsets
     dead_letters: int
     stats: Stats
     error: str | None
     replicas: dict[str, ReplicaStatus]
+    rebuild: RebuildStatus | None
+    previous: PreviousStatus | None
 
 
 class LogStatus(Struct):
@@ -58,60 +92,106 @@ class Status(Struct):
     log: LogStatus
     projections: dict[str, ProjectionStatus]
     warnings: list[str]
+    # What needs an operator. `status --check` fails if there is any.
+    problems: list[str]
 
 
-def status(backend: Backend, watch: Watch | None = None) -> Status:
-    """Without a watch, it raises if the log or the control plane is down."""
-    warnings: list[str] = []
+def status(backend: Backend) -> Status:
+    """From one look, which cannot tell a stall. It raises if the log or control plane is down."""
+    return status_of(backend, Monitor(backend, MonitoringSettings()).look())
 
-    def from_log(ask: Callable[[], T], otherwise: T) -> T:
-        if not warnings:  # One wait for a log that is down is enough.
-            try:
-                return ask()
-            except FeedloomError as error:
-                warnings.append(str(error))
-        return otherwise
 
-    if watch is not None:
-        warnings += filter(None, [watch.log.trouble])
-        watch.refresh()
-        watch.log.note(from_log(backend.log.head, {}))
-    snapshot, is_head_known = Snapshot(watch or backend), not warnings
-    dead_letters: dict[str, int] = from_log(backend.dead_letters.counts, {})
-    warnings += from_log(backend.log.warnings, [])
-    warnings += filter(None, [watch.trouble if watch else None])
-    projections = {
-        name: _projection(snapshot, name, dead_letters.get(name, 0)) for name in PROJECTIONS
-    }
-    caught_up = is_head_known and all(
+def status_of(backend: Backend, look: Look) -> Status:
+    projections = {name: _projection(look, name) for name in PROJECTIONS}
+    caught_up = look.is_head_known and all(
         it.lag_events == 0 and it.state not in ("dead", "failed", "joining")
         for it in projections.values()
     )
-    log = LogStatus(backend.log.log_id, sum(snapshot.head.values()), snapshot.head)
-    return Status(caught_up, log, projections, warnings)
+    head = look.snapshot.head
+    log = LogStatus(backend.log.log_id, sum(head.values()), head)
+    return Status(caught_up, log, projections, look.warnings, _problems(look, projections))
 
 
-def _projection(snapshot: Snapshot, name: str, dead_letters: int) -> ProjectionStatus:
-    projection, plan, progress = PROJECTIONS[name], snapshot.plan(name), snapshot.of(name)
-    is_paused = pause_of(name).read(snapshot.orders)
+def _problems(look: Look, projections: dict[str, ProjectionStatus]) -> list[str]:
+    problems = [] if look.is_head_known else ["the log does not answer"]
+    problems += [] if look.is_control_up else ["the control plane does not answer"]
+    for name, it in projections.items():
+        if it.verdict not in ("ok", "rebuilding"):
+            problems.append(f"{name} is {it.verdict}")
+        problems += [
+            f"replica {replica} of {name} is {each.verdict}"
+            for replica, each in it.replicas.items()
+            if len(it.replicas) > 1 and each.verdict in ("stalled", "stopped")
+        ]
+        if it.rebuild and it.rebuild.verdict in ("stalled", "stopped"):
+            problems.append(f"the rebuild of {name} is {it.rebuild.verdict}")
+        if it.dead_letters and name in AUTHORITIES:
+            problems.append(f"{name} has dead letters, so it may show what should be hidden")
+    return problems
+
+
+def _projection(look: Look, name: str) -> ProjectionStatus:
+    projection, snapshot = PROJECTIONS[name], look.snapshot
+    plan, progress = snapshot.plan(name), snapshot.of(name)
+    assessment = look.of(progress)
+    # A sum of times over the shards would mean nothing.
+    stats = {key: it for key, it in progress.stats.items() if not key.endswith("_at")}
     return ProjectionStatus(
-        state="paused" if progress.state == "stopped" and is_paused else progress.state,
+        state="paused" if assessment.verdict == "paused" else progress.state,
+        verdict=look.verdict(name),
         version=plan.live.version if plan else projection.version,
         generation=progress.generation,
         shards=plan.live.shards if plan else 0,
         lag_events=progress.lag_events,
         lag_seconds=progress.lag_seconds,
+        events_per_second=assessment.events_per_second,
+        seconds_left=assessment.seconds_left,
+        shard_lags=by_shard(progress),
+        partition_lags=by_partition(progress),
         offsets=progress.applied,
-        dead_letters=dead_letters,
-        stats=dict.fromkeys(projection.counters, 0) | progress.stats,
+        dead_letters=(look.dead_letters or {}).get(name, 0),
+        stats=dict.fromkeys(projection.counters, 0) | stats,
         error=progress.error,
-        replicas={it.replica: _replica(it) for it in snapshot.replicas(name)},
+        replicas={it.replica: _replica(look, it) for it in snapshot.replicas(name)},
+        rebuild=_rebuild(look, name, plan.rebuild) if plan and plan.rebuild else None,
+        previous=_previous(look, name, plan) if plan else None,
     )
 
 
-def _replica(progress: Progress) -> ReplicaStatus:
+def _replica(look: Look, progress: Progress) -> ReplicaStatus:
     workers = [
         WorkerStatus(it.worker, it.address, state_of(it, progress.snapshot.now), sorted(it.shards))
         for it in progress.reports
     ]
-    return ReplicaStatus(progress.state, progress.lag_events, progress.lag_seconds, workers)
+    lag = progress.lag_events, progress.lag_seconds
+    return ReplicaStatus(progress.state, look.of(progress).verdict, *lag, workers)
+
+
+def _standing(look: Look, progress: Progress) -> tuple[Verdict, int, float, str | None]:
+    return look.of(progress).verdict, progress.lag_events, progress.lag_seconds, progress.error
+
+
+def _rebuild(look: Look, name: str, rebuild: Rebuild) -> RebuildStatus:
+    generation = rebuild.generation
+    progress = look.snapshot.of(name, generation.number)
+    whole = distance(generation.skipped_to, look.snapshot.head)
+    return RebuildStatus(
+        generation.number,
+        generation.version,
+        generation.shards,
+        *_standing(look, progress),
+        stage=rebuild.stage,
+        started_at=format_time(rebuild.started_at),
+        progress=max(1 - progress.lag_events / whole, 0.0) if whole else 1.0,
+        events_per_second=look.of(progress).events_per_second,
+        seconds_left=look.of(progress).seconds_left,
+        canary_percent=rebuild.canary_percent,
+        shadowed=rebuild.shadowed,
+    )
+
+
+def _previous(look: Look, name: str, plan: Plan) -> PreviousStatus | None:
+    if (it := plan.previous) is None:
+        return None
+    standing = _standing(look, look.snapshot.of(name, it.number))
+    return PreviousStatus(it.number, it.version, it.shards, *standing, format_time(plan.retire_at))

@@ -1,95 +1,94 @@
 """`status`, `pause` and `resume`."""
 
 import time
-from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Annotated
 
 import typer
-from rich.console import Group
 from rich.live import Live
-from rich.table import Table
-from rich.text import Text
 
 from connectors.log import covers, highest
 from feedloom import process, terminal
 from feedloom.commands.options import Data, Json, ProjectionName, known_projections, settings_for
 from feedloom.data_directory import open_backend
+from feedloom.status_view import TREND_SAMPLES, render
 from flows.registry import AUTHORITIES
 from flows.runtime.backend import Backend
 from flows.runtime.orders import pause_of
 from schemas.errors import FeedloomError
-from serving import status as pipeline
+from serving.monitoring.monitor import SAMPLE_SECONDS, Look, Monitor
 from serving.progress import Progress, Snapshot, state_of
+from serving.status import Status, status_of
+from serving.watch import Watch
 
-_WATCH_SECONDS = 1
+_LOOK_AGAIN_SECONDS = 0.25
 _POLL_SECONDS = 0.02
 _EFFECT_SECONDS = 60
-_STYLES = {"running": "green", "joining": "yellow", "paused": "yellow", "stopped": "dim"}
 
 
 def status(
     watch: Annotated[bool, typer.Option("--watch", help="Refresh every second.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with status 1 if anything needs an operator.")
+    ] = False,
     data: Data = None,
     as_json: Json = False,
 ) -> None:
-    """Show each projection's state and lag."""
-    with closing(open_backend(settings_for(data))) as backend:
-        if not watch:
-            _print(pipeline.status(backend), as_json)
+    """Show each projection's lag, and a verdict on it."""
+    if watch and check:
+        raise FeedloomError("--check looks once and --watch never ends: give one of them")
+    settings = settings_for(data)
+    with ExitStack() as stack:
+        backend = stack.enter_context(closing(open_backend(settings)))
+        if watch:
+            view = stack.enter_context(closing(Watch(backend))) if backend.is_remote else None
+            _keep_showing(Monitor(backend, settings.monitoring, view), as_json)
             return
-        console = terminal.results()
-        with process.stop_signals() as stopping:
-            if as_json or not console.is_terminal:
-                while not stopping.is_set():
-                    _print(pipeline.status(backend), as_json)
-                    stopping.wait(_WATCH_SECONDS)
-                return
-            with Live(console=console, auto_refresh=False) as live:
-                while not stopping.is_set():
-                    live.update(_render(pipeline.status(backend)), refresh=True)
-                    stopping.wait(_WATCH_SECONDS)
+        current = status_of(backend, _settled_look(Monitor(backend, settings.monitoring)))
+        _print(current, as_json)
+    if check and current.problems:
+        for problem in current.problems:
+            terminal.note(problem, "red")
+        raise typer.Exit(process.EXIT_REJECTS)
 
 
-def _print(current: pipeline.Status, as_json: bool) -> None:
+def _settled_look(monitor: Monitor) -> Look:
+    """A worker that is behind is watched until it moves, or has stood still for long enough."""
+    look = monitor.look()
+    give_up_at = time.monotonic() + monitor.settings.stall_seconds
+    while any(it.is_in_doubt for it in look.assessments.values()):
+        is_last = time.monotonic() >= give_up_at
+        time.sleep(_LOOK_AGAIN_SECONDS)
+        look = monitor.look()
+        if is_last:
+            break
+    return look
+
+
+def _keep_showing(monitor: Monitor, as_json: bool) -> None:
+    console = terminal.results()
+    with ExitStack() as stack:
+        stopping = stack.enter_context(process.stop_signals())
+        is_redrawn = console.is_terminal and not as_json
+        live = (
+            stack.enter_context(Live(console=console, auto_refresh=False)) if is_redrawn else None
+        )
+        while not stopping.is_set():
+            current = status_of(monitor.backend, monitor.look())
+            if live is None:
+                _print(current, as_json)
+            else:
+                monitor.sample()
+                samples = monitor.history.last(TREND_SAMPLES).samples
+                live.update(render(current, samples), refresh=True)
+            stopping.wait(SAMPLE_SECONDS)
+
+
+def _print(current: Status, as_json: bool) -> None:
     if as_json:
         terminal.print_json(current)
     else:
-        terminal.print_table(_render(current))
-
-
-def _render(current: pipeline.Status) -> Group:
-    grid: Table = terminal.table(
-        ("projection", "state", "version", "generation", "lag", "seconds", "dead letters"),
-        (
-            (
-                name,
-                Text(it.state, _STYLES.get(it.state, "red")),
-                it.version,
-                it.generation,
-                f"{it.lag_events:,}",
-                f"{it.lag_seconds:,.1f}",
-                f"{it.dead_letters:,}",
-            )
-            for name, it in current.projections.items()
-        ),
-    )
-    verdict = "caught up" if current.caught_up else "not caught up"
-    errors = (f"{name}: {it.error}" for name, it in current.projections.items() if it.error)
-    return Group(
-        grid,
-        Text(f"{current.log.events:,} events in the log; {verdict}."),
-        *(Text(terminal.printable(error), "red") for error in errors),
-        *(Text(terminal.printable(warning), "yellow") for warning in current.warnings),
-        *(Text(line) for line in _standbys(current)),
-    )
-
-
-def _standbys(current: pipeline.Status) -> Iterator[str]:
-    for name, it in current.projections.items():
-        if len(it.replicas) > 1:
-            each = (f"{k} {v.state}, {v.lag_events:,} behind" for k, v in it.replicas.items())
-            yield f"{name}: {'; '.join(each)}"
+        terminal.print_table(render(current))
 
 
 def pause(name: ProjectionName, data: Data = None, as_json: Json = False) -> None:

@@ -22,6 +22,7 @@ from flows.registry import PROJECTIONS
 from flows.runtime.backend import Backend
 from schemas import times
 from schemas.errors import FeedloomError
+from serving.monitoring.monitor import SAMPLE_SECONDS
 from serving.service import Service
 from serving.status import Status, status
 
@@ -80,6 +81,7 @@ def _open_api(
     service = stack.enter_context(closing(Service(backend, current.for_service())))
     refresh = partial(upkeep.refresh_service, service, LiveSettings(settings))
     stack.enter_context(closing(upkeep.Chore(refresh, _CHORE_SECONDS)))
+    stack.enter_context(closing(upkeep.Chore(service.monitor.sample, SAMPLE_SECONDS)))
     return service, stack.enter_context(closing(ApiServer(service, settings)))
 
 

@@ -1,11 +1,14 @@
 """The routes for operators and their probes. They answer however far anything lags."""
 
-from fastapi import APIRouter, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
 from msgspec import Struct
 
 from serving.http.responses import Documentation, json_response
+from serving.monitoring.history import LagHistory
 from serving.service import Service
-from serving.status import Status, status
+from serving.status import Status, status_of
 
 
 class Health(Struct):
@@ -18,7 +21,12 @@ def operation_routes(service: Service, docs: Documentation) -> APIRouter:
     @router.get("/v1/status", responses=docs.returns(Status))
     def get_status() -> Response:
         """Each projection's state and lag."""
-        return json_response(status(service.backend, service.watch))
+        return json_response(status_of(service.backend, service.monitor.look()))
+
+    @router.get("/v1/status/history", responses=docs.returns(LagHistory))
+    def get_history(limit: Annotated[int, Query(ge=1, le=3_600)] = 300) -> Response:
+        """The lag and verdicts that this server has seen, one sample a second."""
+        return json_response(service.monitor.history.last(limit))
 
     @router.get("/healthz", responses=docs.returns(Health))
     async def alive() -> Response:

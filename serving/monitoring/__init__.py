@@ -1,0 +1,1 @@
+"""Lag and its verdicts, metrics and traces."""

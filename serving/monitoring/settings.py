@@ -1,0 +1,29 @@
+"""The `monitoring` settings."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from connectors.section import Section
+
+LogFormat = Literal["text", "json"]
+
+
+class MonitoringSettings(Section):
+    behind_seconds: float = Field(
+        1, ge=0, description="A projection that lags longer, and moves, is `catching up`."
+    )
+    stall_seconds: float = Field(
+        5, gt=0, le=600, description="One that has work, and applies none for so long, is stalled."
+    )
+    history_samples: int = Field(
+        900, ge=1, le=3_600, description="Samples of lag that a server keeps, one a second."
+    )
+    log_format: LogFormat = Field("text", description="`text`, or `json` for one object a line.")
+    traces_url: str | None = Field(
+        None,
+        pattern=r"^https?://[^/\s]+/\S*$",
+        description="Where a server sends OTLP traces, such as `http://collector:4318/v1/traces`.",
+    )
+    traced_write_share: float = Field(1, ge=0, le=1, description="Of writes, with `traces_url`.")
+    traced_read_share: float = Field(0.01, ge=0, le=1, description="Of reads, with `traces_url`.")

@@ -1,0 +1,106 @@
+"""Judges a replica by how it has moved: one look cannot tell a slow worker from a stuck one."""
+
+from collections import deque
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from flows.runtime.orders import pause_of
+from schemas import times
+from serving.monitoring.settings import MonitoringSettings
+from serving.progress import Progress
+
+Verdict = Literal["ok", "catching up", "stalled", "stopped", "paused", "rebuilding"]
+
+_PACE_OVER = 10 * times.SECOND
+_PACE_STEP = times.SECOND // 4
+
+
+class Assessment(Struct):
+    verdict: Verdict
+    # These two are None until it has been watched for a moment, and the second unless lag shrinks.
+    events_per_second: float | None
+    seconds_left: float | None
+    # It has not moved while watched, but not yet for long enough to be called stalled.
+    is_in_doubt: bool
+
+
+class _Point(NamedTuple):
+    at: int
+    applied: int
+    lag_events: int
+
+
+class _Wait(NamedTuple):
+    offset: int
+    since: int
+    # Whether it was seen coming to this offset from an earlier one.
+    has_moved: bool
+
+
+class Track:
+    """One replica of one generation, over the snapshots that it is shown."""
+
+    def __init__(self, settings: MonitoringSettings) -> None:
+        self._settings = settings
+        self._points: deque[_Point] = deque()
+        # For each partition that has events to apply.
+        self._waits: dict[int, _Wait] = {}
+        self._joining_since: int | None = None
+
+    def assess(self, progress: Progress) -> Assessment:
+        self._note(progress)
+        verdict = self._verdict(progress)
+        has_moved = any(it.has_moved for it in self._waits.values())
+        is_in_doubt = verdict == "catching up" and not has_moved
+        return Assessment(verdict, *self._pace(progress), is_in_doubt)
+
+    def _note(self, progress: Progress) -> None:
+        now, waits = progress.snapshot.now, {}
+        # Time spent paused or stopped is not held against it afterwards.
+        for partition, end in progress.snapshot.head.items() if progress.state == "running" else ():
+            if (offset := progress.applied.get(partition, 0)) < end:
+                wait = self._waits.get(partition, _Wait(offset, now, False))
+                waits[partition] = _Wait(offset, now, True) if offset > wait.offset else wait
+        self._waits = waits
+        self._joining_since = (self._joining_since or now) if progress.state == "joining" else None
+
+        points = self._points
+        if not points or now - points[-1].at >= _PACE_STEP:
+            points.append(_Point(now, sum(progress.applied.values()), progress.lag_events))
+        while len(points) > 2 and now - points[0].at > _PACE_OVER:
+            points.popleft()
+
+    def _verdict(self, progress: Progress) -> Verdict:
+        is_paused = pause_of(progress.projection).read(progress.snapshot.orders)
+        if progress.state == "paused" or (progress.state == "stopped" and is_paused):
+            return "paused"
+        if progress.state in ("stopped", "failed", "dead"):
+            return "stopped"
+        if self._is_stalled(progress):
+            return "stalled"
+        is_behind = progress.lag_seconds > self._settings.behind_seconds
+        return "catching up" if is_behind or progress.state == "joining" else "ok"
+
+    def _is_stalled(self, progress: Progress) -> bool:
+        snapshot, settings = progress.snapshot, self._settings
+        long_ago = snapshot.now - settings.stall_seconds * times.SECOND
+        if self._joining_since is not None:
+            return self._joining_since <= long_ago
+        # A partition may wait its turn while the worker is busy with the backlog of another.
+        moving = [partition for partition, it in self._waits.items() if it.since > long_ago]
+        backlog = [partition for partition in moving if self._waits[partition].has_moved]
+        return (
+            len(moving) < len(self._waits)
+            and snapshot.seconds_behind(progress.applied, backlog) <= settings.behind_seconds
+        )
+
+    def _pace(self, progress: Progress) -> tuple[float | None, float | None]:
+        first = self._points[0]
+        if (span := progress.snapshot.now - first.at) < _PACE_STEP:
+            return None, None
+        seconds = span / times.SECOND
+        rate = max(sum(progress.applied.values()) - first.applied, 0) / seconds
+        gained = first.lag_events - progress.lag_events
+        left = round(progress.lag_events * seconds / gained, 1) if gained > 0 else None
+        return round(rate, 1), left
