@@ -34,6 +34,7 @@ class PostgresService(Service):
         viewer_id: str | None,
         min_position: str | None = None,
         needs: Collection[str] = (),
+        pinned: object = None,
     ) -> Any:
         query = QUERIES[min_position or ""]
         rows = self._cursor.execute(query, [viewer_id], prepare=True).fetchall()

@@ -6,6 +6,7 @@ from itertools import count, cycle
 from feedloom.configuration import load_settings
 from feedloom.data_directory import open_backend
 from flows.runtime.plans import plan_of
+from serving.tokens import write_position
 from tests.cluster.writer import Writer
 from tests.deployment import ids, post
 from tests.processes import wait_until
@@ -33,7 +34,9 @@ class Client:
     def turn(self):
         server, model, number = self._server, self._writer.model, next(self._serial)
         self._writer.send(4)
-        position = server.send([post(f"new-{number}", "busy", number, f"word{number}")])
+        server.send([post(f"new-{number}", "busy", number, f"word{number}")])
+        log = server.get("/v1/status")["log"]  # A write's own position has only its partitions.
+        position = write_position(log["id"], {int(p): it for p, it in log["offsets"].items()})
         reader, wait = next(self._readers), {"min_position": position, "limit": 30}
         home = server.get(f"/v1/users/{reader}/home", **wait)["items"]
         assert_same(home, model.home(reader)[:30], f"home of {reader}")
@@ -84,7 +87,7 @@ def rebuild_everything(cli, server, names):
     assert client.turns > len(names)
 
 
-def rebuild_under_kills(cli, server, backend, name, kill):
+def rebuild_under_kills(cli, client, backend, name, kill):
     """`kill` is called on first seeing each step, and so is a SIGKILL of the waiting command."""
 
     def stage():
@@ -101,14 +104,14 @@ def rebuild_under_kills(cli, server, backend, name, kill):
             command.kill()
             kill(before + 1)
 
-    client, before = Client(server, has_search=False), plan(backend, name).live.number
+    before = plan(backend, name).live.number
     with ThreadPoolExecutor(1) as pool:
         operator = pool.submit(operate)
         client.until(operator.done)
         operator.result()
     for _ in range(10):
         client.turn()
-    assert generations(server)[name][0] == before + 1
+    assert plan(backend, name).live.number == before + 1
 
 
 def kill_worker(supervisor, name, generation):

@@ -22,6 +22,7 @@ def test_kills_at_each_step_of_a_cut_over_fail_no_read(make_cluster):
     cluster = make_cluster()
     cluster.start_workers(free_addresses(2))
     cluster.caught_up(server := cluster.serve())
+    client = rebuilding.Client(server, has_search=False)
     kill = partial(rebuilding.kill_worker, cluster.workers["main-1"], "posts")
     with closing(rebuilding.backend_of(cluster.client)) as backend:
-        rebuilding.rebuild_under_kills(cluster.client, server, backend, "posts", kill)
+        rebuilding.rebuild_under_kills(cluster.client, client, backend, "posts", kill)

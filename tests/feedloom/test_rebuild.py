@@ -37,14 +37,16 @@ def test_kills_at_each_step_of_a_cut_over_fail_no_read(cli):
     server = cli.up("serve")
     server.running(TIMELINES)
 
+    client = Client(server, has_search=False)
+
     def kill_the_conductor(generation):
         supervisors["home"].kill()
         supervisors["home"] = cli.start("run", "home")
 
     with closing(backend_of(cli)) as backend:
         kill = partial(kill_worker, supervisors["posts"], "posts")
-        rebuilding.rebuild_under_kills(cli, server, backend, "posts", kill)
-        rebuilding.rebuild_under_kills(cli, server, backend, "home", kill_the_conductor)
+        rebuilding.rebuild_under_kills(cli, client, backend, "posts", kill)
+        rebuilding.rebuild_under_kills(cli, client, backend, "home", kill_the_conductor)
 
 
 def test_with_nothing_running_it_plans_holds_on_differences_promotes_and_rolls_back(cli):
