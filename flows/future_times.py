@@ -25,6 +25,14 @@ class FutureTimes:
         self._store = store
         self._any_replaced = next(store.scan(_PREFIX), None) is not None
 
+    def adopt(self, other: ShardStore) -> None:
+        """Takes another build's times: which of an event's repeats came first is chance."""
+        for key, value in other.scan(_PREFIX):
+            writes = self._store.new_writes()
+            writes.put(key, value)
+            self._store.commit(writes)
+            self._any_replaced = True
+
     def settle(
         self, events: list[Event], appended_at: Sequence[int], writes: Writes
     ) -> list[Event]:

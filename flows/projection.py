@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from connectors.shard_store import FamilyLayout
+from flows.contents import Contents
 from flows.shard import ProjectionSettings, Shard
 from schemas.errors import FeedloomError
 
@@ -33,6 +34,8 @@ class Projection:
     blob_bytes: int | None = None
     # Column families beside the default one.
     families: tuple[FamilyLayout, ...] = ()
+    # What `verify` compares: by default, every row.
+    contents: Contents = field(default_factory=Contents)
     # Earlier versions whose state this one's code cannot keep. Each runs on with its own code
     # until a rebuild has replaced it.
     earlier: Mapping[int, "Projection"] = field(default_factory=dict)

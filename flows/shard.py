@@ -39,6 +39,13 @@ class ProjectionSettings(Section):
     batch_events: int = Field(
         4_096, ge=1, le=1_000_000, description="About how many events one commit takes at most."
     )
+    max_rejected_share: float = Field(
+        0.25,
+        ge=0,
+        le=1,
+        description="The flow stops if it rejects more than this share of the last 10,000 records,"
+        " and at least 1,000. With 1 it never does.",
+    )
 
 
 SettingsT = TypeVar("SettingsT", bound=ProjectionSettings)
@@ -83,7 +90,7 @@ class Shard(ABC, Generic[SettingsT]):
         # Found by a query. The dataflow raises it at its next turn.
         self.damage: Exception | None = None
         self.written_bytes = 0
-        self._future_times = FutureTimes(store)
+        self.future_times = FutureTimes(store)
         self.load()
         self.progress = self._measure()
 
@@ -142,14 +149,14 @@ class Shard(ABC, Generic[SettingsT]):
         analyses = [analysis for each in fresh for analysis in each.analyses]
         with self.transaction() as writes:
             if events:
-                self.apply(self._future_times.settle(events, appended_at, writes), analyses, writes)
+                self.apply(self.future_times.settle(events, appended_at, writes), analyses, writes)
             self.offsets = reached
 
     def reapply(self, delivery: Delivery) -> None:
         """Commit events again. The checkpoint stays where it is."""
         if delivery.events:
             with self.transaction() as writes:
-                events = self._future_times.settle(delivery.events, delivery.appended_at, writes)
+                events = self.future_times.settle(delivery.events, delivery.appended_at, writes)
                 self.apply(events, delivery.analyses, writes)
 
     def skip_to(self, offsets: Offsets) -> None:

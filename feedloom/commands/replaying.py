@@ -47,4 +47,6 @@ def replay_span(backend: Backend, name: str, span: Span) -> Replayed:
     targets = [it for it in snapshot.replicas(name) if it.is_alive] or [snapshot.of(name)]
     end = lowest([span.end, *(it.applied for it in targets)])
     span = Span(span.start, {partition: end.get(partition, 0) for partition in span.start})
-    return run_errand(backend, targets, "replay", span, Replayed)[0]
+    results = run_errand(backend, targets, "replay", span, Replayed)
+    # Workers can disagree, such as while only some of them are upgraded.
+    return max(results, key=lambda it: len(it.rejects))

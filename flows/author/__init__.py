@@ -1,5 +1,6 @@
 """`author`: what each account wrote and reposted, newest first. Placed by account."""
 
+from flows.author.contents import CONTENTS
 from flows.author.shard import AuthorShard
 from flows.projection import Projection
 from schemas.events import actor_of
@@ -10,4 +11,5 @@ PROJECTION = Projection(
     event_types=frozenset({"post.published", "repost.created"}),
     owners=lambda event: (actor_of(event),),
     shard_class=AuthorShard,
+    contents=CONTENTS,
 )

@@ -1,6 +1,7 @@
 """`graph`: accounts, handles, and the follows, blocks and mutes between them. Placed by account."""
 
 from flows.graph.accounts import fold_handle
+from flows.graph.contents import CONTENTS
 from flows.graph.shard import GraphShard
 from flows.projection import Projection
 from schemas.events import AccountUpdated, Relationship
@@ -26,4 +27,5 @@ PROJECTION = Projection(
     | {"account.updated"},
     owners=_owners,
     shard_class=GraphShard,
+    contents=CONTENTS,
 )

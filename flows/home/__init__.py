@@ -1,5 +1,6 @@
 """`home`: bounded inboxes, a cache of the merge that defines a home timeline. Placed by reader."""
 
+from flows.home.contents import CONTENTS
 from flows.home.layout import FAMILIES
 from flows.home.settings import HomeSettings
 from flows.home.shard import HomeShard
@@ -13,6 +14,7 @@ PROJECTION = Projection(
     # Every shard gets each post once, so nothing crosses between shards for each reference.
     owners=lambda event: (event.actor_id,) if isinstance(event, Relationship) else None,
     shard_class=HomeShard,
+    contents=CONTENTS,
     settings_class=HomeSettings,
     counters=(
         "refs_written",

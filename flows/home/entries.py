@@ -67,7 +67,10 @@ class Entries:
         return [_decode(each) for each in stored if each is not None]
 
     def unwritten(self) -> Iterator[Entry]:
-        for _, stored in self._store.scan(ENTRY, self._meta.written_to.to_bytes(8)):
+        return self.since(self._meta.written_to)
+
+    def since(self, number: int) -> Iterator[Entry]:
+        for _, stored in self._store.scan(ENTRY, number.to_bytes(8)):
             yield _decode(stored)
 
     def expirable_to(self, max_entries: int) -> int | None:

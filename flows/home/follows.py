@@ -47,6 +47,11 @@ class Follows:
         for number in changed:
             self._sources.discard(number)
 
+    def stamps(self, reader: int) -> Iterator[tuple[int, int]]:
+        """Each author that it ever followed or unfollowed, with that edge's stamp."""
+        for key, stored in self._store.scan(EDGE + reader.to_bytes(4)):
+            yield _KEY.unpack(key)[2], _EDGE.unpack(stored)[0]
+
     def sources(self, reader: int) -> NDArray[Any]:
         """Each followed `author`, and `missed_at`: its newest time when the follow came."""
         sources = self._sources.get(reader)

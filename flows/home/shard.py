@@ -26,13 +26,13 @@ from flows.home.pulled import Pulled
 from flows.home.reading import entry_numbers, newest_places
 from flows.home.settings import HomeSettings
 from flows.home.thinning import Thinning
-from flows.places import Place
+from flows.places import TOP, Place
 from flows.sample import Sample
 from flows.shard import Shard, query
 from schemas.events import Engagement, Event, PostPublished, Relationship
 
 # The stamp of an account's edge to itself, which no event can change.
-_SELF_STAMP = 2
+SELF_STAMP = 2
 _SOURCES_CACHE_BYTES = 64 * MIB
 # Upkeep between two batches, unless it has fallen behind.
 _UPKEEP_SECONDS = 0.02
@@ -121,7 +121,7 @@ class HomeShard(Shard[HomeSettings]):
     ) -> None:
         self._accounts.take_readers(own_sources + [event.actor_id for event in events])
         readers, authors = self._accounts.readers.taken, self._accounts.authors.taken
-        own = [(readers[it], authors[it], _SELF_STAMP) for it in own_sources]
+        own = [(readers[it], authors[it], SELF_STAMP) for it in own_sources]
         others = [(readers[it.actor_id], authors[it.target_id], edge_stamp(it)) for it in events]
         for offers, counts_as_follow in ((own, 0), (others, 1)):
             for reader, author, change in self._follows.take(offers, writes):
@@ -229,6 +229,18 @@ class HomeShard(Shard[HomeSettings]):
             return InboxSlice([], None)
         uncovered = authors[np.maximum(sources["missed_at"], self._pulled.times[authors]) >= floor]
         return InboxSlice(places, self._accounts.author_ids(uncovered.tolist()))
+
+    def promise(self, reader_id: str, reader: Reader) -> tuple[set[Place], dict[int, int]]:
+        """The whole inbox, and for each source the time after which reads rely on it alone."""
+        if reader.number in self._activity.inactive or (
+            reader.follows > self.settings.reasonable_follows
+        ):
+            return set(), {}
+        sources = self._follows.sources(reader.number)
+        authors = sources["author"]
+        places, horizon = self._read_inbox(reader, reader_id, authors, TOP, 1 << 32, None)
+        times = np.maximum(sources["missed_at"], self._pulled.times[authors]).clip(horizon)
+        return set(places), dict(zip(authors.tolist(), times.tolist(), strict=True))
 
     def _read_inbox(
         self,

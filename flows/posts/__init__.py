@@ -1,5 +1,6 @@
 """`posts`: every post as it now stands, and who reposts it. Placed by post."""
 
+from flows.posts.contents import CONTENTS
 from flows.posts.shard import PostsShard
 from flows.projection import POST_EVENTS, REPOST_EVENTS, Projection
 
@@ -9,4 +10,5 @@ PROJECTION = Projection(
     event_types=POST_EVENTS | REPOST_EVENTS,
     owners=lambda event: (event.post_id,),
     shard_class=PostsShard,
+    contents=CONTENTS,
 )

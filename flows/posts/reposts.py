@@ -116,7 +116,7 @@ class RepostTable:
             if it.hashes is not None:
                 listed[post_id] = it.hashes
             elif it.count < len(sorted_hashes) * _HASHES_PER_LOOKUP:
-                listed[post_id] = self._actor_hashes(post_id, it.count)
+                listed[post_id] = self.actor_hashes(post_id, it.count)
             else:
                 suspects += [(post_id, each) for each in sorted_hashes.tolist()]
         if listed:
@@ -135,6 +135,6 @@ class RepostTable:
                     found[post_id].append((stamp_time(stamp), actor_id))
         return {post_id: sorted(set(reposts)) for post_id, reposts in found.items()}
 
-    def _actor_hashes(self, post_id: str, count: int) -> bytes:
+    def actor_hashes(self, post_id: str, count: int) -> bytes:
         keys = [_page_key(post_id, page) for page in range(-(-count // _PAGE_HASHES))]
         return b"".join(filter(None, self._store.get_many(keys)))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from msgspec import Struct, msgpack
 
-from connectors.log import Offsets, RecordBatch, Share, covers, distance
+from connectors.log import EventLog, Offsets, RecordBatch, Share, covers, distance, highest
 from flows.projection import Projection
 from flows.runtime import steps
 from flows.runtime.backend import Backend
@@ -15,6 +15,7 @@ from flows.runtime.errands import Site
 from flows.runtime.intake import Stretch
 from flows.shard import Delivery
 
+MAX_REJECTS = 100
 _BATCH_EVENTS = 2_048
 _BATCH_BYTES = 16 * 1024 * 1024
 _WAIT_SECONDS = 0.1
@@ -44,15 +45,13 @@ def _clipped(batch: RecordBatch, end: int) -> RecordBatch:
     )
 
 
-def read_span(
-    projection: Projection, backend: Backend, span: Span
-) -> Iterator[tuple[steps.Decoded, float]]:
-    """Its events a batch at a time, some empty, with the share of the span that is read."""
+def read_stretches(log: EventLog, span: Span) -> Iterator[tuple[Stretch, float]]:
+    """Its records a read at a time, some empty, with the share of the span that is read."""
     reached = dict(span.start)
     total = distance(reached, span.end)
     # Partitions outside the span are read from their end, which costs nothing.
-    start = backend.log.head() | {it: reached.get(it, 0) for it in span.end}
-    with closing(backend.log.reader(start, Share())) as reader:
+    start = log.head() | {it: reached.get(it, 0) for it in span.end}
+    with closing(log.reader(start, Share())) as reader:
         while not covers(reached, span.end):
             batches = [
                 _clipped(batch, span.end[batch.partition])
@@ -61,8 +60,15 @@ def read_span(
             ]
             after = {batch.partition: reached.get(batch.partition, 0) for batch in batches}
             reached |= {batch.partition: batch.next_offset for batch in batches}
-            decoded = steps.decode(projection, backend.codec, Stretch(batches, after))
-            yield decoded, 1 - distance(reached, span.end) / total
+            yield Stretch(batches, after), 1 - distance(reached, span.end) / total
+
+
+def read_span(
+    projection: Projection, backend: Backend, span: Span
+) -> Iterator[tuple[steps.Decoded, float]]:
+    """As `read_stretches`, with the projection's events decoded."""
+    for stretch, share in read_stretches(backend.log, span):
+        yield steps.decode(projection, backend.codec, stretch), share
 
 
 def deliveries(site: Site, decoded: steps.Decoded) -> Iterator[Delivery]:
@@ -75,6 +81,8 @@ def deliveries(site: Site, decoded: steps.Decoded) -> Iterator[Delivery]:
 def replay(site: Site, arguments: bytes) -> Replayed:
     """Each worker reads the whole span for its own shards, so no peer has to take part."""
     done, span = Replayed(), msgpack.decode(arguments, type=Span)
+    # A partial generation would otherwise gain some of the history that it says it lacks.
+    span = Span(highest([span.start, site.generation.skipped_to]), span.end)
     for decoded, share in read_span(site.projection, site.backend, span):
         for delivery in deliveries(site, decoded):
             with site.still():
@@ -82,6 +90,6 @@ def replay(site: Site, arguments: bytes) -> Replayed:
                 site.shards[delivery.shard].maintain()
         done.events += len(decoded.events)
         done.rejects += [(it.partition, it.offset, it.reason) for it in decoded.rejects]
-        del done.rejects[100:]
+        del done.rejects[MAX_REJECTS:]
         site.advance(share)
     return done

@@ -1,6 +1,7 @@
 """`search`: an inverted index of the posts, newest first. Placed by post."""
 
 from flows.projection import POST_EVENTS, REPOST_EVENTS, Projection
+from flows.search.contents import CONTENTS
 from flows.search.settings import SearchSettings
 from flows.search.shard import SearchShard, analyse
 from flows.text import ANALYZER_VERSION
@@ -14,6 +15,7 @@ PROJECTION = Projection(
     event_types=POST_EVENTS | REPOST_EVENTS | {"like.created", "like.removed"},
     owners=lambda event: (event.post_id,),
     shard_class=SearchShard,
+    contents=CONTENTS,
     settings_class=SearchSettings,
     analyse=analyse,
 )

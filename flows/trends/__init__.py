@@ -7,6 +7,7 @@ shards' aggregates into a ranked list.
 from flows.projection import POST_EVENTS, REPOST_EVENTS, Projection
 from flows.text import ANALYZER_VERSION
 from flows.trends.authors import affects_trends
+from flows.trends.contents import CONTENTS
 from flows.trends.shard import TrendsSettings, TrendsShard
 from flows.trends.terms import hashed_terms
 from schemas.events import (
@@ -45,6 +46,7 @@ PROJECTION = Projection(
     event_types=POST_EVENTS | REPOST_EVENTS | {"account.updated"},
     owners=_owners,
     shard_class=TrendsShard,
+    contents=CONTENTS,
     settings_class=TrendsSettings,
     analyse=_analyse,
     counters=("folds",),

@@ -1,0 +1,23 @@
+"""`verify` on a `Deployment`, without the child process."""
+
+import tempfile
+from pathlib import Path
+
+from flows.runtime.errands import Site
+from flows.runtime.verifying import take_copies, verify_copies
+
+
+def verdicts(deployment, name, meanwhile=lambda: None, limit=1_000):
+    worker, backend = deployment.workers[name], deployment.backend
+    site = Site(
+        worker.projection, worker.generation, worker.shards, backend, worker._gate, lambda _: None
+    )
+    with tempfile.TemporaryDirectory(dir=deployment.settings.data) as directory:
+        copies = take_copies(site, Path(directory), limit)
+        meanwhile()
+        settings = deployment.settings.projection(name)
+        return verify_copies(worker.projection, settings, backend, copies, site.advance)
+
+
+def differences(deployment, name, **options):
+    return [it for each in verdicts(deployment, name, **options) for it in each.differences]
