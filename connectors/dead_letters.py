@@ -22,8 +22,15 @@ class DeadLetters(Protocol):
     def counts(self) -> dict[str, int]:
         """Letters by projection."""
 
-    def read(self, limit: int, projection: str | None = None) -> list[DeadLetter]:
-        """The oldest letters, of one projection or of all."""
+    def read(
+        self, limit: int, projection: str | None = None, position: tuple[int, int] | None = None
+    ) -> list[DeadLetter]:
+        """The oldest letters, or only those of one projection, or at one partition and offset."""
+
+    def positions(
+        self, projection: str, after: tuple[int, int], limit: int
+    ) -> list[tuple[int, int]]:
+        """The partitions and offsets of its next letters, in order."""
 
     def remove(self, projection: str, partition: int, offset: int) -> None:
         """Forget a letter, if there is one."""

@@ -9,8 +9,10 @@ import typer
 
 from feedloom import process, terminal
 from feedloom.commands import (
+    dead_letters,
     demo,
     ingesting,
+    log,
     operating,
     reading,
     rebuilding,
@@ -18,6 +20,8 @@ from feedloom.commands import (
     running,
     schemas,
     settings,
+    tracing,
+    verifying,
 )
 from feedloom.commands.options import Data
 
@@ -43,8 +47,12 @@ for command in (
     rebuilding.rebuild,
     rebuilding.rollback,
     replaying.replay,
+    verifying.verify,
+    tracing.trace,
 ):
     app.command()(command)
+app.add_typer(dead_letters.app, name="dead-letters")
+app.add_typer(log.app, name="log")
 app.add_typer(schemas.app, name="schemas")
 app.add_typer(settings.app, name="settings")
 

@@ -60,7 +60,7 @@ def home(context: ReadContext, cursor: str | None, limit: int) -> TimelinePage:
         context,
         coverage,
         viewer.is_source,
-        _with_hash(following, reader_id),
+        with_hash(following, reader_id),
         ReplyTargets(context.shards("posts")),
     )
     result = _page(routes, source, cursors, bookmark, limit)
@@ -80,7 +80,7 @@ def user_posts(
         source = partial(
             pull, context, [account_id], with_reposts=include_reposts, coverage=coverage
         )
-    hashes = _with_hash(b"", account_id) if include_reposts else b""
+    hashes = with_hash(b"", account_id) if include_reposts else b""
     routes = Routes(context, coverage, account_id.__eq__, hashes, looked_at=account_id)
     cursors = context.cursors("posts", account_id, include_reposts)
     return _page(routes, source, cursors, _bookmark(cursors, cursor), limit)
@@ -120,7 +120,7 @@ def one_post(context: ReadContext, post_id: str) -> OnePost:
     raise NotFound("there is no such post, or this viewer may not see it")
 
 
-def _with_hash(sorted_hashes: bytes, account_id: str) -> bytes:
+def with_hash(sorted_hashes: bytes, account_id: str) -> bytes:
     own = np.uint64(id_hash(account_id))
     cut = int(np.frombuffer(sorted_hashes, "<u8").searchsorted(own)) * _HASH_BYTES
     return sorted_hashes[:cut] + int(own).to_bytes(_HASH_BYTES, "little") + sorted_hashes[cut:]

@@ -116,6 +116,12 @@ class Viewer:
             accounts |= part.accounts
         return accounts, ([], {}) if own is None else gathered.answers[own].ties
 
+    def blocks(self, other: str) -> tuple[bool, bool]:
+        """Whether the viewer blocks the account, and whether it blocks the viewer."""
+        _, (_, edges) = self._look_up([other])
+        between = self._with_pending(other, Account(), edges.get(other, _NO_EDGES))
+        return is_present(between.block), is_present(between.blocked_by)
+
     def is_hidden(self, account_id: str) -> bool:
         other = self.met[account_id]
         return other.is_barred or other.is_muted

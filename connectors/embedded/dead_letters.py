@@ -38,13 +38,25 @@ class EmbeddedDeadLetters:
     def counts(self) -> dict[str, int]:
         return dict(self._database.select("SELECT projection, count(*) FROM letters GROUP BY 1"))
 
-    def read(self, limit: int, projection: str | None = None) -> list[DeadLetter]:
+    def read(
+        self, limit: int, projection: str | None = None, position: tuple[int, int] | None = None
+    ) -> list[DeadLetter]:
         rows = self._database.select(
             "SELECT * FROM letters WHERE projection = coalesce(?, projection)"
+            " AND partition = coalesce(?, partition) AND offset = coalesce(?, offset)"
             " ORDER BY rowid LIMIT ?",
-            (projection, limit),
+            (projection, *(position or (None, None)), limit),
         )
         return [DeadLetter(*row) for row in rows]
+
+    def positions(
+        self, projection: str, after: tuple[int, int], limit: int
+    ) -> list[tuple[int, int]]:
+        return self._database.select(
+            "SELECT partition, offset FROM letters WHERE projection = ?"
+            " AND (partition, offset) > (?, ?) ORDER BY 1, 2 LIMIT ?",
+            (projection, *after, limit),
+        )
 
     def remove(self, projection: str, partition: int, offset: int) -> None:
         with self._database.transaction() as connection:

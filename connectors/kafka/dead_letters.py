@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import islice
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, TopicPartition
@@ -120,17 +121,29 @@ class KafkaDeadLetters:
                 totals[projection] += len(offsets)
         return dict(+totals)
 
-    def read(self, limit: int, projection: str | None = None) -> list[DeadLetter]:
+    def read(
+        self, limit: int, projection: str | None = None, position: tuple[int, int] | None = None
+    ) -> list[DeadLetter]:
         found: dict[_Key, bytes] = {}
         with self._holding(self._scanning):
             self._catch_up()
             for key, packed in self._scan({}, self._scanned_to):
                 is_live = key.offset in self._live[key.projection, key.partition]
                 is_wanted = is_live and projection in (None, key.projection)
+                is_wanted = is_wanted and position in (None, (key.partition, key.offset))
                 # The last version of a letter stands, as it does after compaction.
                 if packed is not None and is_wanted and (key in found or len(found) < limit):
                     found[key] = packed
         return [_unpack(key, packed) for key, packed in found.items()]
+
+    def positions(
+        self, projection: str, after: tuple[int, int], limit: int
+    ) -> list[tuple[int, int]]:
+        with self._holding(self._scanning):
+            self._catch_up()
+            partitions = sorted(partition for name, partition in self._live if name == projection)
+            live = ((p, offset) for p in partitions for offset in self._live[projection, p])
+            return list(islice((it for it in live if it > after), limit))
 
     def _catch_up(self) -> None:
         head = self._open().head()

@@ -68,7 +68,7 @@ def posts(
     """Show what an account wrote."""
 
     def read(context: ReadContext) -> Page:
-        account_id = _account(context, user)
+        account_id = account_named(context, user)
         return timelines.user_posts(context, account_id, include_reposts, cursor, limit)
 
     _show(_read(settings_for(data), timelines.USER_POSTS_NEEDS, viewer, read), as_json)
@@ -120,11 +120,11 @@ def _read(
     ):
         if not any(backend.log.head().values()):
             terminal.note(f"The log of {settings.data} is empty: see `feedloom ingest --help`.")
-        viewer_id = None if viewer is None else service.read(partial(_account, given=viewer), None)
+        viewer_id = None if viewer is None else service.read(partial(account_named, given=viewer), None)
         return service.read(read, viewer_id)
 
 
-def _account(context: ReadContext, given: str) -> str:
+def account_named(context: ReadContext, given: str) -> str:
     try:
         check_id(given)
     except ValueError as error:

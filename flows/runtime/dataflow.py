@@ -44,6 +44,8 @@ class Wiring:
     intake: Intake
     codec: Codec
     dead_letters: DeadLetters
+    # Raises if too much is being rejected.
+    check_rejects: Callable[[steps.Decoded], None]
     on_commit: Callable[[], None]
     # Told why a step must be tried again, and waits; told None once the step has worked.
     on_stall: Callable[[FeedloomError | None], None]
@@ -81,6 +83,7 @@ def build_dataflow(wiring: Wiring) -> Dataflow:
     projection = wiring.projection
 
     def set_aside(decoded: steps.Decoded) -> steps.Decoded:
+        _patiently(wiring, wiring.check_rejects, decoded)
         # In line, not a stream of its own: letters must be stored before a checkpoint passes them.
         if decoded.rejects:
             _patiently(wiring, wiring.dead_letters.add, decoded.rejects)

@@ -21,6 +21,8 @@ class Decoded:
     events: list[Event] = field(default_factory=list)
     appended_at: list[int] = field(default_factory=list)
     rejects: list[DeadLetter] = field(default_factory=list)
+    # Of any type.
+    records: int = 0
 
 
 def decode(projection: Projection, codec: Codec, stretch: Stretch) -> Decoded:
@@ -41,6 +43,7 @@ def decode(projection: Projection, codec: Codec, stretch: Stretch) -> Decoded:
                         projection.name, batch.partition, offset, str(error), message, times.now()
                     )
                 )
+        decoded.records += len(batch.values)
         decoded.offsets[batch.partition] = batch.next_offset
     return decoded
 

@@ -78,3 +78,12 @@ def test_a_message_of_any_size_makes_a_letter(connect):
     [kept] = store.read(1)
     assert kept.reason.startswith("too large")
     assert kept.message[:500_000] == message[:500_000]
+
+
+def test_letters_are_found_by_position_and_paged_in_its_order(connect):
+    store = connect()
+    store.add([letter("posts", 9), letter("home", 9), letter("posts", 1, 1), letter("posts", 2)])
+    assert store.read(10, position=(0, 9)) == [letter("posts", 9), letter("home", 9)]
+    assert store.read(10, "home", (0, 2)) == []
+    assert store.positions("posts", (-1, -1), 2) == [(0, 2), (0, 9)]
+    assert store.positions("posts", (0, 9), 2) == [(1, 1)]
