@@ -1,6 +1,8 @@
 """The event log as the rest of Feedloom sees it, whether embedded or Kafka."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -63,6 +65,26 @@ class RecordBatch:
     next_offset: int
     origin: Origin
 
+    def between(self, start: int, end: int) -> "RecordBatch":
+        part = slice(bisect_left(self.offsets, start), bisect_left(self.offsets, end))
+        columns = self.offsets[part], self.appended_at[part], self.values[part]
+        return RecordBatch(self.partition, *columns, min(self.next_offset, end), self.origin)
+
+    def revised(self, revise: "Revision") -> "RecordBatch":
+        values = [revise(self.partition, *it) for it in zip(self.offsets, self.values, strict=True)]
+        return RecordBatch(
+            self.partition,
+            [it for it, value in zip(self.offsets, values, strict=True) if value is not None],
+            [it for it, value in zip(self.appended_at, values, strict=True) if value is not None],
+            [value for value in values if value is not None],
+            self.next_offset,
+            self.origin,
+        )
+
+
+# Takes a record's partition, offset and value. Gives the value to keep, or None to leave a gap.
+Revision = Callable[[int, int, bytes], bytes | None]
+
 
 class Share(NamedTuple):
     """The part of some numbered things (partitions, shards) that one of several workers takes."""
@@ -86,11 +108,24 @@ class EventLog(Protocol):
     def log_id(self) -> str:
         """Differs between any two logs, even one made again under the same name."""
 
+    @property
+    def origin(self) -> Origin:
+        """Of the records that it appends."""
+
     def append(self, records: Sequence[Record]) -> Offsets:
         """Store all the records durably or none. Gives the offsets just past them."""
 
     def head(self) -> Offsets:
         """The offsets that a reader has once it is caught up."""
+
+    def earliest(self) -> Offsets:
+        """The first offsets that can still be read."""
+
+    def offsets_at(self, time: int) -> Offsets:
+        """Of the first records appended at that time or later, else the head."""
+
+    def trim(self, before: Offsets) -> None:
+        """Delete earlier records. A few may stay."""
 
     def appended_at(self, partition: int, offset: int) -> int | None:
         """When the first record at or after the offset arrived, if that is known."""
@@ -104,3 +139,15 @@ class EventLog(Protocol):
         """Show a reader's progress to the log's own tools. Never blocks, and never raises."""
 
     def close(self) -> None: ...
+
+
+def read_through(log: EventLog, end: Offsets) -> Iterator[RecordBatch]:
+    """Every record before `end`."""
+    reached: Offsets = {}
+    start = {partition: at for partition, at in log.head().items() if not end.get(partition)}
+    with closing(log.reader(start, Share())) as reader:
+        while not covers(reached, end):
+            for batch in reader.read(4_096, 16 * 1024 * 1024, 0.1):
+                if reached.get(batch.partition, 0) < end.get(batch.partition, 0):
+                    reached[batch.partition] = batch.next_offset
+                    yield batch.between(0, end[batch.partition])

@@ -9,6 +9,7 @@ from rocksdict import (
     BlockBasedIndexType,
     BlockBasedOptions,
     Cache,
+    Checkpoint,
     DBCompressionType,
     Options,
     Rdict,
@@ -165,6 +166,10 @@ class ShardStore(Family):
     def commit(self, writes: Writes) -> None:
         """Atomic, and safe from a kill once it returns. After a power cut the log replays it."""
         self._db.write(writes)
+
+    def checkpoint(self, path: Path) -> None:
+        """Makes a database there that is this one as it now stands, mostly of hard links."""
+        Checkpoint(self._db).create_checkpoint(str(path))
 
     def close(self) -> None:
         for family in self.families.values():

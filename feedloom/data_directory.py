@@ -17,12 +17,17 @@ from connectors.kafka import KafkaDeadLetters, KafkaLog
 from connectors.locks import FileLock
 from connectors.log import EventLog
 from connectors.schema_registry import SchemaRegistry
+from connectors.storage.archived_log import ArchivedLog
+from connectors.storage.objects import open_objects
+from connectors.storage.snapshots import Snapshots
 from feedloom.settings import Settings
 from flows.runtime.backend import Backend
+from flows.runtime.room import Room
 from schemas.codec import Codec
 from schemas.errors import FeedloomError
 
 FORMAT_VERSION = 1
+IDENTITY, LOG, DEAD_LETTERS = "identity.toml", "log.sqlite", "dead-letters.sqlite"
 
 
 class DataDirectory:
@@ -45,7 +50,7 @@ class DataDirectory:
         self.node_id = sha256(self.secret).hexdigest()[:16]
 
     def _identity(self) -> dict[str, Any]:
-        path = self.path / "identity.toml"
+        path = self.path / IDENTITY
         if not path.exists():
             draft = path.with_suffix(".new")
             draft.touch(mode=0o600)
@@ -71,14 +76,15 @@ class DataDirectory:
 def open_backend(settings: Settings) -> Backend:
     directory, secret = DataDirectory(settings.data), settings.cluster.secret
     registry = SchemaRegistry(settings.schema_registry) if settings.schema_registry.url else None
+    objects = open_objects(settings.storage, directory.path)
     log: EventLog
     dead_letters: DeadLetters
     control: Control
     with ExitStack() as opened:
         if settings.kafka.bootstrap_servers is None:
-            log = EmbeddedLog(directory.path / "log.sqlite", settings.log.partitions)
+            log = EmbeddedLog(directory.path / LOG, settings.log.partitions)
             opened.callback(log.close)
-            dead_letters = EmbeddedDeadLetters(directory.path / "dead-letters.sqlite")
+            dead_letters = EmbeddedDeadLetters(directory.path / DEAD_LETTERS)
         else:
             log = KafkaLog(settings.kafka)
             opened.callback(log.close)
@@ -91,11 +97,14 @@ def open_backend(settings: Settings) -> Backend:
 
             control = RedisControl(settings.redis, log.log_id, directory.node_id, directory.path)
         opened.pop_all()
+    node = None if settings.redis.url is None else directory.node_id
     return Backend(
-        log,
+        ArchivedLog(log, objects),
         control,
         dead_letters,
         Codec(registry=registry),
         directory.secret if secret is None else secret.get_secret_value().encode(),
+        Snapshots(objects),
+        Room(directory.path, settings.storage.min_free_bytes, control, node),
         is_remote=settings.kafka.bootstrap_servers is not None,
     )

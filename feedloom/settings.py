@@ -10,6 +10,7 @@ from connectors.kafka import KafkaSettings
 from connectors.redis.settings import RedisSettings
 from connectors.schema_registry import SchemaRegistrySettings
 from connectors.section import Section
+from connectors.storage.settings import StorageSettings
 from feedloom.cluster_settings import ClusterSettings
 from flows.registry import PROJECTIONS
 from flows.shard import ProjectionSettings
@@ -51,6 +52,7 @@ class Settings(Section):
     server: ServerSettings = ServerSettings()
     auth: AuthSettings = AuthSettings()
     log: LogSettings = LogSettings()
+    storage: StorageSettings = StorageSettings()
     kafka: KafkaSettings = KafkaSettings()
     redis: RedisSettings = RedisSettings()
     cluster: ClusterSettings = ClusterSettings()

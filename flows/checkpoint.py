@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from msgspec import Struct, field, msgpack
+from msgspec.structs import replace
 
 from connectors.log import Offsets
 from schemas.errors import FeedloomError
@@ -30,6 +31,15 @@ class Checkpoint(Struct):
 
 class _AnyCheckpoint(Struct):
     format_version: int
+
+
+def reassigned(stored: bytes | None, identity: ShardIdentity, log_id: str, path: Path) -> bytes:
+    """A snapshot's checkpoint, made from that log, as the checkpoint of a new generation."""
+    if stored is None:
+        return msgpack.encode(Checkpoint(identity))
+    generation = msgpack.decode(stored)["identity"]["generation"]
+    found = open_checkpoint(stored, replace(identity, generation=generation, log_id=log_id), path)
+    return msgpack.encode(replace(found, identity=identity))
 
 
 def open_checkpoint(stored: bytes | None, expected: ShardIdentity, path: Path) -> Checkpoint:

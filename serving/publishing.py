@@ -55,6 +55,8 @@ class Publisher:
             ) from None
 
     def _append(self, batch: Sequence[Prepared], hiding: list[Prepared]) -> Offsets:
+        if (shortage := self._backend.room.shortage()) is not None:
+            raise Unavailable(f"nothing was written: {shortage}")
         position = self._backend.log.append([each.record for each in batch])
         if hiding:
             now = times.now()

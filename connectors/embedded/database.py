@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -76,8 +76,39 @@ class Database:
         except sqlite3.Error as error:
             raise self._explain(error) from error
 
+    def scrub(self) -> None:
+        """Leaves no trace of deleted rows in the file or its write-ahead log. Writers wait."""
+        try:
+            with self._write_turn, self._process_turn:
+                self._writer.execute("VACUUM")
+                is_busy, *_ = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+        if is_busy:
+            raise self._unavailable(f"{self.path}: a long read keeps its write-ahead log in use")
+
     def close(self) -> None:
         with self._read_turn, self._write_turn:
             self._reader.close()
             self._writer.close()
             self._process_turn.close()
+
+
+def copy_database(source: Path, target: Path) -> None:
+    """As of one moment, and without its free pages. Writers go on meanwhile."""
+    try:
+        with closing(sqlite3.connect(source, timeout=_BUSY_SECONDS)) as connection:
+            connection.execute("VACUUM INTO ?", (str(target),))
+        with closing(sqlite3.connect(target)) as connection:
+            connection.execute("PRAGMA journal_mode = WAL")
+    except sqlite3.Error as error:
+        raise FeedloomError(f"cannot copy {source}: {error}") from error
+
+
+def scrub_database(path: Path) -> None:
+    """`Database.scrub`, for one that exists, whatever its tables."""
+    database = Database(
+        path, tables="", format_version=2**31, unavailable=FeedloomError, survive_power_loss=True
+    )
+    with closing(database):
+        database.scrub()

@@ -18,6 +18,7 @@ from connectors.log import (
     Origin,
     Record,
     RecordBatch,
+    Revision,
     Share,
 )
 from schemas import times
@@ -43,21 +44,33 @@ _TABLES = """
 _BATCH_RECORDS = 2_048
 _POLL_SECONDS = 0.005
 _NUMBERS = struct.Struct("<qqqqq")
-_decode_records = msgpack.Decoder(list[bytes]).decode
+_ROWS_A_TURN = 256
+# A purged record is None, so that the others keep their offsets.
+_decode_records = msgpack.Decoder(list[bytes | None]).decode
 
 
-def _checksum(
-    partition: int, first: int, end: int, appended_at: int, region: str, epoch: int, records: bytes
-) -> bytes:
+def _checksum(place: Sequence[Any], records: bytes) -> bytes:
+    partition, first, end, appended_at, region, epoch = place
     digest = xxh3_64(_NUMBERS.pack(partition, first, end, appended_at, epoch) + region.encode())
     digest.update(records)
     return digest.digest()
 
 
+def _records_of(row: Sequence[Any], where: str) -> list[Any]:
+    _, *place, checksum, records = row
+    try:
+        found = _checksum(place, records)
+    except (TypeError, AttributeError, struct.error):  # The damage changed a column's type.
+        found = b""
+    if not found or found != checksum:
+        raise LogDamaged(f"{where} fails its checksum: restore the log from a backup")
+    return _decode_records(records)
+
+
 class EmbeddedLog:
     def __init__(self, path: Path, partitions: int = 4, origin: Origin | None = None) -> None:
         self._partitions = partitions
-        self._origin = origin or Origin()
+        self.origin = origin or Origin()
         self._database = Database(
             path,
             tables=_TABLES,
@@ -80,11 +93,11 @@ class EmbeddedLog:
                 for start in range(0, len(values), _BATCH_RECORDS):
                     batch = values[start : start + _BATCH_RECORDS]
                     first, end = end, end + len(batch)
-                    place = (partition, first, end, appended_at, *self._origin)
+                    place = (partition, first, end, appended_at, *self.origin)
                     packed = msgpack.encode(batch)
                     connection.execute(
                         "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-                        (*place, _checksum(*place, packed), packed),
+                        (*place, _checksum(place, packed), packed),
                     )
                 reached[partition] = end
             connection.executemany("REPLACE INTO heads VALUES (?, ?)", reached.items())
@@ -92,6 +105,61 @@ class EmbeddedLog:
 
     def head(self) -> Offsets:
         return dict(self._database.select("SELECT partition, next_offset FROM heads"))
+
+    def earliest(self) -> Offsets:
+        firsts = {p: self._of_batch_holding("first_offset", p, 0) for p in self.head()}
+        return {partition: offset for partition, offset in firsts.items() if offset}
+
+    def offsets_at(self, time: int) -> Offsets:
+        # Not a bisection, as the clock may have been set back.
+        later = self._database.select(
+            "SELECT partition, min(first_offset) FROM batches WHERE appended_at >= ?1 GROUP BY 1"
+            " UNION ALL SELECT partition, next_offset FROM heads",
+            (time,),
+        )
+        return dict(sorted(later, reverse=True))
+
+    def trim(self, before: Offsets) -> None:
+        """A partition's last batch stays, to show slow readers the gap and keep the sequence."""
+        for partition, head in self.head().items():
+            deleted = _ROWS_A_TURN
+            while deleted == _ROWS_A_TURN:
+                with self._database.transaction() as connection:
+                    deleted = connection.execute(
+                        "DELETE FROM batches WHERE sequence IN (SELECT sequence FROM batches"
+                        " WHERE partition = ? AND next_offset <= ? ORDER BY next_offset LIMIT ?)",
+                        (partition, min(before.get(partition, 0), head - 1), _ROWS_A_TURN),
+                    ).rowcount
+
+    def revise(self, revise: Revision) -> None:
+        """Rewrites records in place. Their old bytes stay in the file until it is scrubbed."""
+        [(last,)] = self._database.select("SELECT coalesce(max(sequence), 0) FROM batches")
+        sequence, changes = 0, []
+        while sequence < last:
+            [row] = self._database.select(
+                "SELECT * FROM batches WHERE sequence > ? ORDER BY sequence LIMIT 1", (sequence,)
+            )
+            sequence, partition, first = row[:3]
+            old = _records_of(row, f"{self._database.path}: partition {partition}, offset {first}")
+            new = [
+                None if value is None else revise(partition, offset, value)
+                for offset, value in enumerate(old, first)
+            ]
+            if new != old:
+                packed = msgpack.encode(new)
+                changes.append((_checksum(row[1:7], packed), packed, sequence))
+            if len(changes) >= _ROWS_A_TURN // 8 or sequence >= last:
+                with self._database.transaction() as connection:
+                    connection.executemany(
+                        "UPDATE batches SET checksum = ?, records = ? WHERE sequence = ?", changes
+                    )
+                changes = []
+
+    def renew_identity(self) -> None:
+        """For a restored copy, whose next offsets will hold other events than the original's."""
+        with self._database.transaction() as connection:
+            connection.execute("UPDATE identity SET log_id = lower(hex(randomblob(16)))")
+            (self.log_id,) = connection.execute("SELECT log_id FROM identity").fetchone()
 
     def appended_at(self, partition: int, offset: int) -> int | None:
         return self._of_batch_holding("appended_at", partition, offset)
@@ -148,10 +216,12 @@ class EmbeddedLogReader:
         ):
             for sequence, partition, end, size_bytes in sizes:
                 if self._share.includes(partition) and end > self._offsets.get(partition, 0):
-                    [row] = self._database.select(
+                    rows = self._database.select(
                         "SELECT * FROM batches WHERE sequence = ?", (sequence,)
                     )
-                    batches.append(self._unpack(row))
+                    if not rows:
+                        continue  # Just trimmed. The partition's next batch shows the gap.
+                    batches.append(self._unpack(rows[0]))
                     records_left -= len(batches[-1].values)
                     bytes_left -= size_bytes
                 self._sequence = sequence
@@ -160,22 +230,18 @@ class EmbeddedLogReader:
         return batches
 
     def _unpack(self, row: tuple[Any, ...]) -> RecordBatch:
-        _, partition, first, end, appended_at, region, epoch, checksum, records = row
+        _, partition, first, end, appended_at, region, epoch, _, _ = row
         wanted = self._offsets.get(partition, 0)
         where = f"{self._database.path}: partition {partition}, offset {wanted}"
-        try:
-            found = _checksum(partition, first, end, appended_at, region, epoch, records)
-        except (TypeError, AttributeError, struct.error):  # The damage changed a column's type.
-            found = b""
-        if not found or found != checksum:
-            raise LogDamaged(f"{where} fails its checksum: restore the log from a backup")
+        records = _records_of(row, where)
         if first > wanted:
             raise LogDamaged(f"{where} is missing: restore the log from a backup")
         self._offsets[partition] = end
-        values = _decode_records(records)[wanted - first :]
+        values = records[wanted - first :]
         times_appended = [appended_at] * len(values)
         origin = Origin(region, epoch)
-        return RecordBatch(partition, range(wanted, end), times_appended, values, end, origin)
+        batch = RecordBatch(partition, range(wanted, end), times_appended, values, end, origin)
+        return batch if all(values) else batch.revised(lambda _partition, _offset, value: value)
 
     def close(self) -> None:
         """The connection belongs to the log."""

@@ -33,7 +33,8 @@ class KafkaLog:
         self._clients = clients = Clients(settings)
         self._topic = open_log_topic(clients)
         self.log_id = self._topic.id
-        headers = origin_headers(origin or Origin())
+        self.origin = origin or Origin()
+        headers = origin_headers(self.origin)
         # One record is atomic by itself, and is spared a transaction's round trips.
         self._singles = Appender(clients, settings.topic, headers, atomic=False)
         self._batches = Appender(clients, settings.topic, headers, atomic=True)
@@ -48,6 +49,15 @@ class KafkaLog:
 
     def head(self) -> Offsets:
         return self._topic.head()
+
+    def earliest(self) -> Offsets:
+        return self._topic.earliest()
+
+    def offsets_at(self, time: int) -> Offsets:
+        return self._topic.offsets_at(time)
+
+    def trim(self, before: Offsets) -> None:
+        self._topic.delete_before(before)
 
     def appended_at(self, partition: int, offset: int) -> int | None:
         if partition >= self._topic.partition_count and partition not in self.head():

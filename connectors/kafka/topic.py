@@ -118,6 +118,22 @@ class Topic:
     def earliest(self) -> Offsets:
         return self._ask(lambda deadline: self._offsets(_EARLIEST, deadline))
 
+    def offsets_at(self, time: int) -> Offsets:
+        # Kafka's times are whole milliseconds, and a negative one is a code.
+        which = OffsetSpec.for_timestamp(max(time // 1_000, 0))
+        head = self.head()
+        found = self._ask(lambda deadline: self._offsets(which, deadline))
+        return {p: end if found.get(p, 0) < 0 else found.get(p, 0) for p, end in head.items()}
+
+    def delete_before(self, offsets: Offsets) -> None:
+        def ask(deadline: float) -> None:
+            asked = self._admin.delete_records(places, request_timeout=seconds_until(deadline))
+            for answer in asked.values():
+                answer.result(seconds_until(deadline))
+
+        if places := [TopicPartition(self.name, p, at) for p, at in offsets.items() if at > 0]:
+            self._ask(ask)
+
     def _offsets(self, which: OffsetSpec, deadline: float) -> Offsets:
         while True:
             count = self.partition_count

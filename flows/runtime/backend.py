@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from connectors.control import Control, WorkerReport
 from connectors.dead_letters import DeadLetters
 from connectors.log import EventLog, Offsets
+from connectors.storage.snapshots import Snapshots
 from flows.runtime.orders import Documents
+from flows.runtime.room import Room
 from schemas.codec import Codec
 
 
@@ -17,6 +19,8 @@ class Backend:
     codec: Codec
     # Signs cursors, and authenticates shard queries.
     secret: bytes
+    snapshots: Snapshots
+    room: Room
     # The log and the control plane are across a network, and may be slow or down.
     is_remote: bool = False
 

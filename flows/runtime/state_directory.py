@@ -3,12 +3,15 @@
 import logging
 import shutil
 from contextlib import ExitStack
+from contextlib import closing as closed
 from pathlib import Path
 from typing import Any
 
 from connectors.control import Control
 from connectors.shard_store import MIB, ShardStore, StoreTuning
-from flows.checkpoint import ShardIdentity
+from connectors.storage.objects import ObjectDamaged, ObjectMissing, download, sync
+from connectors.storage.snapshots import Manifest, Snapshots
+from flows.checkpoint import CHECKPOINT_KEY, ShardIdentity, reassigned
 from flows.projection import Projection
 from flows.runtime.damage import marking_damage, set_aside_if_marked
 from flows.runtime.plans import Generation, Plan, plan_of
@@ -58,30 +61,68 @@ class StateDirectory:
     def remove(self, generation: int) -> None:
         shutil.rmtree(self._generation_path(generation))
 
+    def _identity(self, generation: Generation, number: int, log_id: str) -> ShardIdentity:
+        place = generation.version, generation.number, number, generation.shards
+        return ShardIdentity(self._projection.name, *place, log_id)
+
+    def _tuning(self, generation: Generation, shards_here: int) -> StoreTuning:
+        projection = self._projection.at_version(generation.version)
+        return StoreTuning(
+            cache_bytes=max(self._settings.cache_mib * MIB // shards_here, _SMALLEST_BYTES),
+            write_buffer_bytes=max(_WRITE_BUFFER_BYTES // shards_here, _SMALLEST_BYTES),
+            blob_bytes=projection.blob_bytes,
+            families=projection.families,
+        )
+
+    def restore_shard(
+        self, generation: Generation, number: int, log_id: str, source: Snapshots, of: Manifest
+    ) -> None:
+        """It appears whole or not at all, and a download that was cut off goes on."""
+        path = self.shard_path(generation, number)
+        staging = path.with_name(f"incoming-{number}")
+        staging.mkdir(parents=True, exist_ok=True)
+        files = of.projections[self._projection.name].shards[number].files
+        for stray in {it.name for it in staging.iterdir()} - {it.name for it in files}:
+            (staging / stray).unlink()
+        for stored in files:
+            download(source.objects, stored, staging)
+        identity = self._identity(generation, number, log_id)
+        with closed(ShardStore(staging, self._tuning(generation, 1))) as store:
+            writes, stored_checkpoint = store.new_writes(), store.get(CHECKPOINT_KEY)
+            writes.put(CHECKPOINT_KEY, reassigned(stored_checkpoint, identity, of.log_id, staging))
+            store.commit(writes)
+        for each in (*staging.iterdir(), staging):
+            sync(each)
+        staging.rename(path)
+
+    def _begin(self, generation: Generation, number: int, log_id: str, source: Snapshots) -> None:
+        path = self.shard_path(generation, number)
+        if generation.snapshot is None or path.exists():
+            return
+        try:
+            self.restore_shard(generation, number, log_id, source, source.read(generation.snapshot))
+        except (ObjectMissing, ObjectDamaged) as loss:
+            logger.warning("building %s from the log, as %s", path, loss)
+            shutil.rmtree(path.with_name(f"incoming-{number}"), ignore_errors=True)
+
     def open_shards(
-        self, generation: Generation, numbers: list[int], log_id: str, closing: ExitStack
+        self,
+        generation: Generation,
+        numbers: list[int],
+        log_id: str,
+        closing: ExitStack,
+        snapshots: Snapshots | None = None,
     ) -> dict[int, Shard[Any]]:
         projection, settings = self._projection.at_version(generation.version), self._settings
         shards = {}
         for number in numbers:
-            tuning = StoreTuning(
-                cache_bytes=max(settings.cache_mib * MIB // len(numbers), _SMALLEST_BYTES),
-                write_buffer_bytes=max(_WRITE_BUFFER_BYTES // len(numbers), _SMALLEST_BYTES),
-                blob_bytes=projection.blob_bytes,
-                families=projection.families,
-            )
-            identity = ShardIdentity(
-                projection.name,
-                generation.version,
-                generation.number,
-                number,
-                generation.shards,
-                log_id,
-            )
+            identity = self._identity(generation, number, log_id)
             path = self.shard_path(generation, number)
             set_aside_if_marked(path, self.path / "damaged")
+            if snapshots is not None:
+                self._begin(generation, number, log_id, snapshots)
             with marking_damage(path):
-                store = ShardStore(path, tuning)
+                store = ShardStore(path, self._tuning(generation, len(numbers)))
                 closing.callback(store.close)
                 shards[number] = projection.shard_class(store, identity, settings)
                 shards[number].skip_to(generation.skipped_to)

@@ -1,0 +1,1 @@
+"""What is kept outside the log and the shards: snapshots, and the archive of a trimmed log."""

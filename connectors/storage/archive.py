@@ -1,0 +1,116 @@
+"""The records that still count from the trimmed part of a log, at their own offsets and times."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from hashlib import sha256
+
+from cramjam import zstd
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
+
+from connectors.log import Offsets, Origin, RecordBatch, covers
+from connectors.storage.objects import (
+    ObjectMissing,
+    Objects,
+    Stored,
+    checked,
+    read_manifest,
+    upload,
+    write_manifest,
+)
+from schemas import times
+
+_CHUNK_BYTES = 4 * 1024 * 1024
+_decode = msgpack.Decoder(list[tuple[int, list[int], list[int], list[bytes], Origin]]).decode
+
+
+class Chunk(Struct, frozen=True):
+    stored: Stored
+    # Just past its last record, in the partitions that it has.
+    reaches: Offsets
+    records: int
+
+
+class Archive(Struct, frozen=True):
+    """It stands for everything before `through`. Its chunks are in the order of the log."""
+
+    through: Offsets
+    chunks: list[Chunk]
+
+    @property
+    def records(self) -> int:
+        return sum(it.records for it in self.chunks)
+
+
+def copy_chunks(archive: Archive, source: Objects, target: Objects, folder: str) -> Archive:
+    def copied(stored: Stored) -> Stored:
+        return upload(target, f"{folder}/{stored.name}", b"".join(checked(source, stored)))
+
+    return replace(archive, chunks=[replace(it, stored=copied(it.stored)) for it in archive.chunks])
+
+
+class Archives:
+    """One log's archive. Each edition replaces the last, and one process at a time writes."""
+
+    def __init__(self, objects: Objects, log_id: str) -> None:
+        self.objects = objects
+        self._prefix = f"archives/{sha256(log_id.encode()).hexdigest()[:32]}"
+
+    def current(self) -> Archive | None:
+        editions: list[str] = []
+        # An edition may be replaced between the listing and the reading.
+        while editions != (editions := self.objects.folders(self._prefix)):
+            for edition in reversed(editions):
+                with suppress(ObjectMissing):
+                    return read_manifest(self.objects, f"{self._prefix}/{edition}", Archive)
+        return None
+
+    def batches(self, archive: Archive, start: Offsets) -> Iterator[RecordBatch]:
+        """Of the chunks that have anything from `start` on."""
+        for chunk in archive.chunks:
+            if not covers(start, chunk.reaches):
+                packed = zstd.decompress(b"".join(checked(self.objects, chunk.stored)))
+                for partition, offsets, arrivals, values, origin in _decode(bytes(packed)):
+                    yield RecordBatch(partition, offsets, arrivals, values, offsets[-1] + 1, origin)
+
+    def write(self, batches: Iterable[RecordBatch], through: Offsets) -> Archive:
+        folder = self._new_folder()
+        chunks = [self._store(f"{folder}/{n:08d}", it) for n, it in enumerate(_grouped(batches))]
+        return self._publish(folder, Archive(through, chunks))
+
+    def adopt(self, archive: Archive, source: Objects) -> None:
+        folder = self._new_folder()
+        self._publish(folder, copy_chunks(archive, source, self.objects, folder))
+
+    def _new_folder(self) -> str:
+        taken = [int(it) for it in self.objects.folders(self._prefix) if it.isdecimal()]
+        return f"{self._prefix}/{max([times.now(), *taken]) + 1:020d}"
+
+    def _store(self, key: str, batches: list[RecordBatch]) -> Chunk:
+        rows = [(b.partition, [*b.offsets], b.appended_at, b.values, b.origin) for b in batches]
+        stored = upload(self.objects, key, bytes(zstd.compress(msgpack.encode(rows))))
+        reaches = {it.partition: it.offsets[-1] + 1 for it in batches}
+        return Chunk(stored, reaches, sum(len(it.values) for it in batches))
+
+    def _publish(self, folder: str, archive: Archive) -> Archive:
+        for chunk in archive.chunks:  # Read back, as it is about to be the only copy.
+            b"".join(checked(self.objects, chunk.stored))
+        write_manifest(self.objects, folder, archive)
+        for edition in self.objects.folders(self._prefix):
+            if (earlier := f"{self._prefix}/{edition}") < folder:
+                self.objects.remove(earlier)
+        return archive
+
+
+def _grouped(batches: Iterable[RecordBatch]) -> Iterator[list[RecordBatch]]:
+    group: list[RecordBatch] = []
+    size_bytes = 0
+    for batch in batches:
+        if batch.values:
+            group.append(batch)
+            size_bytes += sum(map(len, batch.values)) + 16 * len(batch.values)
+        if size_bytes >= _CHUNK_BYTES:
+            yield group
+            group, size_bytes = [], 0
+    if group:
+        yield group

@@ -1,0 +1,51 @@
+"""The `storage` settings."""
+
+from typing import Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from connectors.section import Section
+
+S3_SCHEME = "s3://"
+
+
+class StorageSettings(Section):
+    location: str | None = Field(
+        None,
+        min_length=1,
+        description="Where snapshots and the archive go: a directory, or `s3://BUCKET/PREFIX`."
+        " Unset: `storage` in the data directory.",
+    )
+    s3_endpoint: str | None = Field(None, description="The object store's URL. Unset: Amazon's.")
+    s3_region: str = Field("us-east-1", description="The bucket's region.")
+    s3_access_key_id: str | None = Field(None, description="Needed for an `s3://` location.")
+    s3_secret_access_key: SecretStr | None = Field(None, description="That key's secret.")
+    snapshot_every_seconds: float | None = Field(
+        None, ge=1, le=1e9, description="How often to take a snapshot. Unset: never."
+    )
+    snapshots_kept: int = Field(3, ge=1, description="How many scheduled snapshots to keep.")
+    retention_seconds: float | None = Field(
+        None,
+        ge=0,
+        le=1e10,
+        description="Older events leave the log, and those that still count go to the archive."
+        " Unset: the log keeps all.",
+    )
+    trim_every_seconds: float = Field(
+        86_400, ge=1, le=1e9, description="How often retention is applied."
+    )
+    min_free_bytes: int = Field(
+        256 * 1024 * 1024, ge=0, description="With less disk free, writes and rebuilds are refused."
+    )
+
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> Self:
+        if self.location and self.location.startswith(S3_SCHEME):
+            if not (self.s3_access_key_id and self.s3_secret_access_key):
+                raise ValueError(
+                    "an s3:// location needs storage.s3_access_key_id and"
+                    " storage.s3_secret_access_key"
+                )
+        elif self.location and "://" in self.location:
+            raise ValueError("the location must be a directory or s3://BUCKET/PREFIX")
+        return self
