@@ -1,15 +1,14 @@
 """What every Feedloom process does alike: logging, signals, and errors without tracebacks."""
 
 import logging
-import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from schemas.errors import FeedloomError
+from feedloom.log_lines import LineFormatter, is_debugging
+from feedloom.log_lines import describe as describe
 
 EXIT_REJECTS = 1
 EXIT_FAILED = 2
@@ -23,28 +22,26 @@ STOP_SECONDS = 10
 _SWITCH_SECONDS = 0.0002
 
 
-def _is_debugging() -> bool:
-    return bool(os.environ.get("FEEDLOOM_DEBUG"))
-
-
-def describe(error: BaseException) -> str:
-    if isinstance(error, FeedloomError):
-        return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return f"{type(error).__name__}: {error} (FEEDLOOM_DEBUG=1 shows where)"
-
-
-class _Formatter(logging.Formatter):
-    def formatException(self, ei: Any) -> str:
-        return super().formatException(ei) if _is_debugging() else f"  {describe(ei[1])}"
-
-
 def set_up(label: str) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(f"%(asctime)s {label}: %(message)s", "%H:%M:%S"))
+    handler.setFormatter(LineFormatter(label))
     logging.basicConfig(level=logging.INFO, handlers=[handler])
     sys.setswitchinterval(_SWITCH_SECONDS)
+
+
+def _formatters() -> list[LineFormatter]:
+    formatters = (it.formatter for it in logging.getLogger().handlers)
+    return [it for it in formatters if isinstance(it, LineFormatter)]
+
+
+def use_log_format(log_format: str) -> None:
+    """Called once the settings are known. Until then, lines are text."""
+    for formatter in _formatters():
+        formatter.is_json = log_format == "json"
+
+
+def logs_are_json() -> bool:
+    return any(it.is_json for it in _formatters())
 
 
 @contextmanager
@@ -65,5 +62,5 @@ def stop_signals() -> Iterator[threading.Event]:
 
 
 def reraise_if_debugging(error: Exception) -> None:
-    if _is_debugging():
+    if is_debugging():
         raise error

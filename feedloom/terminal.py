@@ -1,5 +1,6 @@
 """Printing. Results go to standard output and all else to standard error; text stays text."""
 
+import logging
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -17,10 +18,13 @@ from rich.progress import (
 from rich.table import Table
 from rich.text import Text
 
+from feedloom import process
+
 # Controls could move the cursor or retitle the window; direction overrides could disguise a row.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # With no terminal there is no width to fit, and whole lines suit grep.
 _UNBOUNDED_WIDTH = 100_000
+_LEVELS = {"red": logging.ERROR, "yellow": logging.WARNING}
 
 notes = Console(stderr=True, highlight=False, soft_wrap=True)
 
@@ -34,7 +38,10 @@ def printable(text: str) -> str:
 
 
 def note(message: str, style: str = "") -> None:
-    notes.print(Text(printable(message), style))
+    if process.logs_are_json():
+        logging.getLogger("feedloom").log(_LEVELS.get(style, logging.INFO), "%s", message)
+    else:
+        notes.print(Text(printable(message), style))
 
 
 def print_json(value: object) -> None:

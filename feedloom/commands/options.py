@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from feedloom import process
 from feedloom.configuration import load_settings
 from feedloom.settings import Settings
 from flows.registry import PROJECTIONS
@@ -27,7 +28,9 @@ ProjectionName = Annotated[str, typer.Argument(metavar="NAME", help=", ".join(PR
 
 
 def settings_for(data: Path | None, flags: Mapping[str, Any] | None = None) -> Settings:
-    return load_settings({"data": data, **(flags or {})})
+    settings = load_settings({"data": data, **(flags or {})})
+    process.use_log_format(settings.monitoring.log_format)
+    return settings
 
 
 def known_projections(names: Sequence[str]) -> list[str]:
