@@ -64,6 +64,8 @@ class WorkerReport(Struct, kw_only=True):
     read_to: Offsets
     error: str | None = None
     errand: ErrandProgress | None = None
+    # On the disk that holds its shards.
+    free_bytes: int | None = None
 
     @property
     def place(self) -> str:

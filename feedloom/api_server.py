@@ -3,6 +3,7 @@
 import gc
 import socket
 import threading
+from typing import TYPE_CHECKING
 
 import uvicorn
 
@@ -13,8 +14,23 @@ from serving.http.app import create_app
 from serving.http.guard import is_loopback
 from serving.service import Service
 
+if TYPE_CHECKING:
+    from serving.monitoring.tracing import Tracer
+
 _DRAIN_SECONDS = 6
 _BACKLOG = 2_048
+
+
+def _open_tracer(service: Service, settings: Settings) -> "Tracer | None":
+    if settings.monitoring.traces_url is None:
+        return None
+    try:
+        from serving.monitoring.tracing import Tracer
+    except ImportError:
+        raise FeedloomError(
+            "monitoring.traces_url needs OpenTelemetry: install Feedloom's `traces` extra"
+        ) from None
+    return Tracer(settings.monitoring, service.backend.log)
 
 
 class ApiServer:
@@ -27,6 +43,7 @@ class ApiServer:
                 f"refusing to listen on {host} with no API key, as anyone could read and write"
                 " everything: set FEEDLOOM_AUTH__API_KEY, or use --host 127.0.0.1"
             )
+        self._tracer = _open_tracer(service, settings)
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             self._listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
@@ -37,7 +54,7 @@ class ApiServer:
             ) from None
         self.url = f"http://{join_address(host, self._listener.getsockname()[1])}"
         config = uvicorn.Config(
-            create_app(service, key.get_secret_value() if key else None),
+            create_app(service, key.get_secret_value() if key else None, self._tracer),
             log_config=None,
             log_level="warning",
             access_log=False,
@@ -63,3 +80,5 @@ class ApiServer:
         if self._thread.is_alive():
             self._thread.join()
         self._listener.close()
+        if self._tracer is not None:
+            self._tracer.close()

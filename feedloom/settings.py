@@ -83,8 +83,9 @@ class Settings(Section):
 
     def for_service(self) -> ServiceSettings:
         projections = {name: self.projection(name) for name in PROJECTIONS}
+        disk = self.data, self.storage.min_free_bytes
         return ServiceSettings(
-            self.reads, self.safety, self.overload, projections, self.monitoring, self.data
+            self.reads, self.safety, self.overload, projections, self.monitoring, *disk
         )
 
 

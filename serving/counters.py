@@ -14,15 +14,19 @@ class Counters:
     ("shed", LANE, CAUSE)    requests refused: `count`, `bytes`, `age` or `priority`
     ("retries", OUTCOME)     reads that lost a shard: `made`, or `refused` by the budget
     ("fallbacks", CAUSE)     home pages that merged all their sources
+    ("duplicates",)          timeline candidates whose post stands at another place
+    ("published",)           events acknowledged
+    ("scatters",)            rounds of search queries
+    ("scattered_to", HOW)    shards asked in those rounds: `answered` or `missing`
     """
 
     def __init__(self) -> None:
         self._counts: Counter[Key] = Counter()
         self._lock = threading.Lock()
 
-    def add(self, *key: str) -> None:
+    def add(self, *key: str, count: int = 1) -> None:
         with self._lock:
-            self._counts[key] += 1
+            self._counts[key] += count
 
     def values(self) -> dict[Key, int]:
         with self._lock:

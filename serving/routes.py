@@ -103,5 +103,11 @@ class Routes:
                 if is_written and post.at <= reposted_at:
                     break
                 if self.is_source(actor_id):
-                    return Shown(post, actor_id, at) if reposted_at == at else None
-        return Shown(post) if is_written and post.at == at else None
+                    return Shown(post, actor_id, at) if reposted_at == at else self._duplicate()
+        if not is_written:
+            return None
+        return Shown(post) if post.at == at else self._duplicate()
+
+    def _duplicate(self) -> Shown | None:
+        self.context.counters.add("duplicates")
+        return None

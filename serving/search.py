@@ -74,6 +74,10 @@ class _Search:
         gathered = self._shards.ask_all(
             SearchShard.latest, self._text, self._accounts, start, stop, count
         )
+        counters = self._context.counters
+        counters.add("scatters")
+        counters.add("scattered_to", "answered", count=len(gathered.answers))
+        counters.add("scattered_to", "missing", count=len(gathered.missing))
         found = combine(gathered.answers.values(), count)
         if gathered.missing:
             # This is not known to be the end.

@@ -71,6 +71,7 @@ class ServiceSettings:
     projections: Mapping[str, ProjectionSettings]
     monitoring: MonitoringSettings
     data: Path
+    min_free_bytes: int
 
     def of(self, projection: str, kind: type[SettingsT]) -> SettingsT:
         settings = self.projections[projection]

@@ -109,12 +109,14 @@ def status_of(backend: Backend, look: Look) -> Status:
     )
     head = look.snapshot.head
     log = LogStatus(backend.log.log_id, sum(head.values()), head)
-    return Status(caught_up, log, projections, look.warnings, _problems(look, projections))
+    warnings = look.warnings + look.shortages
+    return Status(caught_up, log, projections, warnings, _problems(look, projections))
 
 
 def _problems(look: Look, projections: dict[str, ProjectionStatus]) -> list[str]:
     problems = [] if look.is_head_known else ["the log does not answer"]
     problems += [] if look.is_control_up else ["the control plane does not answer"]
+    problems += look.shortages
     for name, it in projections.items():
         if it.verdict not in ("ok", "rebuilding"):
             problems.append(f"{name} is {it.verdict}")

@@ -21,6 +21,7 @@ class ArchivedLog:
     def __init__(self, untrimmed: EventLog, objects: Objects) -> None:
         self.untrimmed = untrimmed
         self.log_id = untrimmed.log_id
+        self.origin = untrimmed.origin
         self.archives = Archives(objects, self.log_id)
 
     def append(self, records: Sequence[Record]) -> Offsets:

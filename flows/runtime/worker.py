@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from connectors.control import WorkerReport, WorkerState
+from connectors.disk import free_bytes
 from connectors.log import Offsets, covers, lowest
 from connectors.rpc import RpcServer, join_address, split_address
 from connectors.shard_store import MIB
@@ -25,6 +26,7 @@ from flows.runtime.orders import Documents, pause_of
 from flows.runtime.peers import PeerLost, Peers
 from flows.runtime.plans import Generation, Rebuild, plan_of
 from flows.runtime.pulse import Pulse
+from flows.runtime.rejections import Rejections
 from flows.runtime.state_directory import StateDirectory
 from flows.runtime.topology import Topology
 from flows.runtime.window import Window
@@ -100,7 +102,7 @@ class Worker:
     def _open(self) -> None:
         log, numbers = self._backend.log, self._topology.local_shards(self.generation.shards)
         self.shards |= self._directory.open_shards(
-            self.generation, numbers, log.log_id, self._closing
+            self.generation, numbers, log.log_id, self._closing, self._backend.snapshots
         )
         head = log.head()
         for shard in self.shards.values():
@@ -174,6 +176,7 @@ class Worker:
             self._intake,
             self._backend.codec,
             self._backend.dead_letters,
+            Rejections(self.projection, self._backend, self._settings, start, share).check,
             on_commit=self._pulse.report_soon,
             on_stall=partial(self._wait_out, stopping),
             gate=self._gate,
@@ -235,6 +238,12 @@ class Worker:
             return "running" if self._topology.share.workers == 1 else "joining"
         return "paused" if self._intake.is_paused else "running"
 
+    def _free_bytes(self) -> int | None:
+        try:
+            return free_bytes(self._directory.path)
+        except OSError:  # A failing disk must not keep its worker from saying so.
+            return None
+
     def report(self) -> WorkerReport:
         return WorkerReport(
             projection=self.projection.name,
@@ -256,4 +265,5 @@ class Worker:
             read_to=self._intake.read_to if self._intake else {},
             error=self._trouble or (None if self._end else self._peers.trouble),
             errand=self._errands.progress,
+            free_bytes=self._free_bytes(),
         )

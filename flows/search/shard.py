@@ -77,6 +77,7 @@ class SearchShard(Shard[SearchSettings]):
             "segments": len(index.sealed),
             "fresh_posts": index.fresh.size,
             "tombstones": sum(len(segment.dead) for segment in index.segments),
+            "oldest_segment_at": min((it.summary.sealed_at for it in index.sealed), default=0),
         }
 
     @query

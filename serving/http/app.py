@@ -1,6 +1,7 @@
 """Puts the routes together."""
 
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
@@ -13,7 +14,11 @@ from serving.http.parameters import RequireUtf8Query, RouteOnRawPath
 from serving.http.problems import explain_errors
 from serving.http.reads import read_routes
 from serving.http.responses import Documentation
+from serving.monitoring.traffic import Traffic
 from serving.service import Service
+
+if TYPE_CHECKING:
+    from serving.monitoring.tracing import Tracer
 
 
 class _Api(FastAPI):
@@ -26,17 +31,24 @@ class _Api(FastAPI):
         return document
 
 
-def create_app(service: Service, api_key: str | None = None) -> FastAPI:
+def create_app(
+    service: Service, api_key: str | None = None, tracer: "Tracer | None" = None
+) -> FastAPI:
     app = _Api(
         title="Feedloom", version=version("feedloom"), redoc_url=None, redirect_slashes=False
     )
     app.documentation = Documentation()
     app.state.admission = admission = Admission(service)
+    traffic = Traffic()
     for routes in (read_routes, event_routes):
-        app.include_router(routes(service, admission, app.documentation))
-    app.include_router(operation_routes(service, app.documentation))
+        app.include_router(routes(service, admission, traffic, tracer, app.documentation))
+    app.include_router(operation_routes(service, admission, traffic, app.documentation))
     app.add_api_route("/", lambda: RedirectResponse("/docs"), include_in_schema=False)
     explain_errors(app)
+    if tracer is not None:
+        from serving.monitoring.tracing import JoinCallersTrace
+
+        app.add_middleware(JoinCallersTrace)
     app.add_middleware(RouteOnRawPath)
     app.add_middleware(RequireUtf8Query)
     app.add_middleware(Guard, api_key=api_key)

@@ -2,26 +2,37 @@
 
 import asyncio
 import codecs
+import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from io import BytesIO
+from typing import TYPE_CHECKING
 
 from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 from starlette.requests import ClientDisconnect
 
+from schemas.events import PostDeleted, actor_of
 from schemas.limits import MAX_REQUEST_BYTES
 from schemas.validation import InvalidEvent, parse_json
 from serving.errors import BadRequest, TooLarge, TooSlow, Unprocessable, UnsupportedMediaType
 from serving.http.admission import Admission
 from serving.http.responses import Documentation, json_response
+from serving.monitoring.traffic import Traffic
 from serving.publishing import Prepared, prepare
 from serving.service import Service
+from serving.tokens import read_position
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
+
+    from serving.monitoring.tracing import Tracer
 
 _MEDIA_TYPE = "application/x-ndjson"
 _ACCEPTED_TYPES = (_MEDIA_TYPE, "application/jsonl", "application/ndjson", "application/json", "")
 _MAX_REPORTED_ERRORS = 100
+_SAMPLED_WRITERS = 64
 BODY_SECONDS = 60
 
 
@@ -77,20 +88,49 @@ def _parse(service: Service, body: bytes) -> list[Prepared]:
     return batch
 
 
-def event_routes(service: Service, admission: Admission, docs: Documentation) -> APIRouter:
+def event_routes(
+    service: Service,
+    admission: Admission,
+    traffic: Traffic,
+    tracer: "Tracer | None",
+    docs: Documentation,
+) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["writes"])
     lines = {"required": True, "content": {_MEDIA_TYPE: {"schema": {"type": "string"}}}}
 
-    def accept(body: bytes) -> Accepted:
+    tally = traffic.routes["publish"]
+
+    def accept(body: bytes, span: "Span | None") -> tuple[Accepted, list[str]]:
+        """Also gives a sample of who wrote."""
         batch = _parse(service, body)
-        return Accepted(len(batch), service.publish(batch))
+        position = service.publish(batch)
+        service.counters.add("published", count=len(batch))
+        offsets = partial(read_position, service.backend.log.log_id, position)
+        if any(isinstance(it.event, PostDeleted) for it in batch):
+            traffic.deletes.add(offsets())
+        if tracer is not None and span is not None:
+            tracer.published(span, batch, offsets())
+        sample = batch[:: len(batch) // _SAMPLED_WRITERS + 1]
+        return Accepted(len(batch), position), [actor_of(it.event) for it in sample]
+
+    async def publish(request: Request, span: "Span | None") -> Response:
+        with admission.room_for_body() as take_room:
+            with admission.parking("writes"):
+                body = await _body(request, take_room)
+            began_at = time.monotonic()
+            accepted, writers = await admission.run("writes", partial(accept, body, span))
+        tally.keys.extend((began_at, it) for it in writers)
+        tally.succeeded(began_at)
+        return json_response(accepted)
 
     @router.post("/events", responses=docs.returns(Accepted), openapi_extra={"requestBody": lines})
     async def post_events(request: Request) -> Response:
         """Appends one JSON event a line, all or nothing, and answers once they are durable."""
-        with admission.room_for_body() as take_room:
-            with admission.parking("writes"):
-                body = await _body(request, take_room)
-            return json_response(await admission.run("writes", partial(accept, body)))
+        try:
+            with nullcontext() if tracer is None else tracer.publishing() as span:
+                return await publish(request, span)
+        except Exception as error:
+            tally.raised(error)
+            raise
 
     return router

@@ -3,10 +3,14 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
+from fastapi.responses import PlainTextResponse
 from msgspec import Struct
 
+from serving.http.admission import Admission
 from serving.http.responses import Documentation, json_response
+from serving.monitoring.exposition import MEDIA_TYPE, Exposition
 from serving.monitoring.history import LagHistory
+from serving.monitoring.traffic import HotKeys, Traffic
 from serving.service import Service
 from serving.status import Status, status_of
 
@@ -15,8 +19,11 @@ class Health(Struct):
     status: str
 
 
-def operation_routes(service: Service, docs: Documentation) -> APIRouter:
+def operation_routes(
+    service: Service, admission: Admission, traffic: Traffic, docs: Documentation
+) -> APIRouter:
     router = APIRouter(tags=["operations"])
+    exposition = Exposition(service, admission, traffic)
 
     @router.get("/v1/status", responses=docs.returns(Status))
     def get_status() -> Response:
@@ -27,6 +34,16 @@ def operation_routes(service: Service, docs: Documentation) -> APIRouter:
     def get_history(limit: Annotated[int, Query(ge=1, le=3_600)] = 300) -> Response:
         """The lag and verdicts that this server has seen, one sample a second."""
         return json_response(service.monitor.history.last(limit))
+
+    @router.get("/v1/status/hot-keys", responses=docs.returns(HotKeys))
+    def get_hot_keys() -> Response:
+        """The ids that this server's recent requests were most often about."""
+        return json_response(traffic.hot_keys())
+
+    @router.get("/metrics", response_class=PlainTextResponse)
+    def get_metrics() -> Response:
+        """Every metric, in Prometheus's text format."""
+        return Response(exposition.text(), media_type=MEDIA_TYPE)
 
     @router.get("/healthz", responses=docs.returns(Health))
     async def alive() -> Response:

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
@@ -17,38 +17,72 @@ from serving.http.admission import Admission, Lane
 from serving.http.parameters import Cursor, Limit, MinPosition, PathId, ViewerId
 from serving.http.quick_route import QuickRoute
 from serving.http.responses import Documentation, json_response
+from serving.monitoring.traffic import Route, Tally, Traffic
 from serving.pages import DEFAULT_LIMIT, Page
 from serving.search import SEARCH_NEEDS, Sort, search
 from serving.service import Service
 from serving.trends import TRENDS_NEEDS, Trends, trends
+
+if TYPE_CHECKING:
+    from serving.monitoring.tracing import Tracer
 
 POSITION_WAIT_SECONDS = 5
 _FIRST_POLL_SECONDS = 0.002
 _LAST_POLL_SECONDS = 0.05
 
 
-def read_routes(service: Service, admission: Admission, docs: Documentation) -> APIRouter:
+def read_routes(
+    service: Service,
+    admission: Admission,
+    traffic: Traffic,
+    tracer: "Tracer | None",
+    docs: Documentation,
+) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["reads"], route_class=QuickRoute)
 
     async def serve(
+        route: Route,
+        subject_id: str | None,
         read: Callable[[ReadContext], object],
         viewer_id: str | None,
         min_position: str | None,
         needs: Collection[str],
         lane: Lane = "timelines",
     ) -> Response:
+        tally, began_at = traffic.routes[route], time.monotonic()
+        if subject_id is not None:
+            tally.keys.append((began_at, subject_id))
+        try:
+            if tracer is None:
+                work = partial(service.read, read, viewer_id, min_position, needs)
+                return await answer(work, lane, tally, began_at)
+            with tracer.reading(route, read) as traced:
+                work = partial(service.read, traced, viewer_id, min_position, needs)
+                return await answer(work, lane, tally, began_at)
+        except Exception as error:
+            tally.raised(error)
+            raise
+
+    async def answer(
+        work: Callable[[], object], lane: Lane, tally: Tally, began_at: float
+    ) -> Response:
         """Waits for a position on the event loop, so that a waiting read holds no thread."""
-        work = partial(service.read, read, viewer_id, min_position, needs)
-        give_up_at, pause = time.monotonic() + POSITION_WAIT_SECONDS, _FIRST_POLL_SECONDS
+        give_up_at, pause = began_at + POSITION_WAIT_SECONDS, _FIRST_POLL_SECONDS
         while True:
             try:
-                return json_response(await admission.run(lane, work))
+                result = await admission.run(lane, work)
             except Behind as behind:
                 if time.monotonic() >= give_up_at:
                     raise Unavailable(f"{behind} in {POSITION_WAIT_SECONDS} s") from None
+            else:
+                response = json_response(result)
+                tally.gave(result)
+                tally.succeeded(began_at)
+                return response
             with admission.parking(lane):
                 await asyncio.sleep(pause)
-            pause = min(pause * 1.3, _LAST_POLL_SECONDS)
+            # That wait was for freshness, which has objectives of its own.
+            began_at, pause = time.monotonic(), min(pause * 1.3, _LAST_POLL_SECONDS)
 
     @router.get("/users/{id}/home", responses=docs.returns(timelines.TimelinePage))
     async def home(
@@ -59,6 +93,8 @@ def read_routes(service: Service, admission: Admission, docs: Documentation) -> 
     ) -> Response:
         """Posts and reposts of the reader and those they follow, newest first."""
         return await serve(
+            "home",
+            id,
             lambda it: timelines.home(it, cursor, limit),
             id,
             min_position,
@@ -76,6 +112,8 @@ def read_routes(service: Service, admission: Admission, docs: Documentation) -> 
     ) -> Response:
         """What an account wrote, replies included, newest first."""
         return await serve(
+            "user_posts",
+            id,
             lambda it: timelines.user_posts(it, id, include_reposts, cursor, limit),
             viewer,
             min_position,
@@ -87,7 +125,9 @@ def read_routes(service: Service, admission: Admission, docs: Documentation) -> 
         id: PathId, viewer: ViewerId = None, min_position: MinPosition = None
     ) -> Response:
         """One post; 404 if the viewer may not see it."""
-        return await serve(lambda it: timelines.one_post(it, id), viewer, min_position, AUTHORITIES)
+        return await serve(
+            "post", id, lambda it: timelines.one_post(it, id), viewer, min_position, AUTHORITIES
+        )
 
     @router.get("/search", responses=docs.returns(Page))
     async def search_posts(
@@ -100,6 +140,8 @@ def read_routes(service: Service, admission: Admission, docs: Documentation) -> 
     ) -> Response:
         """Posts that match a query and that the viewer may see."""
         return await serve(
+            "search",
+            viewer,
             lambda it: search(it, q, sort, cursor, limit),
             viewer,
             min_position,
@@ -119,6 +161,8 @@ def read_routes(service: Service, admission: Admission, docs: Documentation) -> 
     ) -> Response:
         """Terms that have far more authors than usual in the window that ends at `at`."""
         return await serve(
+            "trends",
+            viewer,
             lambda it: trends(it, locale, window, at, kind, limit),
             viewer,
             min_position,

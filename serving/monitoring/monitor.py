@@ -34,6 +34,8 @@ class Look:
     dead_letters: dict[str, int] | None = None
     safety_entries: int | None = None
     warnings: list[str] = field(default_factory=list)
+    # Why writes are refused, if a disk is too full.
+    shortages: list[str] = field(default_factory=list)
 
     def of(self, progress: Progress) -> Assessment:
         return self.assessments[progress.key]
@@ -93,6 +95,7 @@ class Monitor:
         self._dead_letters = Inquiry(lambda: backend.dead_letters.counts())
         self._safety_entries = Inquiry(lambda: backend.control.safety_size())
         self._set_up = Inquiry(lambda: backend.log.warnings())
+        self._room = Inquiry(lambda: backend.room.warnings())
 
     def sample(self) -> None:
         """Adds to the history. A server calls it every `SAMPLE_SECONDS`."""
@@ -118,12 +121,14 @@ class Monitor:
         look.dead_letters = self.backend.dead_letters.counts()
         look.safety_entries = self.backend.control.safety_size()
         look.warnings = self.backend.log.warnings()
+        look.shortages = self.backend.room.warnings()
         return look
 
     def _look_remotely(self, watch: Watch, deadline: float) -> Look:
         # Asked afresh, as another server may have acknowledged a write since the last poll.
-        asked = (self._head, self._reports, self._dead_letters, self._safety_entries, self._set_up)
-        tickets = [(it, it.ask()) for it in asked]
+        of_log = self._head, self._dead_letters, self._set_up
+        of_control = self._reports, self._safety_entries, self._room
+        tickets = [(it, it.ask()) for it in (*of_log, *of_control)]
         late = [it for it, ticket in tickets if not it.wait(ticket, deadline, PATIENCE_SECONDS)]
         watch.log.note(self._head.answer or {})
         silence = f"has not answered within {PATIENCE_SECONDS:g} s"
@@ -137,6 +142,7 @@ class Monitor:
         look.is_head_known, look.is_control_up = not log_trouble, not control_trouble
         look.dead_letters = self._dead_letters.answer
         look.safety_entries = self._safety_entries.answer
+        look.shortages = self._room.answer or []
         troubles = [log_trouble, *(self._set_up.answer or ()), control_trouble]
         if not log_trouble and (self._dead_letters.error or look.dead_letters is None):
             cause = self._dead_letters.error or "it is still under way"

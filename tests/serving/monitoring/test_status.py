@@ -55,6 +55,12 @@ def test_check_passes_only_while_nothing_needs_an_operator(deploy):
     assert "give one of them" in str(command(deployment, "--check", "--watch").exception)
 
 
+def test_a_disk_below_its_minimum_is_a_problem(deploy):
+    status = deploy({"storage.min_free_bytes": 10**18}, projections=()).get("/v1/status")
+    assert "storage.min_free_bytes" in status["problems"][0]
+    assert status["problems"][0] in status["warnings"]
+
+
 def test_the_history_is_bounded_and_tells_where_the_lag_was(deploy, caplog):
     deployment = deploy({"monitoring.history_samples": 3, "log.partitions": 1}, shards=2)
     for number in range(5):

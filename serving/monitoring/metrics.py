@@ -1,0 +1,99 @@
+"""Every metric. No label takes its values from users' ids or text."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Spec:
+    kind: Literal["counter", "gauge", "histogram"]
+    labels: tuple[str, ...]
+    help: str
+
+
+def _gauge(labels: str, help: str) -> Spec:
+    return Spec("gauge", tuple(labels.split()), help)
+
+
+def _counter(labels: str, help: str) -> Spec:
+    return Spec("counter", tuple(labels.split()), help)
+
+
+class Metric(Enum):
+    REQUEST_SECONDS = Spec(
+        "histogram",
+        ("route",),
+        "Time to answer a request that succeeded, less any wait for its body or `min_position`.",
+    )
+    REQUESTS = _counter("route outcome", "Requests that were `ok`, `rejected` (4xx) or `failed`.")
+    PUBLISHED_EVENTS = _counter("", "Events that this server has acknowledged.")
+    ADMITTED_REQUESTS = _counter("lane", "Times that a request got a thread.")
+    SHED_REQUESTS = _counter("lane cause", "Requests refused for overload.")
+    WAITING_REQUESTS = _gauge("lane", "Requests that wait for a thread.")
+    READ_RETRIES = _counter("outcome", "Retries after a lost shard: `made`, or `refused`.")
+    STALE_RESULTS = _counter("route", "Results marked `stale`.")
+    PARTIAL_RESULTS = _counter("route", "Results marked `degraded`.")
+    HOT_KEY_SHARE = _gauge("route", "The busiest id's share of the last minute's requests.")
+
+    TIMELINE_SOURCES = _counter("route", "Accounts whose posts belonged in the pages served.")
+    TIMELINE_PULLED_SOURCES = _counter("route", "Those of them that were merged from `author`.")
+    TIMELINE_CANDIDATES = _counter("route source", "Candidates, from the `inbox` or by `pull`.")
+    TIMELINE_FILTERED = _counter("route", "Candidates dropped, as hidden or as duplicates.")
+    TIMELINE_DUPLICATES = _counter("", "Candidates dropped as their post stands at another place.")
+    TIMELINE_FALLBACKS = _counter("cause", "Home pages that merged all their sources.")
+    SEARCH_SCATTERS = _counter("", "Rounds of search queries sent to shards.")
+    SEARCH_SCATTER_SHARDS = _counter("outcome", "Shards asked in them: `answered` or `missing`.")
+    SEARCH_TOMBSTONE_LAG_SECONDS = _gauge(
+        "", "Age of the oldest delete that this server acknowledged and `search` has not applied."
+    )
+
+    LOG_UP = _gauge("", "1 if the log answers. While it does not, lag may be understated.")
+    CONTROL_UP = _gauge("", "1 if the control plane answers.")
+    LOG_HEAD_OFFSET = _gauge("partition", "The offset that the next event will have.")
+    APPLIED_OFFSET = _gauge("projection partition", "The next offset that the slowest shard needs.")
+    LAG_EVENTS = _gauge("projection", "Events that a projection has not applied.")
+    LAG_SECONDS = _gauge("projection", "How long the oldest of them has been in the log.")
+    SHARD_LAG_EVENTS = _gauge("projection shard", "Lag of one shard, in events.")
+    SHARD_LAG_SECONDS = _gauge("projection shard", "Lag of one shard, in seconds.")
+    PARTITION_LAG_EVENTS = _gauge("projection partition", "Lag in one partition, in events.")
+    PARTITION_LAG_SECONDS = _gauge("projection partition", "Lag in one partition, in seconds.")
+    VERDICT = _gauge("projection verdict", "1 for a projection's verdict, and 0 for the others.")
+    GENERATION = _gauge("projection", "The number of the live generation.")
+    VERSION = _gauge("projection", "The projection's version in the live generation.")
+    DEAD_LETTERS = _gauge("projection", "Events set aside. Absent until they have been counted.")
+    SAFETY_ENTRIES = _gauge("", "Hiding events held until `posts` and `graph` have applied them.")
+    REPLICA_UP = _gauge("projection replica", "0 if a replica is stalled or stopped, else 1.")
+    REPLICA_LAG_SECONDS = _gauge("projection replica", "Lag of one replica, in seconds.")
+    REPLICA_DIVERGENCE_EVENTS = _gauge(
+        "projection", "Events that some replica has applied and another has not."
+    )
+    REBUILD_UP = _gauge("projection", "During a rebuild, 0 if it is stalled or stopped, else 1.")
+    REBUILD_PROGRESS_RATIO = _gauge(
+        "projection", "The share of the log that a rebuild has applied."
+    )
+    REBUILD_SHADOW_DIFFERENCES = _gauge("projection", "Reads that a rebuild answered differently.")
+    STORAGE_FREE_BYTES = _gauge(
+        "node", "Room on the data directory's disk: this `server`'s, or a worker's `REPLICA/ID`."
+    )
+    STORAGE_MIN_FREE_BYTES = _gauge("", "The setting `storage.min_free_bytes`.")
+
+    FANOUT_JOBS = _counter(
+        "shard outcome",
+        "Posts and reposts `admitted` to inboxes or `declined`; then `converted` to pull,"
+        " `completed`, `retried` or `abandoned`.",
+    )
+    FANOUT_REFS = _counter("shard", "References written to inboxes.")
+    FANOUT_BUFFERED_ENTRIES = _gauge("shard", "Posts whose references are not yet in a block.")
+    SEARCH_POSTS = _gauge("shard", "Posts in the index.")
+    SEARCH_SEGMENTS = _gauge("shard", "Sealed segments.")
+    SEARCH_OLDEST_SEGMENT_AGE_SECONDS = _gauge("shard", "Time since the oldest one was sealed.")
+    SEARCH_TOMBSTONES = _gauge("shard", "Deleted or edited posts that no merge has dropped yet.")
+
+    @property
+    def full_name(self) -> str:
+        return f"feedloom_{self.name.lower()}{'_total' if self.value.kind == 'counter' else ''}"
+
+
+# A metric, the values of its labels, and its own.
+Reading = tuple[Metric, tuple[object, ...], float]
