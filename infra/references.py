@@ -1,4 +1,4 @@
-"""Writes the pages of docs/ that restate the code: `python -m infra.references`."""
+"""Writes the dashboard, and the docs that restate the code: `python -m infra.references`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +9,8 @@ from pydantic.fields import FieldInfo
 
 from feedloom.cli import app
 from feedloom.configuration import all_fields
+from infra.monitoring.dashboard import dashboard
+from serving.monitoring.metrics import Metric
 
 DOCS = Path(__file__).parents[1] / "docs"
 _NOTICE = "<!-- Written from the code by `./dev docs`. -->"
@@ -40,6 +42,20 @@ not run, and 130 after Ctrl-C. Results go to standard output, and all else to st
 Every command takes `--data DIR` (else `FEEDLOOM_DATA`, else `./feedloom-data`), and those that
 print take `--json`. All work beside a running `up`, except `run` and a second `up`. Without `up`, a
 read first catches up the projections that it needs.
+"""
+
+
+_METRICS_INTRO = """# Metrics
+
+`GET /metrics` gives these in Prometheus's text format, with the usual `process_*` ones.
+[Monitoring](monitoring.md) has the objectives, alerts and dashboard that are made from them.
+
+Figures of requests are each server's own: add them up. Those of the log, projections and shards
+are the same from every server: take their `max`. A `route` is `publish`, `home`, `user_posts`,
+`post`, `search` or `trends`. No label holds a user's id or text.
+
+| name | type | labels | meaning |
+|---|---|---|---|
 """
 
 
@@ -91,9 +107,22 @@ def commands_page() -> str:
     return "\n".join(lines)
 
 
+def metrics_page() -> str:
+    rows = (
+        f"| `{it.full_name}` | {it.value.kind} | {', '.join(it.value.labels)} | {it.value.help} |"
+        for it in Metric
+    )
+    return _METRICS_INTRO + "\n".join(rows)
+
+
 def pages() -> dict[Path, str]:
-    written = {"settings.md": settings_page(), "commands.md": commands_page()}
-    return {DOCS / name: f"{_NOTICE}\n{text}\n" for name, text in written.items()}
+    written = {
+        "settings.md": settings_page(),
+        "commands.md": commands_page(),
+        "metrics.md": metrics_page(),
+    }
+    docs = {DOCS / name: f"{_NOTICE}\n{text}\n" for name, text in written.items()}
+    return docs | {Path(__file__).parent / "monitoring" / "dashboard.json": dashboard()}
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ _PACKAGES = {
     "ip": "iproute2",
     "java": "default-jre-headless",
     "mvn": "maven",
+    "promtool": "prometheus",
     "redis-server": "redis-server",
     "postgres": "postgresql",
 }

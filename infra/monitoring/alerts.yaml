@@ -1,0 +1,86 @@
+# Every server reports the same pipeline, so each alert folds their figures into one.
+# docs/monitoring.md says what to do about each.
+groups:
+  - name: feedloom
+    rules:
+      - alert: FeedloomProjectionStopped
+        expr: max by (job, projection) (feedloom_verdict{verdict="stopped"}) == 1
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.projection }} has no running worker for some shard"
+      - alert: FeedloomProjectionStalled
+        expr: max by (job, projection) (feedloom_verdict{verdict="stalled"}) == 1
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.projection }} has events to apply, and applies none"
+      - alert: FeedloomProjectionLeftPaused
+        expr: max by (job, projection) (feedloom_verdict{verdict="paused"}) == 1
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.projection }} has been paused for half an hour"
+      - alert: FeedloomAuthorityLagging
+        expr: max by (job, projection) (feedloom_lag_seconds{projection=~"posts|graph"}) > 15
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.projection }} is nearing the lag at which content reads are refused"
+      - alert: FeedloomAuthorityDeadLetters
+        expr: max by (job, projection) (feedloom_dead_letters{projection=~"posts|graph"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.projection }} set an event aside, which may be a delete or a block"
+      - alert: FeedloomDeadLetters
+        expr: max by (job, projection) (feedloom_dead_letters{projection!~"posts|graph"}) > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.projection }} has set events aside"
+      - alert: FeedloomDiskFull
+        expr: |
+          min by (job, node) (feedloom_storage_free_bytes)
+            < on (job) group_left max by (job) (feedloom_storage_min_free_bytes)
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.node }} has less disk free than storage.min_free_bytes"
+      - alert: FeedloomDiskFilling
+        expr: |
+          min by (job, node) (predict_linear(feedloom_storage_free_bytes[1h], 6 * 3600))
+            < on (job) group_left max by (job) (feedloom_storage_min_free_bytes)
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.node }} will reach storage.min_free_bytes within six hours"
+      - alert: FeedloomLogDown
+        expr: min by (job) (feedloom_log_up) == 0
+        for: 30s
+        labels: {severity: page}
+        annotations:
+          summary: a server cannot reach the log
+      - alert: FeedloomControlPlaneDown
+        expr: min by (job) (feedloom_control_up) == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: a server cannot reach the control plane
+      - alert: FeedloomReplicaDown
+        expr: |
+          min by (job, projection, replica) (feedloom_replica_up) == 0
+            and on (job, projection) max by (job, projection) (feedloom_replica_up) == 1
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "replica {{ $labels.replica }} of {{ $labels.projection }} is stalled or stopped"
+      - alert: FeedloomRebuildStuck
+        expr: min by (job, projection) (feedloom_rebuild_up) == 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "the rebuild of {{ $labels.projection }} is stalled or stopped"
+      - alert: FeedloomUnwatched
+        expr: absent(feedloom_log_up)
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: no server gives metrics, so no other alert can fire

@@ -1,0 +1,171 @@
+"""The alert rules and the dashboard, against the real metrics and the real promtool."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from infra.references import DOCS
+from infra.services import programs
+from tests.infra.deployment_tools import call
+from tests.serving.monitoring.scraping import full_deployment, samples
+
+FOLDER = DOCS.parent / "infra" / "monitoring"
+RULE_FILES = [FOLDER / "alerts.yaml", FOLDER / "objectives.yaml"]
+RULES = [
+    rule
+    for path in RULE_FILES
+    for group in yaml.safe_load(path.read_text())["groups"]
+    for rule in group["rules"]
+]
+ALERTS = {rule["alert"] for rule in RULES if "alert" in rule}
+QUERIES = [
+    target["expr"].replace("$__rate_interval", "5m").replace("$job", "feedloom")
+    for panel in json.loads((FOLDER / "dashboard.json").read_text())["panels"]
+    for target in panel.get("targets", [])
+]
+
+
+def test_every_query_names_metrics_labels_and_values_that_exist(deploy):
+    series = [(it.name, it.labels) for it in samples(full_deployment(deploy))]
+    records = [rule for rule in RULES if "record" in rule]
+    objectives = [rule["labels"] for rule in records if "labels" in rule]
+    series += [(rule["record"], labels) for rule in records for labels in objectives]
+    for query in [*QUERIES, *(rule["expr"] for rule in RULES)]:
+        selectors, offered = re.findall(r"(feedloom[\w:]+)(?:\{(.*?)\})?", query), {"job"}
+        assert selectors, query
+        for name, matchers in selectors:
+            found = [labels | {"job": "feedloom"} for each, labels in series if each == name]
+            assert found, f"{name} in {query}"
+            offered |= found[0].keys()
+            for label, choices in re.findall(r'(\w+)[=!~]+"(.*?)"', matchers):
+                assert set(choices.split("|")) <= {it[label] for it in found}, query
+        grouped = set(re.findall(r"\w+", " ".join(re.findall(r"(?:by|on) \((.*?)\)", query))))
+        assert grouped <= offered, query
+
+
+def test_the_manual_says_what_to_do_for_every_alert():
+    assert set(re.findall(r"`(Feedloom\w+)`", (DOCS / "monitoring.md").read_text())) == ALERTS
+
+
+@pytest.fixture(scope="module")
+def promtool():
+    return programs.install("promtool")
+
+
+@pytest.mark.cluster
+def test_promtool_accepts_the_metrics_the_rules_and_the_dashboard(promtool, deploy, tmp_path):
+    call(promtool, "check", "metrics", input=full_deployment(deploy).http.get("/metrics").text)
+    call(promtool, "check", "config", FOLDER / "prometheus.yaml")
+    rules = [{"record": f"panel{number}", "expr": it} for number, it in enumerate(QUERIES)]
+    (path := tmp_path / "panels.yaml").write_text(
+        yaml.safe_dump({"groups": [{"name": "panels", "rules": rules}]})
+    )
+    call(promtool, "check", "rules", path)
+
+
+def verdict(name, projection="home", values="1x60"):
+    return {f'verdict{{projection="{projection}", verdict="{name}"}}': values}
+
+
+def requests(route, bound, quick, slow=0, failed=0, rejected=0):
+    """So many of each in every minute."""
+    return {
+        f'request_seconds_bucket{{route="{route}", le="{bound}"}}': f"0+{quick}x240",
+        f'requests_total{{route="{route}", outcome="ok"}}': f"0+{quick + slow}x240",
+        f'requests_total{{route="{route}", outcome="failed"}}': f"0+{failed}x240",
+        f'requests_total{{route="{route}", outcome="rejected"}}': f"0+{rejected}x240",
+    }
+
+
+def lag(projection, values):
+    return {f'lag_seconds{{projection="{projection}"}}': values}
+
+
+def letters(projection):
+    return {f'dead_letters{{projection="{projection}"}}': "1x60"}
+
+
+def disk(values):
+    return {'storage_free_bytes{node="main/1"}': values, "storage_min_free_bytes{}": "100x60"}
+
+
+def replicas(main, standby):
+    return {
+        'replica_up{projection="home", replica="main"}': f"{main}x60",
+        'replica_up{projection="home", replica="standby"}': f"{standby}x60",
+    }
+
+
+def fast(objective):
+    return {"ObjectiveBurningFast": {"objective": objective}}
+
+
+HOME, NODE = {"projection": "home"}, {"node": "main/1"}
+# The series, a minute apart; the minute to look at; and all that fires then, with its labels.
+CASES = [
+    (verdict("stopped"), 2, {"ProjectionStopped": HOME}),
+    (verdict("stopped", values="0 0 1 0 0"), 2, {}),
+    (verdict("stalled"), 2, {"ProjectionStalled": HOME}),
+    (verdict("paused"), 29, {}),
+    (verdict("paused"), 31, {"ProjectionLeftPaused": HOME}),
+    (verdict("rebuilding") | verdict("catching up", "search"), 40, {}),
+    (lag("graph", "0x30 16"), 31, {"AuthorityLagging": {"projection": "graph"}}),
+    (letters("posts"), 0, {"AuthorityDeadLetters": {"projection": "posts"}}),
+    (letters("graph"), 20, {"AuthorityDeadLetters": {"projection": "graph"}}),
+    (letters("home"), 11, {"DeadLetters": HOME}),
+    (disk("99x60"), 0, {"DiskFull": NODE}),
+    (disk("101x60"), 40, {}),
+    (disk("10000-100x60"), 40, {"DiskFilling": NODE}),
+    ({"log_up{}": "0x9"}, 2, {"LogDown": {}}),
+    ({"control_up{}": "0x9"}, 2, {"ControlPlaneDown": {}}),
+    ({"log_up{}": "1 stale"}, 5, {"Unwatched": {"job": ""}}),
+    (replicas(1, 0), 6, {"ReplicaDown": HOME | {"replica": "standby"}}),
+    (replicas(0, 0), 6, {}),
+    ({'rebuild_up{projection="home"}': "0x60"}, 16, {"RebuildStuck": HOME}),
+    (requests("publish", 0.5, 80, slow=20), 10, fast("publish_acknowledgement")),
+    (requests("publish", 0.5, 0, failed=5), 10, fast("publish_acknowledgement")),
+    (requests("publish", 0.5, 99, slow=1, rejected=500), 10, {}),
+    (requests("publish", 0.5, 0), 10, {}),
+    (requests("search", 0.25, 80, failed=20), 10, fast("read_latency")),
+    (
+        requests("home", 0.25, 95, slow=5),
+        190,
+        {"ObjectiveBurningSlowly": {"objective": "read_latency"}},
+    ),
+    (lag("home", "3x60") | lag("search", "3x60"), 10, fast("home_freshness")),
+    (lag("home", "1x60") | lag("search", "6x60"), 10, fast("search_freshness")),
+    (lag("home", "3x20 0x20"), 30, {}),
+]
+
+
+def as_unit_test(series, minute, firing):
+    inputs = [
+        {
+            "series": f"feedloom_{name}".replace("{", f'{{job="f", instance="{server}", '),
+            "values": values,
+        }
+        for name, values in ({"log_up{}": "1x240"} | series).items()
+        for server in "ab"
+    ]
+    expected = []
+    for alert, labels in firing.items():
+        labels = {"alertname": f"Feedloom{alert}", "job": "f"} | labels
+        pairs = ", ".join(f'{key}="{it}"' for key, it in labels.items() if it)
+        expected.append({"labels": f"{{{pairs}}}", "value": 1})
+    query = 'count without (alertstate, severity) (ALERTS{alertstate="firing"})'
+    check = {"expr": query, "eval_time": f"{minute}m", "exp_samples": expected}
+    return {"interval": "1m", "input_series": inputs, "promql_expr_test": [check]}
+
+
+@pytest.mark.cluster
+def test_each_alert_fires_when_it_should_and_no_other_does(promtool, tmp_path):
+    assert {f"Feedloom{alert}" for *_, firing in CASES for alert in firing} == ALERTS
+    suite = {
+        "rule_files": list(map(str, RULE_FILES)),
+        "evaluation_interval": "1m",
+        "tests": [as_unit_test(*case) for case in CASES],
+    }
+    (path := tmp_path / "tests.yaml").write_text(yaml.safe_dump(suite))
+    call(promtool, "test", "rules", path)
