@@ -26,13 +26,18 @@ def retry_letters(
 ) -> Iterator[tuple[Position, str | None]]:
     """Each position, with the reason why its letter stays if it does."""
     for partition, offsets in _runs(positions):
-        replicas = [it for it in Snapshot(backend).replicas(name) if it.is_alive]
+        snapshot = Snapshot(backend)
+        replicas = [it for it in snapshot.replicas(name) if it.is_alive]
         # A replay stops where the projection has got to, and says nothing of what lies beyond.
         reached = lowest([it.applied for it in replicas]).get(partition, 0)
         reasons = {it: f"{name} has not got this far" for it in offsets if it >= reached}
         if offsets[0] < reached:
             span = Span({partition: offsets[0]}, {partition: offsets[-1] + 1})
             reasons |= {offset: why for _, offset, why in replay_span(backend, name, span).rejects}
+            # Or a cut-over or a rollback would lose the event again.
+            for other in plan.generations[1:] if (plan := snapshot.plan(name)) else []:
+                if snapshot.of(name, other.number).is_alive:
+                    replay_span(backend, name, span, other.number)
         for offset in offsets:
             if offset not in reasons:
                 backend.dead_letters.remove(name, partition, offset)

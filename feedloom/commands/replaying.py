@@ -41,10 +41,11 @@ def replay(
         raise typer.Exit(process.EXIT_REJECTS)
 
 
-def replay_span(backend: Backend, name: str, span: Span) -> Replayed:
+def replay_span(backend: Backend, name: str, span: Span, generation: int | None = None) -> Replayed:
     """In the partitions of `span.start`, on each replica that is up, to where all have got."""
     snapshot = Snapshot(backend)
-    targets = [it for it in snapshot.replicas(name) if it.is_alive] or [snapshot.of(name)]
+    targets = [it for it in snapshot.replicas(name, generation) if it.is_alive]
+    targets = targets or [snapshot.of(name, generation)]
     end = lowest([span.end, *(it.applied for it in targets)])
     span = Span(span.start, {partition: end.get(partition, 0) for partition in span.start})
     results = run_errand(backend, targets, "replay", span, Replayed)

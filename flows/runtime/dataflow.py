@@ -51,20 +51,20 @@ class Wiring:
     on_stall: Callable[[FeedloomError | None], None]
     # Held while a shard changes.
     gate: threading.Lock
-    # What a step raised. Bytewax wraps it in layers of its own, or in a cluster loses it.
+    # What a step raised. It ends the dataflow, and nothing is committed after it.
     failure: Exception | None = None
 
-    def noting_failure(self, step: Callable[P, R]) -> Callable[P, R]:
-        def noted(*args: P.args, **kwargs: P.kwargs) -> R:
-            try:
-                return step(*args, **kwargs)
-            except StopIteration:
-                raise
-            except Exception as error:
-                self.failure = self.failure or error
-                raise
+    def unless_failed(self, step: Callable[P, R]) -> Callable[P, R | None]:
+        """An exception that reached Bytewax would be a Rust panic, which buries or loses it."""
 
-        return noted
+        def guarded(*args: P.args, **kwargs: P.kwargs) -> R | None:
+            try:
+                return step(*args, **kwargs) if self.failure is None else None
+            except Exception as error:
+                self.failure = error
+                return None
+
+        return guarded
 
 
 def _patiently(wiring: Wiring, step: Callable[[T], R], value: T) -> R:
@@ -89,33 +89,32 @@ def build_dataflow(wiring: Wiring) -> Dataflow:
             _patiently(wiring, wiring.dead_letters.add, decoded.rejects)
         return decoded
 
-    noted = wiring.noting_failure
+    guarded = wiring.unless_failed
     decode = partial(_patiently, wiring, partial(steps.decode, projection, wiring.codec))
-    route = partial(steps.route, projection, wiring.shard_count)
+    route = guarded(partial(steps.route, projection, wiring.shard_count))
 
     flow = Dataflow(projection.name)
     stretches = op.input("read", flow, _LogSource(wiring))
-    decoded = op.map("decode", stretches, noted(decode))
-    events = op.map("set_aside", decoded, noted(set_aside))
-    routed = op.flat_map("route", events, noted(route))
-    analysed = op.map("analyse", routed, noted(partial(steps.analyse, projection)))
+    decoded = op.filter_map("decode", stretches, guarded(decode))
+    events = op.filter_map("set_aside", decoded, guarded(set_aside))
+    routed = op.flat_map("route", events, lambda batch: route(batch) or [])
+    analysed = op.filter_map("analyse", routed, guarded(partial(steps.analyse, projection)))
     keyed = op.key_on("address", analysed, lambda delivery: _part_name(delivery.shard))
     op.output("commit", keyed, _ShardSink(wiring))
     return flow
 
 
 def run_dataflow(wiring: Wiring) -> None:
-    try:
-        run_main(build_dataflow(wiring), epoch_interval=_EPOCH)
-    except Exception as error:
-        raise wiring.failure or error from None
+    run_main(build_dataflow(wiring), epoch_interval=_EPOCH)
+    if wiring.failure is not None:
+        raise wiring.failure
 
 
 class ClusterRun:
     """One process of a dataflow, on a thread: Bytewax waits for a lost peer without end."""
 
     def __init__(self, wiring: Wiring, addresses: list[str], process_id: int) -> None:
-        self._gate = wiring.gate
+        self._wiring = wiring
         self._error: BaseException | None = None
         flow = build_dataflow(wiring)
 
@@ -123,20 +122,20 @@ class ClusterRun:
             try:
                 cluster_main(flow, addresses, process_id, epoch_interval=_EPOCH)
             except BaseException as error:  # A lost connection is a Rust panic.
-                self._error = wiring.failure or PeerLost(f"the dataflow broke off: {error}")
+                self._error = PeerLost(f"the dataflow broke off: {error}")
 
         self._thread = threading.Thread(target=run, daemon=True)
         self._thread.start()
 
     def has_ended(self, wait_seconds: float) -> bool:
         self._thread.join(wait_seconds)
-        if self._error is not None:
-            raise self._error
+        if (error := self._wiring.failure or self._error) is not None:
+            raise error
         return not self._thread.is_alive()
 
     def abandon(self) -> None:
         """It changes no shard after this."""
-        self._gate.acquire()
+        self._wiring.gate.acquire()
 
 
 def _part_name(shard: int) -> str:
@@ -147,14 +146,14 @@ class _LogSource(DynamicSource[Stretch], StatelessSourcePartition[Stretch]):
     """One reader a process, over all its partitions, so that a batch is as large as the backlog."""
 
     def __init__(self, wiring: Wiring) -> None:
-        self._intake = wiring.intake
-        self._take = wiring.noting_failure(wiring.intake.take)
+        self._wiring = wiring
+        self._take = wiring.unless_failed(wiring.intake.take)
 
     def build(self, step_id: str, worker_index: int, worker_count: int) -> "_LogSource":
         return self
 
     def next_batch(self) -> list[Stretch]:
-        if self._intake.is_finished():
+        if self._wiring.failure is not None or self._wiring.intake.is_finished():
             raise StopIteration
         stretch = self._take()
         return [] if stretch is None else [stretch]
@@ -180,7 +179,7 @@ class _ShardPartition(StatefulSinkPartition[Delivery, None]):
         self._wiring = wiring
 
     def write_batch(self, values: list[Delivery]) -> None:
-        self._wiring.noting_failure(self._commit)(values)
+        self._wiring.unless_failed(self._commit)(values)
 
     def _commit(self, values: list[Delivery]) -> None:
         number = self._shard.identity.number

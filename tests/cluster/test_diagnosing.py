@@ -1,10 +1,15 @@
 import json
 import time
+from contextlib import closing
 from random import Random
 
 import pytest
 
+from connectors.kafka import KafkaLog
+from connectors.log import Record
 from connectors.shard_store import ShardStore, StoreTuning
+from feedloom.configuration import load_settings
+from flows.runtime.rejections import FEWEST_REJECTS
 from tests.cluster.rig import free_addresses
 from tests.deployment import post
 from tests.processes import wait_until
@@ -50,3 +55,7 @@ def test_verify_and_replay_on_two_processes(make_cluster):
     assert client.json("verify", "posts")["ok"]
     last = client.json("log", "tail", "--type", "post.published", "-n", 1)
     assert last["event"]["type"] == "post.published"
+
+    with closing(KafkaLog(load_settings(cluster.settings).kafka)) as log:
+        log.append([Record(b"key", b"rubbish")] * 2 * FEWEST_REJECTS)
+    wait_until(lambda: any("max_rejected_share" in it.log for it in cluster.workers.values()))

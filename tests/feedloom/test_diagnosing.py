@@ -3,13 +3,16 @@
 import json
 import threading
 
+import psutil
 import pytest
+from msgspec import msgpack
 from typer.testing import CliRunner
 
 from connectors.dead_letters import DeadLetter
 from connectors.log import Record
-from feedloom import log_records
+from feedloom import log_records, verify_process
 from feedloom.cli import app
+from flows.runtime.errands import Dropped, Site
 from schemas.codec import Codec
 from schemas.errors import FeedloomError
 from schemas.events import PostPublished
@@ -53,6 +56,22 @@ def test_verify_lists_damage_and_leaves_nothing_behind(deployment, run):
     assert (damage["what"], damage["key"], damage["found"]) == ("post", "p1", None)
     assert "'one'" in damage["expected"]
     assert "and 1 more" in run("verify", "posts", "--limit", 1, status=1)
+    assert not list(deployment.settings.data.rglob("verifying"))
+
+
+def test_verify_that_is_no_longer_wanted_ends_its_child_and_its_copies(deployment):
+    worker, children = deployment.workers["posts"], []
+
+    def drop(share):
+        children.extend(it for it in psutil.Process().children() if it not in earlier)
+        assert list(deployment.settings.data.rglob("verifying"))
+        raise Dropped
+
+    earlier, place = psutil.Process().children(), (worker.projection, worker.generation)
+    site = Site(*place, worker.shards, deployment.backend, threading.Lock(), drop)
+    with pytest.raises(Dropped):
+        verify_process.verify(deployment.settings, site, msgpack.encode(1))
+    assert [it.is_running() for it in children] == [False]
     assert not list(deployment.settings.data.rglob("verifying"))
 
 

@@ -23,7 +23,7 @@ def take(deployment, records):
     deployment.catch_up()
 
 
-def test_flow_stops_before_it_commits_and_goes_on_when_told_to(deployment):
+def test_flow_stops_before_it_commits_and_goes_on_when_told_to(deployment, capfd):
     deployment.apply([post("before", "bo")])
     deployment.backend.log.append([RUBBISH] * FEWEST_REJECTS)
     deployment.send([post("after", "bo")])
@@ -33,6 +33,7 @@ def test_flow_stops_before_it_commits_and_goes_on_when_told_to(deployment):
         deployment.catch_up()
     assert deployment.workers["posts"].applied == {0: 1}
     assert deployment.backend.dead_letters.counts() == {}
+    assert "panicked" not in capfd.readouterr().err
 
     deployment.restart({"posts.max_rejected_share": 1})
     deployment.catch_up()
