@@ -2,11 +2,37 @@
 
 from msgspec.structs import replace
 
-from connectors.log import Offsets
+from connectors.log import Offsets, covers, highest
+from connectors.storage.snapshots import Manifest
 from feedloom.settings import Settings
 from flows.runtime.backend import Backend
+from flows.runtime.orders import Order
 from flows.runtime.plans import Generation
 from schemas.errors import FeedloomError
+
+# Earlier snapshots hold what was purged, so no generation may begin from one.
+PURGED_AT = Order("storage/purged_at", int)
+
+
+def require_room(backend: Backend) -> None:
+    if (shortage := backend.room.shortage()) is not None:
+        raise FeedloomError(f"no room for a new generation: {shortage}")
+
+
+def why_unusable(backend: Backend, manifest: Manifest, name: str, version: int) -> str | None:
+    if manifest.log_id != backend.log.log_id:
+        return "it is of another log"
+    if (copy := manifest.projections.get(name)) is None:
+        return f"it has only {', '.join(manifest.projections) or 'the log'}"
+    if copy.version != version:
+        return f"it has version {copy.version}, where this release builds version {version}"
+    if manifest.taken_at <= (PURGED_AT.read(backend.documents()) or 0):
+        return "it is older than the last purge, and would bring back what that removed"
+    if not covers(backend.log.head(), copy.reaches):
+        return "it holds events past the end of the log"
+    if not covers(copy.resumes_at, backend.log.earliest()):
+        return "the events that follow it are gone from the log"
+    return None
 
 
 def starting_point(
@@ -21,9 +47,37 @@ def starting_point(
 
     `point` is the offsets of some partitions, or a time. Events from there on are applied afresh.
     """
+    require_room(backend)
+    if isinstance(point, int):
+        point = backend.log.offsets_at(point)
+    if point is not None and (found := _newest_before(backend, name, generation, point)):
+        return replace(generation, snapshot=found.id), found.projections[name].resumes_at
+    earliest = backend.log.earliest()
+    if earliest and not is_partial:
+        partition, offset = min(earliest.items())
+        raise FeedloomError(
+            f"the history that {name} needs is gone: partition {partition} begins at offset"
+            f" {offset}, and {backend.snapshots.objects.location} has no archive of the rest."
+            " Name a point at or after a snapshot (--from-offset, --from-time), or build without"
+            " that history (--partial)"
+        )
     if not is_partial:
         return generation, {}
-    if not isinstance(point, dict):
-        raise FeedloomError("--partial needs --from-offset")
-    skipped_to = {partition: offset for partition, offset in point.items() if offset}
+    skipped_to = {p: offset for p, offset in highest([point or {}, earliest]).items() if offset}
     return replace(generation, skipped_to=skipped_to), skipped_to
+
+
+def _newest_before(
+    backend: Backend, name: str, generation: Generation, point: Offsets
+) -> Manifest | None:
+    for manifest in backend.snapshots.newest_first(backend.log.log_id):
+        copy = manifest.projections.get(name)
+        if (
+            copy is not None
+            and len(copy.shards) == generation.shards
+            and not copy.skipped_to
+            and all(copy.reaches.get(partition, 0) <= at for partition, at in point.items())
+            and why_unusable(backend, manifest, name, generation.version) is None
+        ):
+            return manifest
+    return None

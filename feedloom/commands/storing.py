@@ -1,0 +1,206 @@
+"""`snapshot`, `snapshots`, `restore`, `trim` and `purge`."""
+
+from contextlib import closing
+from typing import Annotated
+
+import typer
+from msgspec import Struct
+from pydantic import ValidationError
+from rich.filesize import decimal
+
+from connectors.storage.objects import open_objects
+from connectors.storage.settings import StorageSettings
+from connectors.storage.snapshots import Manifest, Snapshots
+from feedloom import terminal
+from feedloom.catching_up import available
+from feedloom.commands.options import Data, Json, known_projections, settings_for
+from feedloom.data_directory import open_backend
+from feedloom.settings import Settings
+from feedloom.storage import purging, restoring, retention
+from feedloom.storage.snapshots import in_use, take_snapshot
+from flows.registry import PROJECTIONS
+from flows.runtime.plans import plan_of
+from schemas import times
+from schemas.errors import FeedloomError
+
+Source = Annotated[
+    str | None,
+    typer.Option("--from", metavar="LOCATION", help="Where to look, if not storage.location."),
+]
+
+
+class Summary(Struct):
+    id: str
+    taken_at: str
+    log_id: str
+    scheduled: bool
+    whole_directory: bool
+    projections: list[str]
+    bytes: int
+
+
+def _summary(it: Manifest) -> Summary:
+    when, size = times.format_time(it.taken_at), sum(file.size for file in it.files)
+    is_whole = it.directory is not None
+    return Summary(it.id, when, it.log_id, it.is_scheduled, is_whole, [*it.projections], size)
+
+
+def _contents(it: Summary) -> str:
+    return ", ".join(["the log"] * it.whole_directory + it.projections)
+
+
+def _snapshots_at(settings: Settings, location: str | None) -> Snapshots:
+    try:
+        given = {} if location is None else {"location": location}
+        storage = StorageSettings.model_validate(dict(settings.storage) | given)
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise FeedloomError(f"--from: {cause}") from None
+    return Snapshots(open_objects(storage, settings.data))
+
+
+def snapshot(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME...]", help="By default all, and an embedded log too."),
+    ] = None,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Copy projections, or the whole data directory, to storage.location while they run."""
+    settings, chosen = settings_for(data), known_projections(names or [])
+    with closing(open_backend(settings)) as backend:
+        documents = backend.documents()
+        chosen = chosen or [it for it in PROJECTIONS if plan_of(it).read(documents)]
+        if not chosen and backend.is_remote:
+            raise FeedloomError("no projection has run yet, so there is nothing to copy")
+        with available(settings, backend, chosen):
+            taken = _summary(take_snapshot(settings, backend, chosen, with_directory=not names))
+    if as_json:
+        terminal.print_json(taken)
+    else:
+        where = terminal.printable(backend.snapshots.objects.location)
+        print(f"Snapshot {taken.id} is in {where}: {_contents(taken)} ({decimal(taken.bytes)}).")
+
+
+def snapshots(
+    check: Annotated[
+        str | None, typer.Option(metavar="ID", help="Read this one, and test its checksums.")
+    ] = None,
+    delete: Annotated[str | None, typer.Option(metavar="ID", help="Delete this one.")] = None,
+    source: Source = None,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """List snapshots, newest first."""
+    settings = settings_for(data)
+    store = _snapshots_at(settings, source)
+    if check is not None:
+        store.check(store.read(check).files)
+        terminal.note(f"Every checksum of {check} holds.")
+    if delete is not None:
+        if delete not in store.ids():
+            raise FeedloomError(f"{store.objects.location} has no snapshot {delete}")
+        with closing(open_backend(settings)) as backend:
+            if delete in in_use(backend):
+                raise FeedloomError(f"a rebuild is starting from {delete}")
+        store.remove(delete)
+    found = list(map(_summary, store.newest_first()))
+    if as_json:
+        terminal.print_json({"location": store.objects.location, "snapshots": found})
+    elif found:
+        rows = [
+            (it.id, "scheduled" if it.scheduled else "by hand", decimal(it.bytes), _contents(it))
+            for it in found
+        ]
+        terminal.print_table(terminal.table(["id", "taken", "size", "holds"], rows))
+    else:
+        terminal.note(f"{store.objects.location} has no snapshots.")
+
+
+def restore(
+    snapshot_id: Annotated[str, typer.Argument(metavar="ID", help="A snapshot, or `latest`.")],
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME...]", help="With none, a whole directory into a new --data."),
+    ] = None,
+    source: Source = None,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Bring back projections, while they serve, or a whole embedded data directory."""
+    settings, chosen = settings_for(data), known_projections(names or [])
+    if not chosen:
+        store = _snapshots_at(settings, source)
+        manifest = _find(store, snapshot_id, None, chosen)
+        restoring.restore_directory(settings, store, manifest)
+    elif source is not None:
+        raise FeedloomError("workers fetch shards from storage.location, so --from takes no NAME")
+    else:
+        with closing(open_backend(settings)) as backend:
+            manifest = _find(backend.snapshots, snapshot_id, backend.log.log_id, chosen)
+            restoring.restore_projections(settings, backend, manifest, chosen)
+    if as_json:
+        restored = chosen or list(manifest.projections)
+        terminal.print_json({"snapshot": manifest.id, "projections": restored})
+    else:
+        what = ", ".join(chosen) or terminal.printable(str(settings.data))
+        print(f"Restored {what} from snapshot {manifest.id}.")
+
+
+def _find(store: Snapshots, snapshot_id: str, log_id: str | None, names: list[str]) -> Manifest:
+    if snapshot_id != "latest":
+        return store.read(snapshot_id)
+    found = [
+        it
+        for it in store.newest_first(log_id)
+        if (it.projections.keys() >= set(names) if names else it.directory)
+    ]
+    if not found:
+        what = ", ".join(names) or "a whole directory"
+        raise FeedloomError(f"{store.objects.location} has no snapshot of {what}")
+    if len({it.log_id for it in found}) > 1:
+        raise FeedloomError(f"{store.objects.location} has snapshots of several logs: give an id")
+    return found[0]
+
+
+def trim(data: Data = None, as_json: Json = False) -> None:
+    """Apply storage.retention_seconds now: archive the old events that count, and trim the log."""
+    settings = settings_for(data)
+    with closing(open_backend(settings)) as backend:
+        done = retention.trim(settings, backend)
+    if done.held_back_by:
+        terminal.note(
+            f"Old events wait for {', '.join(done.held_back_by)} to apply them.", "yellow"
+        )
+    if as_json:
+        terminal.print_json(done)
+    else:
+        offsets = sum(done.through.values())
+        print(f"The archive keeps {done.archived_records:,} records for {offsets:,} offsets.")
+
+
+def purge(
+    unreadable: Annotated[
+        bool, typer.Option("--unreadable", help="Also remove every record that is no event.")
+    ] = False,
+    with_snapshots: Annotated[
+        bool, typer.Option("--snapshots", help="Also delete this log's snapshots.")
+    ] = False,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Remove deleted posts' text and deleted accounts' data for good, and rebuild without them."""
+    settings = settings_for(data)
+    with closing(open_backend(settings)) as backend:
+        done = purging.purge(settings, backend, all_unreadable=unreadable, snapshots=with_snapshots)
+    if done.snapshots:
+        held = ", ".join(done.snapshots)
+        terminal.note(f"Snapshots still hold it ({held}): --snapshots deletes them.", "yellow")
+    if as_json:
+        terminal.print_json(done)
+    else:
+        print(
+            f"Purged {done.deleted_posts:,} deleted posts, {done.deleted_accounts:,} deleted"
+            f" accounts and {done.dead_letters:,} dead letters."
+        )

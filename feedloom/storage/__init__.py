@@ -1,0 +1,1 @@
+"""Snapshots, restoring, retention and purging."""

@@ -1,0 +1,111 @@
+"""Physically removes deleted posts' text and deleted accounts' data."""
+
+import shutil
+import sys
+from itertools import islice, takewhile
+
+from msgspec import Struct
+
+from connectors.embedded.database import scrub_database
+from connectors.embedded.log import EmbeddedLog
+from connectors.log import Offsets, covers, read_through
+from feedloom import rebuilds
+from feedloom.data_directory import DEAD_LETTERS, LOG
+from feedloom.settings import Settings
+from feedloom.starting_points import PURGED_AT, require_room
+from feedloom.storage.erasure import Erasure
+from feedloom.storage.replacing import replace_live, replaceable, state_of
+from feedloom.storage.retention import write_archive
+from feedloom.storage.turns import Turn, archived, take_turn
+from flows.registry import PROJECTIONS
+from flows.runtime.backend import Backend
+from flows.runtime.plans import plan_of
+from schemas import times
+from schemas.errors import FeedloomError
+from serving.publishing import Publisher, prepare
+
+_BATCH = 1_000
+
+
+class Purged(Struct):
+    deleted_posts: int
+    deleted_accounts: int
+    dead_letters: int
+    rebuilt: list[str]
+    # They still hold what was removed.
+    snapshots: list[str]
+
+
+def purge(settings: Settings, backend: Backend, *, all_unreadable: bool, snapshots: bool) -> Purged:
+    """Every step can be repeated, so a purge that was cut off is simply run again."""
+    if backend.is_remote and settings.storage.retention_seconds is None:
+        raise FeedloomError(
+            "Kafka cannot rewrite a record, so a purge moves the whole topic to the archive and"
+            " trims it. To allow that, turn on retention (storage.retention_seconds)"
+        )
+    require_room(backend)
+    with take_turn(settings, backend, "purge") as turn:
+        names = [name for name in PROJECTIONS if _has_run(settings, backend, name)]
+        for name in names:
+            replaceable(settings, backend, name)
+        end = backend.log.head()
+        erasure = _find(settings, backend, end, all_unreadable)
+        PURGED_AT.write(backend.control, times.now())
+        _erase_from_log(turn, erasure, end)
+        for name in names:
+            new = rebuilds.next_generation(name, replaceable(settings, backend, name))
+            replace_live(settings, backend, name, new, keep_previous=False)
+            shutil.rmtree(state_of(settings, name).path / "damaged", ignore_errors=True)
+        letters = _erase_dead_letters(backend, erasure)
+        _empty_safety_channel(backend, end)
+        for path in (settings.data / it for it in (LOG, DEAD_LETTERS, "control.sqlite")):
+            if path.exists():
+                scrub_database(path)
+        held = [it.id for it in backend.snapshots.newest_first(backend.log.log_id)]
+        while snapshots and held:
+            backend.snapshots.remove(held.pop())
+    return Purged(len(erasure.posts), len(erasure.accounts), letters, names, held)
+
+
+def _has_run(settings: Settings, backend: Backend, name: str) -> bool:
+    has_plan = plan_of(name).read(backend.documents()) is not None
+    return has_plan or bool(state_of(settings, name).stored_generations())
+
+
+def _find(settings: Settings, backend: Backend, end: Offsets, all_unreadable: bool) -> Erasure:
+    erasure = Erasure(backend.codec, end, all_unreadable=all_unreadable)
+    erasure.survey(read_through(backend.log, end))
+    deletes = erasure.trace(read_through(backend.log, end), times.now())
+    while batch := [prepare(backend.codec, it) for it in islice(deletes, _BATCH)]:
+        Publisher(backend, settings.safety).load(batch)
+    return erasure
+
+
+def _erase_from_log(turn: Turn, erasure: Erasure, end: Offsets) -> None:
+    log = archived(turn.backend)
+    if not isinstance(log.untrimmed, EmbeddedLog):
+        log.trim(write_archive(turn, end, erasure.revise).through)
+        return
+    log.untrimmed.revise(erasure.revise)
+    if (archive := log.archives.current()) is not None:
+        write_archive(turn, archive.through, erasure.revise)
+
+
+def _erase_dead_letters(backend: Backend, erasure: Erasure) -> int:
+    letters = [
+        it
+        for it in backend.dead_letters.read(sys.maxsize)
+        if erasure.revise(it.partition, it.offset, it.message) != it.message
+    ]
+    for letter in letters:
+        backend.dead_letters.remove(letter.projection, letter.partition, letter.offset)
+    return len(letters)
+
+
+def _empty_safety_channel(backend: Backend, end: Offsets) -> None:
+    """Of what the new generations have. A server that misses an entry reads the log's tail."""
+    while True:
+        page = backend.control.safety_after(0, _BATCH)
+        if not (old := list(takewhile(lambda it: covers(end, it.position), page.entries))):
+            return
+        backend.control.trim_safety(page.channel, page.first_sequence + len(old) - 1)

@@ -1,0 +1,98 @@
+"""Puts a new generation in the live one's place, for `restore` and `purge`."""
+
+from contextlib import closing
+
+from msgspec.structs import replace
+
+from feedloom import rebuilds
+from feedloom.attending import attend
+from feedloom.catching_up import available, is_run_elsewhere
+from feedloom.data_directory import DataDirectory
+from feedloom.settings import Settings
+from flows.registry import PROJECTIONS
+from flows.runtime.backend import Backend
+from flows.runtime.orders import pause_of
+from flows.runtime.plans import Generation, Plan, Rebuild, plan_of
+from flows.runtime.state_directory import StateDirectory
+from schemas import times
+from schemas.errors import FeedloomError
+
+
+def state_of(settings: Settings, name: str) -> StateDirectory:
+    return StateDirectory(
+        DataDirectory(settings.data).state, PROJECTIONS[name], settings.projection(name)
+    )
+
+
+def replaceable(settings: Settings, backend: Backend, name: str) -> Plan:
+    documents = backend.documents()
+    if (plan := plan_of(name).read(documents)) is None:
+        if settings.redis.url is not None:
+            raise FeedloomError(f"{name} has never run: start its workers first")
+        plan = state_of(settings, name).plan(backend.control, 1)
+    if plan.rebuild is not None:
+        raise FeedloomError(
+            f"a rebuild of {name} is under way: finish it with `feedloom rebuild {name}`, or drop"
+            " it with --cancel"
+        )
+    if pause_of(name).read(documents):
+        raise FeedloomError(f"{name} is paused: `feedloom resume {name}` first")
+    return plan
+
+
+def replace_live(
+    settings: Settings, backend: Backend, name: str, new: Generation, *, keep_previous: bool
+) -> None:
+    if is_run_elsewhere(settings, name):
+        _beside_readers(settings, backend, name, new, keep_previous)
+    else:
+        _with_no_readers(settings, backend, name, new, keep_previous)
+
+
+def _beside_readers(
+    settings: Settings, backend: Backend, name: str, new: Generation, keep_previous: bool
+) -> None:
+    rebuilds.begin_rebuild(backend.control, name, Rebuild(new, times.now()))
+    with closing(attend(settings, backend, name, new, {})) as looks:
+        for look in looks:
+            if (plan := look.plan(name)) is None or (plan.rebuild and new in plan.generations):
+                continue
+            if plan.live != new:
+                raise FeedloomError(f"the rebuild of {name} was cancelled")
+            if keep_previous:
+                return
+            if plan.previous is not None:
+                rebuilds.retire_previous(backend.control, name, plan.previous.number)
+            elif settings.redis.url or state_of(settings, name).stored_generations() == [
+                new.number
+            ]:
+                return
+
+
+def _with_no_readers(
+    settings: Settings, backend: Backend, name: str, new: Generation, keep_previous: bool
+) -> None:
+    directory, state = DataDirectory(settings.data), state_of(settings, name)
+    window = round(settings.rebuild.rollback_window_seconds * times.SECOND)
+
+    def switch(plan: Plan | None) -> Plan:
+        if plan is None or plan.rebuild is not None or new.number <= plan.last_number:
+            raise FeedloomError(f"a rebuild of {name} has just begun")
+        fresh = Plan(new, last_number=new.number, declined_version=plan.declined_version)
+        if keep_previous:
+            return replace(fresh, previous=plan.live, retire_at=times.now() + window)
+        return fresh
+
+    with closing(directory.claim(name)) as claim:
+        if not claim.try_acquire():
+            raise FeedloomError(f"{name} has just been started: try again")
+        plan = plan_of(name).change(backend.control, switch)
+        assert plan is not None
+        for number in filter(plan.is_retired, state.stored_generations()):
+            with closing(directory.tenancy(name, number)) as tenancy, tenancy:
+                state.remove(number)
+        for report in backend.control.reports():
+            if report.projection == name and plan.is_retired(report.generation):
+                backend.control.forget(report.place)
+    with available(settings, backend, [name]):
+        pass

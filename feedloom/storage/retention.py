@@ -1,0 +1,56 @@
+"""Trims the log behind an archive of the records that still count."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from msgspec import Struct
+
+from connectors.log import Offsets, RecordBatch, Revision, covers, highest, lowest, read_through
+from connectors.storage.archive import Archive
+from feedloom.settings import Settings
+from feedloom.storage.turns import Turn, archived, take_turn
+from feedloom.storage.winners import Winners
+from flows.registry import PROJECTIONS
+from flows.runtime.backend import Backend
+from schemas import times
+from schemas.errors import FeedloomError
+from serving.progress import Snapshot
+
+
+class Trimmed(Struct):
+    # The archive stands for everything before these offsets, with this many records.
+    through: Offsets
+    archived_records: int
+    # Projections that have yet to apply events which are old enough to go.
+    held_back_by: list[str]
+
+
+def trim(settings: Settings, backend: Backend) -> Trimmed:
+    if (seconds := settings.storage.retention_seconds) is None:
+        raise FeedloomError("retention is off: set storage.retention_seconds")
+    log = archived(backend)
+    with take_turn(settings, backend, "trim") as turn:
+        old = log.untrimmed.offsets_at(times.now() - round(seconds * times.SECOND))
+        now = Snapshot(backend)
+        applied = {name: now.of(name).applied for name in PROJECTIONS if now.plan(name)}
+        archive = log.archives.current() or Archive({}, [])
+        through = highest([archive.through, lowest([old, *applied.values()])])
+        if not covers(archive.through, through):
+            archive = write_archive(turn, through)
+        log.trim(archive.through)
+    behind = [name for name, offsets in applied.items() if not covers(offsets, old)]
+    return Trimmed(archive.through, archive.records, behind)
+
+
+def write_archive(turn: Turn, through: Offsets, revise: Revision | None = None) -> Archive:
+    """From the last archive and the log, as any reader sees them."""
+    log = archived(turn.backend)
+
+    def kept(winners: Winners) -> Iterator[RecordBatch]:
+        for batch in map(winners.of, read_through(log, through)):
+            yield batch if revise is None else batch.revised(revise)
+        turn.renew()
+
+    with closing(Winners(turn.scratch)) as winners:
+        winners.settle(turn.backend.codec, read_through(log, through))
+        return log.archives.write(kept(winners), through)

@@ -1,0 +1,100 @@
+"""Takes snapshots, and removes those that are no longer wanted."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from connectors.embedded.database import copy_database
+from connectors.storage.archive import copy_chunks
+from connectors.storage.objects import MANIFEST, StoreUnavailable, upload
+from connectors.storage.snapshots import (
+    DirectoryCopy,
+    Manifest,
+    ProjectionCopy,
+    ShardCopy,
+    folder_of,
+    new_snapshot_id,
+)
+from feedloom.data_directory import DEAD_LETTERS, IDENTITY, LOG
+from feedloom.errands import run_errand
+from feedloom.settings import Settings
+from feedloom.shared_settings import SHARED
+from feedloom.storage.turns import archived, take_turn
+from flows.registry import PROJECTIONS
+from flows.runtime.backend import Backend
+from flows.runtime.plans import plan_of
+from schemas import times
+from schemas.errors import FeedloomError
+from serving.progress import Snapshot
+
+
+def take_snapshot(
+    settings: Settings,
+    backend: Backend,
+    names: Sequence[str],
+    *,
+    with_directory: bool,
+    is_scheduled: bool = False,
+) -> Manifest:
+    """The projections' workers must be running. Kafka's log is never copied."""
+    with take_turn(settings, backend, "snapshot") as turn:
+        snapshot_id, taken_at, directory = new_snapshot_id(), times.now(), None
+        try:
+            copies = {name: _copy_projection(backend, name, snapshot_id) for name in names}
+            # After the shards, so that the log has all that they have.
+            if with_directory and not backend.is_remote:
+                directory = _copy_directory(backend, settings.data, turn.scratch, snapshot_id)
+            log_id = backend.log.log_id
+            manifest = Manifest(snapshot_id, taken_at, log_id, is_scheduled, copies, directory)
+            turn.renew()
+            backend.snapshots.seal(manifest)
+        except BaseException:
+            with suppress(StoreUnavailable):
+                backend.snapshots.remove(snapshot_id)
+            raise
+    return manifest
+
+
+def _copy_projection(backend: Backend, name: str, snapshot_id: str) -> ProjectionCopy:
+    now = Snapshot(backend)
+    if (plan := now.plan(name)) is None:
+        raise FeedloomError(f"{name} has never run")
+    results = run_errand(backend, [now.of(name)], "snapshot", snapshot_id, list[ShardCopy])
+    shards = sorted((it for result in results for it in result), key=lambda it: it.number)
+    if [it.number for it in shards] != list(range(plan.live.shards)):
+        raise FeedloomError(f"the workers of {name} changed during the snapshot: try again")
+    return ProjectionCopy(plan.live.version, shards, plan.live.skipped_to)
+
+
+def _copy_directory(backend: Backend, data: Path, scratch: Path, snapshot_id: str) -> DirectoryCopy:
+    objects, folder = backend.snapshots.objects, folder_of(snapshot_id)
+    files = [upload(objects, f"{folder}/{IDENTITY}", data / IDENTITY)]
+    for name in (DEAD_LETTERS, LOG):
+        copy_database(data / name, scratch / name)
+        files.append(upload(objects, f"{folder}/{name}", scratch / name))
+    if (archive := archived(backend).archives.current()) is not None:
+        archive = copy_chunks(archive, objects, objects, f"{folder}/archive")
+    shared = backend.documents().get(SHARED.key)
+    return DirectoryCopy(files, archive, shared.value if shared else b"")
+
+
+def in_use(backend: Backend) -> set[str]:
+    """The snapshots that rebuilds are starting from."""
+    documents = backend.documents()
+    plans = (plan_of(name).read(documents) for name in PROJECTIONS)
+    return {it.rebuild.generation.snapshot or "" for it in plans if it and it.rebuild}
+
+
+def prune(backend: Backend, kept: int) -> None:
+    """Only scheduled snapshots of this log go, and what a kill left over a week ago."""
+    snapshots, needed = backend.snapshots, in_use(backend)
+    scheduled = [it.id for it in snapshots.newest_first(backend.log.log_id) if it.is_scheduled]
+    for snapshot_id in scheduled[kept:]:
+        if snapshot_id not in needed:
+            snapshots.remove(snapshot_id)
+    long_ago = f"{datetime.now(UTC) - timedelta(days=7):%Y%m%d}"
+    for snapshot_id in (it for it in snapshots.ids() if it < long_ago):
+        folder = folder_of(snapshot_id)
+        if f"{folder}/{MANIFEST}" not in snapshots.objects.sizes(folder):
+            snapshots.remove(snapshot_id)

@@ -1,0 +1,39 @@
+"""What the tests of snapshots, retention and purging share."""
+
+from contextlib import contextmanager
+
+from connectors.log import read_through
+from feedloom.storage.snapshots import take_snapshot
+from tests.scenarios import ACCOUNTS, assert_equals_model
+
+
+def snapshot_of(deployment, names=None, **options):
+    chosen = names or deployment.projections
+    return take_snapshot(
+        deployment.settings, deployment.backend, chosen, with_directory=not names, **options
+    )
+
+
+@contextmanager
+def stopped(deployment):
+    deployment.close()
+    try:
+        yield deployment.flags
+    finally:
+        deployment.restart()
+
+
+def records_of(log):
+    """By (partition, offset): (time of append, value)."""
+    return {
+        (batch.partition, offset): (arrived, value)
+        for batch in read_through(log, log.head())
+        for offset, arrived, value in zip(
+            batch.offsets, batch.appended_at, batch.values, strict=True
+        )
+    }
+
+
+def assert_right(deployment, model, rng, accounts=ACCOUNTS):
+    assert_equals_model(deployment, model, accounts, rng, [f"p{number}" for number in range(25)])
+    assert sum(len(model.home(account)) for account in accounts) > 5

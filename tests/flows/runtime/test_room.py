@@ -1,0 +1,16 @@
+from connectors.embedded.control import EmbeddedControl
+from flows.runtime.room import Room
+
+
+def test_in_a_cluster_it_is_the_workers_disks_that_count(tmp_path, keep):
+    control = keep(EmbeddedControl(tmp_path))
+
+    def room(node, min_free_bytes):
+        return Room(tmp_path / "not made yet", min_free_bytes, control, node)
+
+    assert room("server", 2**62).shortage() is None
+    room("one", 2**62).tell_cluster("worker 1")
+    room("two", 0).tell_cluster("worker 2")
+    assert room("server", 0).shortage().startswith("on worker 1, the disk of")
+    room("one", 0).tell_cluster("worker 1")
+    assert room("server", 0).shortage() is None
