@@ -6,7 +6,9 @@ from random import Random
 
 import pytest
 
+from connectors.log import read_through
 from feedloom.commands.replaying import replay_span
+from feedloom.storage.retention import trim
 from feedloom.traffic import Traffic
 from flows.contents import Contents
 from flows.home import activity
@@ -147,4 +149,19 @@ def test_replay_changes_no_row_and_no_counter(deploy):
         before = [(dict(+it.counters), rows_of(it)[1:]) for it in worker.shards.values()]
         assert replay_span(deployment.backend, name, Span(dict.fromkeys(head, 0), head)).events > 50
         assert [(dict(+it.counters), rows_of(it)[1:]) for it in worker.shards.values()] == before
+    assert_sound(deployment)
+
+
+def test_events_that_retention_has_dropped_are_no_difference(deploy):
+    deployment = deploy({"storage.retention_seconds": 0.001, "log.partitions": 1}, projections=ALL)
+    renames = [
+        event("account.updated", 1, account_id="dee", handle="old", protected=True),
+        event("account.updated", 2, account_id="dee", handle="new"),
+        event("account.updated", 3, account_id="dee", protected=False),
+    ]
+    deployment.send(renames + random_history(Random(6), 300))
+    deployment.apply([post("last", "ada")])  # A partition's last append is never trimmed.
+    backend, head = deployment.backend, deployment.backend.log.head()
+    assert trim(deployment.settings, backend).through == head
+    assert 200 < sum(len(it.values) for it in read_through(backend.log, head)) < 290
     assert_sound(deployment)
