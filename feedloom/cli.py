@@ -20,6 +20,7 @@ from feedloom.commands import (
     running,
     schemas,
     settings,
+    storing,
     tracing,
     verifying,
 )
@@ -49,6 +50,11 @@ for command in (
     replaying.replay,
     verifying.verify,
     tracing.trace,
+    storing.snapshot,
+    storing.snapshots,
+    storing.restore,
+    storing.trim,
+    storing.purge,
 ):
     app.command()(command)
 app.add_typer(dead_letters.app, name="dead-letters")

@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from msgspec import msgpack
@@ -11,9 +12,9 @@ from msgspec.structs import replace
 from rich.progress import TaskProgressColumn
 
 from connectors.control import ControlUnavailable, ErrandProgress
-from feedloom import terminal
+from feedloom import terminal, verify_process
 from feedloom.settings import Settings
-from flows.runtime import replaying
+from flows.runtime import replaying, snapshotting
 from flows.runtime.backend import Backend
 from flows.runtime.errands import Errand, Handler, errand_of
 from schemas import times
@@ -30,6 +31,8 @@ _DOWN_SECONDS = 60
 def handlers(settings: Settings) -> dict[str, Handler]:
     return {
         "replay": replaying.replay,
+        "snapshot": snapshotting.snapshot,
+        "verify": partial(verify_process.verify, settings),
     }
 
 
