@@ -16,6 +16,7 @@ NAMES = (
     "home_reads",
     "freshness",
     "heavy_reader",
+    "rebuild",
     "scale",
 )
 

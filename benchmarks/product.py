@@ -34,14 +34,14 @@ class Product:
         os.sync()  # Or the timed run would pay for writing the copy out.
         return Product(data, self.settings)
 
-    def append(self, events: Iterable[Event]) -> None:
+    def append(self, events: Iterable[Event], at_once: int = _APPEND_EVENTS) -> None:
         codec = Codec()
-        self.append_records(prepare(codec, event).record for event in events)
+        self.append_records((prepare(codec, event).record for event in events), at_once)
 
-    def append_records(self, records: Iterable[Record]) -> None:
+    def append_records(self, records: Iterable[Record], at_once: int = _APPEND_EVENTS) -> None:
         remaining = iter(records)
         with closing(open_backend(load_settings({"data": self.data}))) as backend:
-            while batch := list(islice(remaining, _APPEND_EVENTS)):
+            while batch := list(islice(remaining, at_once)):
                 backend.log.append(batch)
 
     def start(self, *arguments: str) -> "subprocess.Popen[bytes]":
