@@ -73,7 +73,8 @@ def main() -> int:
             threading.Thread(target=_stop_at_end_of_input, args=(stopping,), daemon=True).start()
             _work(name, generation, restore_settings(line), stopping)
     except PeerLost as loss:
-        logger.warning("restarting with its peers: %s", loss)
+        if not stopping.is_set():
+            logger.warning("restarting with its peers: %s", loss)
         return process.EXIT_REJOIN
     except Exception as error:
         process.reraise_if_debugging(error)

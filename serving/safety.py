@@ -157,7 +157,9 @@ class SafetyMirror:
 
     def pending(self, subject: Subject, applied: Offsets) -> list[Event]:
         """The subject's events that state at these offsets may not have."""
-        return [it.event for it in self._of(subject) if not covers(applied, it.position)]
+        if (held := self._by_subject.get(subject)) is None:
+            return []
+        return [it.event for it in held if not covers(applied, it.position)]
 
     def close(self) -> None:
         with self._lock:

@@ -47,6 +47,8 @@ class Service:
 
     def publish(self, batch: Sequence[Prepared]) -> str:
         """Gives the write's position."""
+        if self.watch is not None and (trouble := self.watch.log.trouble) is not None:
+            raise Unavailable(f"nothing was written: {trouble}")  # Or each would wait it out.
         offsets = Publisher(self.backend, self.settings.safety).publish(batch) if batch else {}
         if self.watch is not None:
             self.watch.log.note(offsets)

@@ -2,38 +2,50 @@
 
 import struct
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
+from msgspec import Struct
 from xxhash import xxh3_128_digest
 
-from connectors.shard_store import ShardStore, Writes
+from connectors.shard_store import MIB, ShardStore, Writes
 from flows.home.accounts import Author
 from flows.home.layout import ENTRY, SEEN, Meta
 from flows.keys import signed_part
+from flows.places import Place
+from flows.read_through import ReadThrough
 
 _HEAD = struct.Struct("<qqI")
+_CACHE_BYTES = 64 * MIB
 
 # Time, post id and actor id.
 Arrival = tuple[int, str, str]
 
 
-class Entry(NamedTuple):
-    at: int
+class Entry(Struct, gc=False):
+    place: Place
     # No entry with this number or a lower one is newer. It tells a read when it can stop.
     ceiling: int
     author: int
-    post_id: str
+
+    @property
+    def at(self) -> int:
+        return self.place.at
+
+    @property
+    def post_id(self) -> str:
+        return self.place.post_id
 
 
 def _decode(stored: bytes) -> Entry:
     at, ceiling, author = _HEAD.unpack_from(stored)
-    return Entry(at, ceiling, author, stored[_HEAD.size :].decode())
+    return Entry(Place(-at, stored[_HEAD.size :].decode()), ceiling, author)
 
 
 class Entries:
     def __init__(self, store: ShardStore, meta: Meta) -> None:
         self._store = store
         self._meta = meta
+        # An entry never changes, and many inboxes hold it.
+        self._recent = ReadThrough(_CACHE_BYTES, self._load)
 
     def unseen(
         self, arrivals: list[Arrival], authors: Mapping[str, Author], writes: Writes
@@ -63,8 +75,13 @@ class Entries:
         meta.next_entry += len(entries)
 
     def get_many(self, numbers: list[int]) -> list[Entry]:
-        stored = self._store.get_many([ENTRY + number.to_bytes(8) for number in numbers])
-        return [_decode(each) for each in stored if each is not None]
+        """They must be committed, and not expired."""
+        return self._recent.get_many(numbers)
+
+    def _load(self, numbers: list[int]) -> Iterator[tuple[Entry, int]]:
+        for stored in self._store.get_many([ENTRY + number.to_bytes(8) for number in numbers]):
+            assert stored is not None
+            yield _decode(stored), len(stored)
 
     def unwritten(self) -> Iterator[Entry]:
         return self.since(self._meta.written_to)
