@@ -64,11 +64,13 @@ class Live:
         self._rng = Random(0)
         self.backend = open_backend(load_settings({"data": product.data}))
 
-    def get(self, path: str) -> Any:
+    def get(self, path: str, tries: int = 20) -> Any:
         with closing(HTTPConnection(self._address, timeout=60)) as connection:
             connection.request("GET", path)
             response = connection.getresponse()
             body = response.read()
+        if response.status == 503 and tries > 1:  # A refusal's time counts, with the next try's.
+            return self.get(path, tries - 1)
         if response.status != 200:
             raise RuntimeError(f"{path}: {body!r}")
         return json.loads(body)
