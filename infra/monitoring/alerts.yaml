@@ -4,8 +4,9 @@ groups:
   - name: feedloom
     rules:
       - alert: FeedloomProjectionStopped
-        expr: max by (job, projection) (feedloom_verdict{verdict="stopped"}) == 1
-        for: 1m
+        # An average, as a worker that keeps crashing is seen running now and then.
+        expr: max by (job, projection) (avg_over_time(feedloom_verdict{verdict="stopped"}[2m])) >= 0.5
+        for: 30s
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.projection }} has no running worker for some shard"

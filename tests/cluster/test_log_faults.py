@@ -12,6 +12,7 @@ from tests.logs import admin_of, done
 from tests.processes import wait_until
 from tests.services import private
 from tests.serving.helpers import delete, problem
+from tests.serving.monitoring.scraping import scrape
 
 pytestmark = pytest.mark.cluster
 
@@ -61,11 +62,12 @@ def test_with_kafka_down_status_answers_and_reads_last_until_the_bound(deploy_on
         deployment.send([delete("2", "ada", 1)])
         assert deployment.get("/readyz")
     service = deployment.service
-    wait_until(lambda: service.watch.log.trouble)
     status = deployment.get("/v1/status")
     # Had it waited for Kafka, the warning would be of a request that timed out.
     assert status["warnings"][0].startswith("the log has not answered")
     assert (status["caught_up"], status["projections"]["posts"]["lag_events"]) == (False, 1)
+    assert scrape(deployment)["log_up",] == 0
+    wait_until(lambda: service.watch.log.trouble)
     assert deployment.post("1") and deployment.post("2") is None
 
     safety = service.settings.safety.model_copy(update={"max_lag_seconds": 1})

@@ -107,6 +107,7 @@ HOME, NODE = {"projection": "home"}, {"node": "main/1"}
 CASES = [
     (verdict("stopped"), 2, {"ProjectionStopped": HOME}),
     (verdict("stopped", values="0 0 1 0 0"), 2, {}),
+    (verdict("stopped", values="1 1 1 0 1"), 4, {"ProjectionStopped": HOME}),
     (verdict("stalled"), 2, {"ProjectionStalled": HOME}),
     (verdict("paused"), 29, {}),
     (verdict("paused"), 31, {"ProjectionLeftPaused": HOME}),

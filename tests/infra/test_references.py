@@ -20,5 +20,5 @@ def test_every_link_between_pages_leads_somewhere():
 def test_every_setting_variable_in_the_docs_exists():
     known = {name.upper().replace(".", "__") for name, _ in all_fields()}
     for page in PAGES:
-        named = set(re.findall(r"FEEDLOOM_([A-Z_]+__[A-Z_]+)", page.read_text()))
+        named = set(re.findall(r"FEEDLOOM_([A-Z_]+__[A-Z0-9_]+)", page.read_text()))
         assert named <= known, page.name

@@ -62,7 +62,9 @@ def test_fresh_then_sealed_then_reopened_equals_a_scan(open_shard, corpus):
 
     index.settle()
     index.reopen()
-    assert index.shard.gauges() == {"segments": 1, "fresh_posts": 0, "tombstones": 0}
+    gauges = index.shard.gauges()
+    assert gauges.pop("oldest_segment_at") > 0
+    assert gauges == {"segments": 1, "fresh_posts": 0, "tombstones": 0}
     assert_equals_scan(index, cases, scanned)
 
 
