@@ -23,7 +23,7 @@ def conduct(settings: Settings, backend: Backend, name: str) -> None:
         return
     if plan.rebuild is not None:
         _go_on(settings, backend, name, plan.rebuild)
-    elif _is_outdated(name, plan):
+    elif _is_outdated(name, plan) and backend.room.shortage() is None:
         new = rebuilds.next_generation(name, plan)
         rebuilds.begin_rebuild(control, name, Rebuild(new, times.now()))
         logger.info("rebuilding %s for version %d; the old one serves on", name, new.version)

@@ -15,6 +15,7 @@ from connectors.storage.objects import (
     Stored,
     checked,
     read_manifest,
+    remove_unfinished,
     upload,
     write_manifest,
 )
@@ -74,6 +75,7 @@ class Archives:
                     yield RecordBatch(partition, offsets, arrivals, values, offsets[-1] + 1, origin)
 
     def write(self, batches: Iterable[RecordBatch], through: Offsets) -> Archive:
+        self.tidy()
         folder = self._new_folder()
         chunks = [self._store(f"{folder}/{n:08d}", it) for n, it in enumerate(_grouped(batches))]
         return self._publish(folder, Archive(through, chunks))
@@ -81,6 +83,11 @@ class Archives:
     def adopt(self, archive: Archive, source: Objects) -> None:
         folder = self._new_folder()
         self._publish(folder, copy_chunks(archive, source, self.objects, folder))
+
+    def tidy(self) -> None:
+        """Removes what a writer that was killed left."""
+        for edition in self.objects.folders(self._prefix):
+            remove_unfinished(self.objects, f"{self._prefix}/{edition}")
 
     def _new_folder(self) -> str:
         taken = [int(it) for it in self.objects.folders(self._prefix) if it.isdecimal()]

@@ -176,6 +176,11 @@ def write_manifest(objects: Objects, folder: str, manifest: Struct) -> None:
     upload(objects, f"{folder}/{MANIFEST}", json.encode(sealed))
 
 
+def remove_unfinished(objects: Objects, folder: str) -> None:
+    if f"{folder}/{MANIFEST}" not in objects.sizes(folder):
+        objects.remove(folder)
+
+
 def read_manifest(objects: Objects, folder: str, kind: type[T]) -> T:
     text = b"".join(objects.get(f"{folder}/{MANIFEST}"))
     where = f"{objects.location}/{folder}/{MANIFEST}"

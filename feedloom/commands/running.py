@@ -17,6 +17,7 @@ from feedloom.data_directory import open_backend
 from feedloom.health import HealthServer
 from feedloom.settings import Settings
 from feedloom.shared_settings import LiveSettings, with_shared
+from feedloom.storage.schedule import Schedule
 from feedloom.supervisor import Supervisor
 from flows.registry import PROJECTIONS
 from flows.runtime.backend import Backend
@@ -107,6 +108,8 @@ def _open_supervisor(
         stack.enter_context(closing(HealthServer(topology.addresses[topology.process_id], is_well)))
     if backend.is_remote and topology.is_leader:
         stack.enter_context(closing(upkeep.Chore(partial(upkeep.mirror_progress, backend), 1)))
+    if not once:
+        stack.enter_context(closing(Schedule(settings, backend, names)))
     return supervisor
 
 

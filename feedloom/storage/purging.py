@@ -9,6 +9,8 @@ from msgspec import Struct
 from connectors.embedded.database import scrub_database
 from connectors.embedded.log import EmbeddedLog
 from connectors.log import Offsets, covers, read_through
+from connectors.storage.objects import remove_unfinished
+from connectors.storage.snapshots import folder_of
 from feedloom import rebuilds
 from feedloom.data_directory import DEAD_LETTERS, LOG
 from feedloom.settings import Settings
@@ -61,6 +63,8 @@ def purge(settings: Settings, backend: Backend, *, all_unreadable: bool, snapsho
         for path in (settings.data / it for it in (LOG, DEAD_LETTERS, "control.sqlite")):
             if path.exists():
                 scrub_database(path)
+        for snapshot_id in backend.snapshots.ids():
+            remove_unfinished(backend.snapshots.objects, folder_of(snapshot_id))
         held = [it.id for it in backend.snapshots.newest_first(backend.log.log_id)]
         while snapshots and held:
             backend.snapshots.remove(held.pop())
@@ -87,6 +91,7 @@ def _erase_from_log(turn: Turn, erasure: Erasure, end: Offsets) -> None:
         log.trim(write_archive(turn, end, erasure.revise).through)
         return
     log.untrimmed.revise(erasure.revise)
+    log.archives.tidy()
     if (archive := log.archives.current()) is not None:
         write_archive(turn, archive.through, erasure.revise)
 

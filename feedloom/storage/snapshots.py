@@ -7,7 +7,7 @@ from pathlib import Path
 
 from connectors.embedded.database import copy_database
 from connectors.storage.archive import copy_chunks
-from connectors.storage.objects import MANIFEST, StoreUnavailable, upload
+from connectors.storage.objects import StoreUnavailable, remove_unfinished, upload
 from connectors.storage.snapshots import (
     DirectoryCopy,
     Manifest,
@@ -95,6 +95,4 @@ def prune(backend: Backend, kept: int) -> None:
             snapshots.remove(snapshot_id)
     long_ago = f"{datetime.now(UTC) - timedelta(days=7):%Y%m%d}"
     for snapshot_id in (it for it in snapshots.ids() if it < long_ago):
-        folder = folder_of(snapshot_id)
-        if f"{folder}/{MANIFEST}" not in snapshots.objects.sizes(folder):
-            snapshots.remove(snapshot_id)
+        remove_unfinished(snapshots.objects, folder_of(snapshot_id))

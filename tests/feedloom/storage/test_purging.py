@@ -64,6 +64,8 @@ def test_purged_text_is_nowhere_and_answers_stay(deploy, either_log, command, ke
     log.append([Record(b"eve", b"garbled: the #zanzibarian plan"), Record(b"x", b"other noise")])
     deployment.apply(DOOMED + DELETES)
     taken, before = snapshot_of(deployment, ["posts"]), records_of(log)
+    (cut_off := data / "storage" / "snapshots" / "20990101T000000Z-00000000").mkdir()
+    (cut_off / "log.sqlite").write_text(SECRETS[0])
     # An open connection keeps SQLite from clearing its write-ahead log by itself.
     other = deploy(deployment.flags, projections=[])
 
