@@ -25,7 +25,7 @@ test *arguments:
 # The tests on real Kafka, Redis and PostgreSQL, which they start for themselves. A skip fails
 test-cluster *arguments:
     python -m infra.services install
-    pytest --cluster "$@"
+    pytest --cluster --numprocesses 2 --dist loadfile "$@"
 
 # Kafka, Redis and PostgreSQL on loopback, without containers: start, stop, status or install
 services action="start" *names:

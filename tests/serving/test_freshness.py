@@ -33,6 +33,7 @@ def test_idle_is_fresh_on_every_read_however_old_the_last_event(shared):
             "stale": False,
             "lag_seconds": 0.0,
             "degraded": [],
+            "partial": [],
             "projections": dict.fromkeys(("posts", "graph", *names), NO_LAG),
         }
 
