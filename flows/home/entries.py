@@ -80,7 +80,8 @@ class Entries:
 
     def _load(self, numbers: list[int]) -> Iterator[tuple[Entry, int]]:
         for stored in self._store.get_many([ENTRY + number.to_bytes(8) for number in numbers]):
-            assert stored is not None
+            if stored is None:
+                raise LookupError("an inbox refers to an entry that is not stored")
             yield _decode(stored), len(stored)
 
     def unwritten(self) -> Iterator[Entry]:

@@ -82,7 +82,7 @@ DAMAGE = [
     ("author", None, b"R", lose, "reposted"),
     ("author", None, b"H", lambda it: b"\x80" + bytes(7), "newest"),
     ("home", INBOXES, b"b", lose, "page"),
-    ("home", None, b"t", lose, "page"),
+    ("home", None, b"t", lose, "unreadable"),
     ("home", None, b"t", lambda it: it + b"x", "entry"),
     ("home", None, b"t", lambda it: it[:8] + bytes(8) + it[16:], "entry"),
     ("home", GRAPH, b"E", lose, "follow"),
