@@ -1,15 +1,18 @@
 """Takes rebuilds through their stages. It keeps nothing: any process can go on from the plan."""
 
 import logging
+from functools import lru_cache
 
 from msgspec.structs import replace
 
 from feedloom import rebuilds
 from feedloom.settings import Settings
+from feedloom.starting_points import starting_point
 from flows.registry import PROJECTIONS
 from flows.runtime.backend import Backend
 from flows.runtime.plans import Plan, Rebuild, Stage, plan_of
 from schemas import times
+from schemas.errors import FeedloomError
 from serving.progress import Snapshot
 from serving.shadowing import shadow
 
@@ -24,9 +27,7 @@ def conduct(settings: Settings, backend: Backend, name: str) -> None:
     if plan.rebuild is not None:
         _go_on(settings, backend, name, plan.rebuild)
     elif _is_outdated(name, plan) and backend.room.shortage() is None:
-        new = rebuilds.next_generation(name, plan)
-        rebuilds.begin_rebuild(control, name, Rebuild(new, times.now()))
-        logger.info("rebuilding %s for version %d; the old one serves on", name, new.version)
+        _upgrade(settings, backend, name, plan)
     elif plan.previous is not None and times.now() > plan.retire_at:
         rebuilds.retire_previous(control, name, plan.previous.number)
 
@@ -34,6 +35,22 @@ def conduct(settings: Settings, backend: Backend, name: str) -> None:
 def _is_outdated(name: str, plan: Plan) -> bool:
     version = PROJECTIONS[name].version
     return plan.live.version < version and plan.declined_version != version
+
+
+def _upgrade(settings: Settings, backend: Backend, name: str, plan: Plan) -> None:
+    new = rebuilds.next_generation(name, plan)
+    try:
+        starting_point(settings, backend, name, new, point=None, is_partial=False)
+    except FeedloomError as refusal:
+        _warn_once(f"{name} stays at version {plan.live.version}: {refusal}")
+        return
+    rebuilds.begin_rebuild(backend.control, name, Rebuild(new, times.now()))
+    logger.info("rebuilding %s for version %d; the old one serves on", name, new.version)
+
+
+@lru_cache(maxsize=64)
+def _warn_once(message: str) -> None:
+    logger.warning("%s", message)
 
 
 def _go_on(settings: Settings, backend: Backend, name: str, rebuild: Rebuild) -> None:

@@ -120,7 +120,9 @@ def _read(
     ):
         if not any(backend.log.head().values()):
             terminal.note(f"The log of {settings.data} is empty: see `feedloom ingest --help`.")
-        viewer_id = None if viewer is None else service.read(partial(account_named, given=viewer), None)
+        viewer_id = (
+            None if viewer is None else service.read(partial(account_named, given=viewer), None)
+        )
         return service.read(read, viewer_id)
 
 

@@ -157,7 +157,7 @@ def _outcome(
 
 
 def _tell(it: Outcome, as_json: bool) -> None:
-    if it.shadowed is not None:
+    if it.shadowed is not None and (it.shadowed.reads or it.state == "held"):
         terminal.note(f"{it.shadowed.differences} of {it.shadowed.reads} shadow reads differed.")
         for example in it.shadowed.examples:
             terminal.note(f"  {example}", "yellow")

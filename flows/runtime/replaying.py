@@ -1,13 +1,11 @@
 """Applies a stretch of the log to shards outside a dataflow, whatever their checkpoints say."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
 
 from msgspec import Struct, msgpack
 
-from connectors.log import EventLog, Offsets, RecordBatch, Share, covers, distance, highest
+from connectors.log import EventLog, Offsets, Share, covers, distance, highest
 from flows.projection import Projection
 from flows.runtime import steps
 from flows.runtime.backend import Backend
@@ -34,17 +32,6 @@ class Replayed(Struct):
     rejects: list[tuple[int, int, str]] = []
 
 
-def _clipped(batch: RecordBatch, end: int) -> RecordBatch:
-    kept = bisect_left(batch.offsets, end)
-    return replace(
-        batch,
-        offsets=batch.offsets[:kept],
-        appended_at=batch.appended_at[:kept],
-        values=batch.values[:kept],
-        next_offset=min(batch.next_offset, end),
-    )
-
-
 def read_stretches(log: EventLog, span: Span) -> Iterator[tuple[Stretch, float]]:
     """Its records a read at a time, some empty, with the share of the span that is read."""
     reached = dict(span.start)
@@ -54,7 +41,7 @@ def read_stretches(log: EventLog, span: Span) -> Iterator[tuple[Stretch, float]]
     with closing(log.reader(start, Share())) as reader:
         while not covers(reached, span.end):
             batches = [
-                _clipped(batch, span.end[batch.partition])
+                batch.between(0, span.end[batch.partition])
                 for batch in reader.read(_BATCH_EVENTS, _BATCH_BYTES, _WAIT_SECONDS)
                 if reached.get(batch.partition, 0) < span.end.get(batch.partition, 0)
             ]
