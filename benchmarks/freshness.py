@@ -1,7 +1,6 @@
 """Freshness and read latency at half the sustainable load, and while a celebrity posts."""
 
-from collections.abc import Iterator
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from statistics import median
 
@@ -37,11 +36,10 @@ def _prepared(bench: Bench) -> Product:
     return Product(bench.prepared("freshness", make))
 
 
-def _later_posts(bench: Bench) -> Iterator[Record]:
-    graph, codec = workloads.graph(bench), Codec()
-    seconds = workloads.ROUNDS[1] * len(graph.author_ids) // workloads.POSTS_PER_SECOND + 5
-    for post in graph.posts(workloads.START + seconds * SECOND, workloads.POSTS_PER_SECOND):
-        yield prepare(codec, post).record
+def _posts(bench: Bench, hour: int, per_second: float, amount: int) -> list[Record]:
+    posts = workloads.graph(bench).posts(workloads.START + hour * 3_600 * SECOND, per_second)
+    codec = Codec()
+    return [prepare(codec, post).record for post in islice(posts, amount)]
 
 
 def _follow_microseconds(bench: Bench, product: Product, targets: list[str], label: str) -> float:
@@ -53,7 +51,7 @@ def _follow_microseconds(bench: Bench, product: Product, targets: list[str], lab
 
 
 def run(bench: Bench) -> list[Comparison]:
-    graph, posts = workloads.graph(bench), _later_posts(bench)
+    graph, hours = workloads.graph(bench), count(1)
     # Lossy readers would miss probes, by design.
     is_plain = np.bincount(graph.edge_readers)[graph.edge_readers] < 2_000
     edges = np.random.default_rng(bench.seed).choice(is_plain.nonzero()[0], 5_000)
@@ -62,7 +60,7 @@ def run(bench: Bench) -> list[Comparison]:
         product = _prepared(bench).copy_to(data)
         timed_posts = _RATE_ROUNDS * len(graph.author_ids)
         starting_seconds, _ = product.catch_up()
-        product.append_records(islice(posts, timed_posts))
+        product.append_records(_posts(bench, next(hours), workloads.POSTS_PER_SECOND, timed_posts))
         half_rate = timed_posts / (product.catch_up()[0] - starting_seconds) / 2
         bench.say(f"half the sustainable load is {half_rate:,.0f} posts/s")
 
@@ -76,7 +74,9 @@ def run(bench: Bench) -> list[Comparison]:
                     (normal, None),
                     (viral, (_CELEBRITY_POSTS, lambda: it.post("star"))),
                 ):
-                    records = list(islice(posts, round(half_rate * _PHASE_SECONDS)))
+                    records = _posts(
+                        bench, next(hours), half_rate, round(half_rate * _PHASE_SECONDS)
+                    )
                     seen.append(it.observe(records, _PHASE_SECONDS, extra))
                 bench.say(f"visible p99 {p99(normal[-1].visible_ms):.0f} ms")
         to_star, to_others = [], []

@@ -29,6 +29,7 @@ _TICK_SECONDS = 0.02
 _PROBES_PER_SECOND = 10
 _READS_PER_SECOND = 20
 _LAG_SAMPLES_PER_SECOND = 10
+_SPAWN_SECONDS = 2
 _WARM_UP_SECONDS = 3
 _serial = count(time.time_ns())
 
@@ -37,10 +38,11 @@ def p99(values: Sequence[float]) -> float:
     return float(np.quantile(values, 0.99))
 
 
-def _append_steadily(data: Path, records: list[Record], seconds: float) -> None:
+def _append_steadily(data: Path, records: list[Record], seconds: float, started: float) -> None:
     """By the clock: it does not slow down for the system that it loads."""
     with closing(open_backend(load_settings({"data": data}))) as backend:
-        started, sent = time.monotonic(), 0
+        sent = 0
+        time.sleep(max(started - time.monotonic(), 0))
         while sent < len(records):
             time.sleep(_TICK_SECONDS)
             due = round(len(records) * (time.monotonic() - started) / seconds)
@@ -62,6 +64,8 @@ class Live:
         self._address = urlsplit(url).netloc
         self._follows = follows
         self._rng = Random(0)
+        # From the clock to the times of the posts that are being appended.
+        self._time_shift = 0
         self.backend = open_backend(load_settings({"data": product.data}))
 
     def get(self, path: str, tries: int = 20) -> Any:
@@ -80,9 +84,12 @@ class Live:
             time.sleep(0.1)
 
     def post(self, author_id: str) -> tuple[str, str]:
-        """A post that is newer than all others: its id and its position."""
+        """A post as new as the stream's: its id and its position."""
         event = PostPublished(
-            at=times.now(), post_id=str(next(_serial)), author_id=author_id, text="a"
+            at=times.now() + self._time_shift,
+            post_id=str(next(_serial)),
+            author_id=author_id,
+            text="a",
         )
         [(partition, end)] = self.backend.log.append(
             [prepare(self.backend.codec, event).record]
@@ -112,10 +119,12 @@ class Live:
         self, records: list[Record], seconds: float, extra: tuple[int, Callable[[], object]] | None
     ) -> Observed:
         """While the records are appended. `extra` is something to do that many times meanwhile."""
-        arguments = self._product.data, records, seconds
+        arguments = self._product.data, records, seconds, time.monotonic() + _SPAWN_SECONDS
+        first_at = self.backend.codec.decode(records[0].value).at
+        self._time_shift = first_at - times.now() - _SPAWN_SECONDS * times.SECOND
         load = multiprocessing.get_context("spawn").Process(target=_append_steadily, args=arguments)
         load.start()
-        time.sleep(_WARM_UP_SECONDS)
+        time.sleep(max(arguments[-1] + _WARM_UP_SECONDS - time.monotonic(), 0))
         seconds -= _WARM_UP_SECONDS
         tasks: list[tuple[float, Callable[[], Any]]] = [
             (_PROBES_PER_SECOND * seconds, self.visible_ms),

@@ -15,6 +15,7 @@ from typing import Any
 from connectors.log import Record
 from feedloom.configuration import load_settings
 from feedloom.data_directory import open_backend
+from flows.runtime.backend import Backend
 from schemas.codec import Codec
 from schemas.events import Event
 from serving.publishing import prepare
@@ -34,13 +35,16 @@ class Product:
         os.sync()  # Or the timed run would pay for writing the copy out.
         return Product(data, self.settings)
 
+    def open(self) -> Backend:
+        return open_backend(load_settings({"data": self.data, **self.settings}))
+
     def append(self, events: Iterable[Event], at_once: int = _APPEND_EVENTS) -> None:
         codec = Codec()
         self.append_records((prepare(codec, event).record for event in events), at_once)
 
     def append_records(self, records: Iterable[Record], at_once: int = _APPEND_EVENTS) -> None:
         remaining = iter(records)
-        with closing(open_backend(load_settings({"data": self.data}))) as backend:
+        with closing(self.open()) as backend:
             while batch := list(islice(remaining, at_once)):
                 backend.log.append(batch)
 

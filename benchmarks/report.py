@@ -62,7 +62,13 @@ def write_plot(path: Path, comparisons: list[Comparison]) -> None:
     figure = Figure(figsize=(10, 1.2 + 0.42 * len(comparisons)), layout="constrained")
     axes = figure.subplots()
     for row, it in enumerate(comparisons):
-        axes.plot([1, it.ratio], [row, row], color=_COLOURS[_verdict(it)], linewidth=8)
+        axes.plot(
+            [1, it.ratio],
+            [row, row],
+            color=_COLOURS[_verdict(it)],
+            linewidth=8,
+            solid_capstyle="butt",
+        )
         axes.annotate(
             f"{it.ratio:.2f}x", (it.ratio, row), (0, 7), textcoords="offset points", ha="center"
         )

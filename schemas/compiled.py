@@ -1,7 +1,7 @@
 """Compiles an event's schema into straight-line Python that decodes and checks it in one pass.
 
-Every projection decodes every post, and fastavro with pydantic takes three times as long. A compiled
-reader only ever vouches for a plain, valid record. On anything else it raises, and those two judge.
+Every projection decodes every post, and fastavro with pydantic takes three times as long. This
+only ever vouches for a plain, valid record. On anything else it raises, and those two judge.
 """
 
 from collections.abc import Callable

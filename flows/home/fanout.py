@@ -21,6 +21,7 @@ from flows.home.thinning import Thinning
 _MAX_BLOCK_ENTRIES = 1 << 16
 # Each block costs a write for every bucket, so with more readers it must be larger to pay.
 _REFS_PER_READER = 64
+# Its sort holds up new posts, so it grows only under a backlog, where none is fresh anyway.
 _FEWEST_REFS, _MOST_REFS = 2_000_000, 16_000_000
 
 
@@ -42,6 +43,7 @@ class Tail:
         self._counts: list[NDArray[np.int64]] = []
         self.block_entries = 0
         self.block_size = 0
+        self.has_backlog = False
 
     def __len__(self) -> int:
         return len(self._authors)
@@ -57,7 +59,7 @@ class Tail:
     @property
     def block_refs(self) -> int:
         by_readers = min(max(self._meta.readers * _REFS_PER_READER, _FEWEST_REFS), _MOST_REFS)
-        return self._block_refs or by_readers
+        return self._block_refs or (by_readers if self.has_backlog else _FEWEST_REFS)
 
     def has_waiting(self) -> bool:
         return bool(self._waiting)

@@ -8,7 +8,7 @@ from connectors.shard_store import MIB
 from flows.home.accounts import Author
 from flows.home.inboxes import REF_BYTES
 from flows.home.settings import HomeSettings
-from schemas.times import SECOND
+from schemas.times import LATEST, SECOND, now
 
 # Used until a block has been timed. It errs low, as too much pull costs less than too much push.
 _ASSUMED_REFS_PER_SECOND = 10_000_000
@@ -48,6 +48,10 @@ class Planner:
         refilled = (at - author.newest_at) * self._quota // _QUOTA_PERIOD
         author.spent = author.spent - refilled if refilled < author.spent else 0
         author.newest_at = at
+
+    def latest_pushed_time(self) -> int:
+        """An entry from the future would make every read search its whole inbox until then."""
+        return now() + SECOND if self._is_adaptive else LATEST
 
     def admits(self, author: Author, followers: int) -> bool:
         """If so, the job is charged to the author."""

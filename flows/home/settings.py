@@ -42,7 +42,7 @@ class HomeSettings(ProjectionSettings):
         ge=1,
         le=100_000_000,
         description="References that a shard gathers in memory before it writes them as a block."
-        " Unset: 64 for each reader, from 2 to 16 million.",
+        " Unset: 2 million, and under a backlog 64 for each reader, up to 16 million.",
     )
     max_entries: int = Field(
         100_000_000,

@@ -112,6 +112,7 @@ class HomeShard(Shard[HomeSettings]):
         # Follows first, so that they need not pull what this very batch brings.
         self._apply_follows(follows, list(filter(self.holds, new_authors)), writes)
         self._apply_arrivals(arrivals, writes)
+        self._tail.has_backlog = len(events) * 2 >= self.settings.batch_events
         self._tail.fill_block(self.counters)
         self._save(writes)
         self._is_busy = True
@@ -136,7 +137,7 @@ class HomeShard(Shard[HomeSettings]):
     def _apply_arrivals(self, arrivals: list[Arrival], writes: Writes) -> None:
         authors, planner = self._accounts.authors.taken, self._planner
         pushed: list[tuple[int, int, str]] = []
-        names, refs, declined = [], 0, 0
+        names, refs, declined, latest = [], 0, 0, planner.latest_pushed_time()
         for at, post_id, actor_id in arrivals:
             author = authors[actor_id]
             if at > author.newest_at:
@@ -144,9 +145,12 @@ class HomeShard(Shard[HomeSettings]):
             if not author.followers:
                 continue
             # All its followers are counted at first, as that is free and nearly always enough.
-            if planner.admits(author, author.followers) or (
-                self._activity.inactive
-                and planner.admits(author, self._followers.count_eligible(author.number))
+            if at <= latest and (
+                planner.admits(author, author.followers)
+                or (
+                    self._activity.inactive
+                    and planner.admits(author, self._followers.count_eligible(author.number))
+                )
             ):
                 pushed.append((at, author.number, post_id))
                 names.append((post_id, actor_id))

@@ -10,6 +10,7 @@ from flows.home.accounts import Author
 from flows.home.planner import Planner
 from flows.home.settings import HomeSettings
 from flows.places import TOP
+from schemas import times
 from tests.deployment import edge, follow, ids, post
 from tests.flows.home.test_delivery import READERS, Killed, inbox, newest_first, shard_of
 
@@ -135,3 +136,13 @@ def test_follower_sets_are_right_through_folds_and_kills(deploy, monkeypatch):
         expected = [r for (r, a), it in following.items() if (a, it) == (author, "follow.created")]
         assert deployment.stats("home")["refs_written"] - before == len(expected) + 1
         assert all(inbox(deployment, reader, 1) == [str(turn)] for reader in expected)
+
+
+def test_a_post_from_a_fast_clock_does_not_put_inboxes_out_of_use(deploy):
+    deployment = deploy({"home.inbox_size": 20, "home.buffer_refs": 1})
+    ahead = post("ahead", "hasty") | {"at": times.format_time(times.now() + 240 * times.SECOND)}
+    deployment.apply([follow("bo", "ada"), follow("cy", "hasty")])
+    deployment.apply([ahead])
+    deployment.apply([post(str(number), "ada", number) for number in range(100)])
+    assert inbox(deployment, "bo", limit=5) == newest_first(range(95, 100))
+    assert ids(deployment.home("cy")) == ["ahead"]

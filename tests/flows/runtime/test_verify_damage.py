@@ -1,6 +1,7 @@
 """`verify` finds damage that is planted in each projection's store."""
 
 from dataclasses import replace
+from uuid import uuid4
 
 import numpy as np
 import pytest
@@ -25,9 +26,15 @@ HISTORY = [
 ]
 
 
-@pytest.fixture(scope="module")
-def deployment(tmp_path_factory):
+@pytest.fixture(
+    scope="module", params=["embedded", pytest.param("kafka", marks=pytest.mark.cluster)]
+)
+def deployment(tmp_path_factory, request):
     settings = {"home.mode": "push", "home.buffer_refs": 1, "search.fresh_posts": 5}
+    if request.param == "kafka":
+        address = request.getfixturevalue("kafka").address
+        settings |= {"kafka.bootstrap_servers": address, "kafka.topic": uuid4().hex}
+        settings |= {"kafka.partitions": 1}  # The planted keys assume an order of arrival.
     made = Deployment(tmp_path_factory.mktemp("data"), settings, projections=tuple(PROJECTIONS))
     for events in HISTORY:
         made.apply(events)
