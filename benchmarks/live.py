@@ -83,8 +83,8 @@ class Live:
         while not self.get("/v1/status")["caught_up"]:
             time.sleep(0.1)
 
-    def post(self, author_id: str) -> tuple[str, str]:
-        """A post as new as the stream's: its id and its position."""
+    def post(self, author_id: str) -> tuple[PostPublished, str]:
+        """A post as new as the stream's, and its position."""
         event = PostPublished(
             at=times.now() + self._time_shift,
             post_id=str(next(_serial)),
@@ -94,16 +94,17 @@ class Live:
         [(partition, end)] = self.backend.log.append(
             [prepare(self.backend.codec, event).record]
         ).items()
-        return event.post_id, f"{partition}:{end - 1}"
+        return event, f"{partition}:{end - 1}"
 
     def visible_ms(self) -> float:
         """From before a post's append until it is in a follower's home."""
         reader_id, author_id = self._rng.choice(self._follows)
         started = time.perf_counter()
-        post_id, position = self.post(author_id)
+        post, position = self.post(author_id)
         items = self.get(f"/v1/users/{reader_id}/home?min_position={position}")["items"]
-        if post_id not in (item["post_id"] for item in items):
-            raise RuntimeError(f"post {post_id} is not in the home of {reader_id}")
+        is_pushed_down = times.parse_time(items[-1]["at"]) >= post.at
+        if not is_pushed_down and post.post_id not in (item["post_id"] for item in items):
+            raise RuntimeError(f"post {post.post_id} is not in the home of {reader_id}")
         return (time.perf_counter() - started) * 1_000
 
     def read_ms(self) -> float:
