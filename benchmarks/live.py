@@ -9,7 +9,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from itertools import count
-from pathlib import Path
 from random import Random
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,8 +17,6 @@ import numpy as np
 
 from benchmarks.product import Product
 from connectors.log import Record
-from feedloom.configuration import load_settings
-from feedloom.data_directory import open_backend
 from schemas import times
 from schemas.events import PostPublished
 from serving.progress import Snapshot
@@ -38,9 +35,11 @@ def p99(values: Sequence[float]) -> float:
     return float(np.quantile(values, 0.99))
 
 
-def _append_steadily(data: Path, records: list[Record], seconds: float, started: float) -> None:
+def _append_steadily(
+    product: Product, records: list[Record], seconds: float, started: float
+) -> None:
     """By the clock: it does not slow down for the system that it loads."""
-    with closing(open_backend(load_settings({"data": data}))) as backend:
+    with closing(product.open()) as backend:
         sent = 0
         time.sleep(max(started - time.monotonic(), 0))
         while sent < len(records):
@@ -66,7 +65,7 @@ class Live:
         self._rng = Random(0)
         # From the clock to the times of the posts that are being appended.
         self._time_shift = 0
-        self.backend = open_backend(load_settings({"data": product.data}))
+        self.backend = product.open()
 
     def get(self, path: str, tries: int = 20) -> Any:
         with closing(HTTPConnection(self._address, timeout=60)) as connection:
@@ -120,7 +119,7 @@ class Live:
         self, records: list[Record], seconds: float, extra: tuple[int, Callable[[], object]] | None
     ) -> Observed:
         """While the records are appended. `extra` is something to do that many times meanwhile."""
-        arguments = self._product.data, records, seconds, time.monotonic() + _SPAWN_SECONDS
+        arguments = self._product, records, seconds, time.monotonic() + _SPAWN_SECONDS
         first_at = self.backend.codec.decode(records[0].value).at
         self._time_shift = first_at - times.now() - _SPAWN_SECONDS * times.SECOND
         load = multiprocessing.get_context("spawn").Process(target=_append_steadily, args=arguments)

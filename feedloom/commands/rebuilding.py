@@ -36,10 +36,6 @@ class Outcome(Struct):
     shadowed: Shadowed | None = None
 
 
-def _flag(name: str, meaning: str) -> object:
-    return typer.Option(name, help=meaning)
-
-
 def rebuild(
     name: ProjectionName,
     from_offset: FromOffset = None,
@@ -49,17 +45,23 @@ def rebuild(
     shards: Annotated[
         int | None, typer.Option(min=1, max=MAX_SHARDS, help="Else NAME.shards, else as now.")
     ] = None,
-    partial: Annotated[bool, _flag("--partial", "Do without earlier or missing history.")] = False,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Do without earlier or missing history.")
+    ] = False,
     canary: Annotated[
         int, typer.Option(min=0, max=100, help="Serve this percentage of readers, until --promote.")
     ] = 0,
     strict: Annotated[
-        bool, _flag("--strict", "Wait for --promote if shadow reads differ.")
+        bool, typer.Option("--strict", help="Wait for --promote if shadow reads differ.")
     ] = False,
     max_rate: Annotated[float | None, typer.Option(min=1, help="Events a second.")] = None,
-    dry_run: Annotated[bool, _flag("--dry-run", "Only say what it would do.")] = False,
-    promote: Annotated[bool, _flag("--promote", "Cut over a canary or held rebuild.")] = False,
-    cancel: Annotated[bool, _flag("--cancel", "Drop the rebuild that is under way.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,
+    promote: Annotated[
+        bool, typer.Option("--promote", help="Cut over a canary or held rebuild.")
+    ] = False,
+    cancel: Annotated[
+        bool, typer.Option("--cancel", help="Drop the rebuild that is under way.")
+    ] = False,
     data: Data = None,
     as_json: Json = False,
 ) -> None:

@@ -41,7 +41,7 @@ class Follows:
                 stamps[key] = stamp
                 # No backfill: a read pulls this author if the page reaches back to what was missed.
                 writes.put(key, _EDGE.pack(stamp, author.newest_at), family)
-                if change := (not stamp & 1) - (before != NEVER and is_present(before)):
+                if change := is_present(stamp) - is_present(before):
                     changed.add(reader.number)
                     yield reader, author, change
         for number in changed:
