@@ -1,6 +1,8 @@
 """One shard's RocksDB, as plain bytes."""
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -21,6 +23,8 @@ from schemas.errors import FeedloomError
 
 MIB = 1024 * 1024
 _MOST_GARBAGE = 0.4
+# If it falls behind, RocksDB slows the writer, and that frees a core for it.
+_COMPACTION_NICENESS = 10
 
 
 class Writes(Protocol):
@@ -175,3 +179,11 @@ class ShardStore(Family):
         for family in self.families.values():
             family.close()
         super().close()
+
+
+def put_compaction_last() -> None:
+    """Call once a store is open. Only Linux names threads, and gives each a priority."""
+    for name in Path("/proc/self/task").glob("*/comm"):
+        with suppress(OSError):
+            if name.read_text().startswith("rocksdb:low"):
+                os.setpriority(os.PRIO_PROCESS, int(name.parent.name), _COMPACTION_NICENESS)

@@ -14,6 +14,7 @@ from contextlib import closing, suppress
 
 from msgspec import json
 
+from connectors.shard_store import put_compaction_last
 from feedloom import process
 from feedloom.configuration import restore_settings
 from feedloom.data_directory import DataDirectory, open_backend
@@ -56,6 +57,7 @@ def _work(name: str, generation: Generation, settings: Settings, stopping: threa
             threading.Thread(target=_keep_beating, daemon=True).start()
             throttle = Throttle(it, backend, settings.rebuild.yield_above_seconds)
             it.holds.append(throttle.is_held)
+            put_compaction_last()
             gc.freeze()
             gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
             with closing(Chore(throttle.look, _BEAT_SECONDS)):
@@ -66,6 +68,7 @@ def _work(name: str, generation: Generation, settings: Settings, stopping: threa
 def main() -> int:
     name, generation = sys.argv[1], json.decode(sys.argv[2], type=Generation)
     process.set_up(name)
+    os.nice(PROJECTIONS[name].niceness)  # Before any thread starts: each has its own.
     if not (line := sys.stdin.buffer.readline()).endswith(b"\n"):
         return process.EXIT_FAILED
     try:

@@ -28,6 +28,8 @@ class Projection:
     # result for each out. It must not use `at`, which the shard may still replace, and its
     # results must pickle.
     analyse: Callable[[list[Any]], list[Any]] | None = None
+    # Its workers' niceness. Where cores are short, timelines go before what can wait.
+    niceness: int = 0
     # Counters that the status shows from the start, at zero.
     counters: tuple[str, ...] = ()
     # Values of this size or more go to RocksDB's blob files.

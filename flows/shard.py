@@ -39,6 +39,13 @@ class ProjectionSettings(Section):
     batch_events: int = Field(
         4_096, ge=1, le=1_000_000, description="About how many events one commit takes at most."
     )
+    linger_seconds: float = Field(
+        0.08,
+        ge=0,
+        le=1,
+        description="Under steady traffic, how long events may gather for one commit."
+        " Less is fresher, and costs more CPU.",
+    )
     max_rejected_share: float = Field(
         0.25,
         ge=0,

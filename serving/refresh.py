@@ -14,11 +14,12 @@ from flows.places import TOP, Place
 from schemas.times import EARLIEST, SECOND
 from serving.context import ReadContext
 from serving.items import Shown
-from serving.pages import Candidates, Filled, fill
+from serving.pages import Candidates, Filled, batch_for, fill
 
 # The promised minute, and some room for clocks that differ.
 LATE = 62 * SECOND
-_LOOKAHEAD_BATCH = 64
+_SPARE_CANDIDATES = 8
+_FEWEST_EXPECTED = 32
 
 Source = Callable[[Place, int], Candidates[Place]]
 Admit = Callable[[Sequence[Place]], Sequence[Shown | None]]
@@ -81,13 +82,21 @@ def turn(context: ReadContext, source: Source, admit: Admit, mark: Bookmark, lim
             # The rest of the last minute is left to `next_cursor`, and so is no news either.
             rest = _less(Known(floor, had.marks), source)
             room = max(most - len(filled.shown), 1)
-            beyond = fill(context, rest, admit, resume_after, room, _LOOKAHEAD_BATCH)
+            batch = min(batch_for(_expected_above(floor, filled.shown)), room + _SPARE_CANDIDATES)
+            beyond = fill(context, rest, admit, resume_after, room, batch)
             ahead = beyond.shown
             if beyond.resume_after is not None:
                 floor = max(floor, beyond.resume_after.at)
         has = had.plus([*filled.shown, *ahead], floor, most)
     following = None if resume_after is None else Bookmark(mark.had, resume_after, has)
     return Turned(filled.shown, following, Bookmark(has), bool(mark.had and following))
+
+
+def _expected_above(floor: int, shown: list[Shown]) -> int:
+    """How many more posts the page's own pace suggests, so that one round can fetch them."""
+    span = shown[0].at - shown[-1].at if shown else 0
+    expected = len(shown) * (shown[-1].at - floor) // span if span else 0
+    return max(expected, _FEWEST_EXPECTED)
 
 
 def _floor(context: ReadContext, had: Known, filled: Filled[Place]) -> int:

@@ -14,7 +14,10 @@ from flows.places import Place
 from flows.read_through import ReadThrough
 
 _HEAD = struct.Struct("<qqI")
-_CACHE_BYTES = 64 * MIB
+_CACHE_BYTES = 48 * MIB
+_NEWEST_BYTES = 16 * MIB
+# Roughly what Python adds to each.
+_OVERHEAD_BYTES = 41
 
 # Time, post id and actor id.
 Arrival = tuple[int, str, str]
@@ -40,12 +43,19 @@ def _decode(stored: bytes) -> Entry:
     return Entry(Place(-at, stored[_HEAD.size :].decode()), ceiling, author)
 
 
+def _size_bytes(stored: list[bytes]) -> int:
+    return sum(map(len, stored)) + len(stored) * _OVERHEAD_BYTES
+
+
 class Entries:
     def __init__(self, store: ShardStore, meta: Meta) -> None:
         self._store = store
         self._meta = meta
         # An entry never changes, and many inboxes hold it.
         self._recent = ReadThrough(_CACHE_BYTES, self._load)
+        # The last entries as stored. In the store, each of a page's would be in another block.
+        self._newest: list[bytes] = []
+        self._newest_bytes = 0
 
     def unseen(
         self, arrivals: list[Arrival], authors: Mapping[str, Author], writes: Writes
@@ -66,17 +76,27 @@ class Entries:
 
     def add(self, entries: list[tuple[int, int, str]], writes: Writes) -> None:
         """Each is a time, an author number and a post id."""
-        meta, ceiling, put = self._meta, self._meta.ceiling, writes.put
+        meta, ceiling, put, added = self._meta, self._meta.ceiling, writes.put, []
         for number, (at, author, post_id) in enumerate(entries, meta.next_entry):
             if at > ceiling:
                 ceiling = at
-            put(ENTRY + number.to_bytes(8), _HEAD.pack(at, ceiling, author) + post_id.encode())
+            added.append(stored := _HEAD.pack(at, ceiling, author) + post_id.encode())
+            put(ENTRY + number.to_bytes(8), stored)
         meta.ceiling = ceiling
         meta.next_entry += len(entries)
+        self._newest += added
+        self._newest_bytes += _size_bytes(added)
+        if self._newest_bytes > _NEWEST_BYTES:
+            del self._newest[: len(self._newest) // 3 + 1]
+            self._newest_bytes = _size_bytes(self._newest)
 
     def get_many(self, numbers: list[int]) -> list[Entry]:
         """They must be committed, and not expired."""
-        return self._recent.get_many(numbers)
+        newest, first = self._newest, self._meta.next_entry - len(self._newest)
+        if max(numbers, default=-1) < first:
+            return self._recent.get_many(numbers)
+        older = iter(self._recent.get_many([it for it in numbers if it < first]))
+        return [next(older) if it < first else _decode(newest[it - first]) for it in numbers]
 
     def _load(self, numbers: list[int]) -> Iterator[tuple[Entry, int]]:
         for stored in self._store.get_many([ENTRY + number.to_bytes(8) for number in numbers]):

@@ -9,8 +9,10 @@ from flows.runtime.window import Window
 
 _MAX_STRETCH_BYTES = 16 * 1024 * 1024
 _TICK_SECONDS = 1.0
-# Reads are at least this far apart, as a commit for every few events would cost more than they do.
-_LINGER_SECONDS = 0.015
+# Reads are kept apart, as a commit for every few events would cost more than they do. The gap
+# grows with the traffic, so that a quiet system stays prompt.
+_LEAST_LINGER_SECONDS = 0.015
+_LINGER_SECONDS_PER_EVENT = 0.001
 
 
 @dataclass(slots=True)
@@ -31,6 +33,7 @@ class Intake:
         start: Offsets,
         *,
         batch_events: int,
+        linger_seconds: float,
         wait_seconds: float,
         stop_at: Offsets | None,
         should_stop: Callable[[], bool],
@@ -40,6 +43,7 @@ class Intake:
     ) -> None:
         self._reader = reader
         self._batch_events = batch_events
+        self._linger_seconds = linger_seconds
         self._wait_seconds = wait_seconds
         self._stop_at = stop_at
         self._should_stop = should_stop
@@ -68,11 +72,16 @@ class Intake:
             return None
         # The first lull after some work brings a tick at once.
         self._next_tick = 0 if batches else now + _TICK_SECONDS
-        is_trickle = 0 < sum(len(batch.values) for batch in batches) < self._batch_events
-        self._next_read = now + _LINGER_SECONDS if is_trickle else 0
+        self._next_read = now + self._linger_after(sum(len(batch.values) for batch in batches))
         after = {batch.partition: self.read_to.get(batch.partition, 0) for batch in batches}
         reached = {batch.partition: batch.next_offset for batch in batches}
         self.read_to = self.read_to | reached
         if self._window is not None and batches:
             self._window.send(reached, sum(sum(map(len, batch.values)) for batch in batches))
         return Stretch(batches, after)
+
+    def _linger_after(self, events: int) -> float:
+        if not 0 < events < self._batch_events:
+            return 0
+        wanted = max(events * _LINGER_SECONDS_PER_EVENT, _LEAST_LINGER_SECONDS)
+        return min(wanted, self._linger_seconds)

@@ -162,6 +162,7 @@ class Worker:
             reader,
             start,
             batch_events=self._settings.batch_events,
+            linger_seconds=self._settings.linger_seconds,
             wait_seconds=_LONE_WAIT_SECONDS if is_alone else _CLUSTER_WAIT_SECONDS,
             stop_at={p: it for p, it in log.head().items() if share.includes(p)} if once else None,
             should_stop=lambda: stopping.is_set() or self._pulse.lease_lost is not None,

@@ -17,5 +17,6 @@ PROJECTION = Projection(
     shard_class=SearchShard,
     contents=CONTENTS,
     settings_class=SearchSettings,
+    niceness=3,
     analyse=analyse,
 )

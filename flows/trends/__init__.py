@@ -49,6 +49,7 @@ PROJECTION = Projection(
     contents=CONTENTS,
     settings_class=TrendsSettings,
     analyse=_analyse,
+    niceness=10,
     counters=("folds",),
     blob_bytes=64 * 1024,
 )

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from serving.monitoring.tracing import Tracer
 
 POSITION_WAIT_SECONDS = 5
-_FIRST_POLL_SECONDS = 0.002
-_LAST_POLL_SECONDS = 0.05
+_FIRST_POLL_SECONDS = 0.005
+_LAST_POLL_SECONDS = 0.04
 
 
 def read_routes(
@@ -82,7 +82,7 @@ def read_routes(
             with admission.parking(lane):
                 await asyncio.sleep(pause)
             # That wait was for freshness, which has objectives of its own.
-            began_at, pause = time.monotonic(), min(pause * 1.3, _LAST_POLL_SECONDS)
+            began_at, pause = time.monotonic(), min(pause * 1.5, _LAST_POLL_SECONDS)
 
     @router.get("/users/{id}/home", responses=docs.returns(timelines.TimelinePage))
     async def home(
