@@ -1,6 +1,5 @@
 """Serves the HTTP API on a thread, beside whatever the main thread looks after."""
 
-import gc
 import socket
 import threading
 from typing import TYPE_CHECKING
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 import uvicorn
 
 from connectors.rpc import join_address
+from feedloom import process
 from feedloom.settings import Settings
 from schemas.errors import FeedloomError
 from serving.http.app import create_app
@@ -68,7 +68,7 @@ class ApiServer:
         self._thread = threading.Thread(target=self._server.run, args=([self._listener],))
 
     def start(self) -> None:
-        gc.freeze()  # Or each full collection would walk all the imports, while requests wait.
+        process.collect_garbage_seldom()
         self._thread.start()
 
     def check(self) -> None:

@@ -1,5 +1,6 @@
 """What every Feedloom process does alike: logging, signals, and errors without tracebacks."""
 
+import gc
 import logging
 import signal
 import sys
@@ -20,6 +21,8 @@ STOP_SECONDS = 10
 
 # A query waits this long for a busy thread to yield. Python's default makes a hop take 5 ms.
 _SWITCH_SECONDS = 0.0002
+# Batches and pages are many short-lived objects with no cycles. The default scans them in vain.
+_ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 def set_up(label: str) -> None:
@@ -27,6 +30,11 @@ def set_up(label: str) -> None:
     handler.setFormatter(LineFormatter(label))
     logging.basicConfig(level=logging.INFO, handlers=[handler])
     sys.setswitchinterval(_SWITCH_SECONDS)
+
+
+def collect_garbage_seldom() -> None:
+    gc.freeze()  # Or each full collection would walk all the imports, while requests wait.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
 
 
 def _formatters() -> list[LineFormatter]:

@@ -4,7 +4,6 @@ Its settings are the first line of standard input. The supervisor then holds tha
 its end means "stop", even when the supervisor was killed. Standard output carries heartbeats.
 """
 
-import gc
 import logging
 import os
 import sys
@@ -27,8 +26,6 @@ from flows.runtime.peers import PeerLost
 from flows.runtime.plans import Generation
 from flows.runtime.worker import Worker
 
-# Batches are many short-lived objects with no cycles; the default of 700 scans them in vain.
-_ALLOCATIONS_PER_COLLECTION = 100_000
 _BEAT_SECONDS = 0.25
 
 logger = logging.getLogger(__name__)
@@ -58,8 +55,7 @@ def _work(name: str, generation: Generation, settings: Settings, stopping: threa
             throttle = Throttle(it, backend, settings.rebuild.yield_above_seconds)
             it.holds.append(throttle.is_held)
             put_compaction_last()
-            gc.freeze()
-            gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+            process.collect_garbage_seldom()
             with closing(Chore(throttle.look, _BEAT_SECONDS)):
                 it.run(stopping, once="--once" in sys.argv[3:])
             it.finish()

@@ -6,6 +6,7 @@ all are merged into the base once they are as large as it, so a reference is rew
 """
 
 import struct
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -14,13 +15,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from connectors.shard_store import ShardStore, Writes
+from connectors.shard_store import MIB, ShardStore, Writes
+from flows.bounded_cache import BoundedCache
 from flows.home.layout import DIRECTORY, INBOXES, RUN, Meta
 
 BUCKET_READERS = 64
 REF_BYTES = 4
 _RUNS_PER_JOIN = 24
 _MAX_JOINED = 16
+_SLICE_CACHE_BYTES = 16 * MIB
 _OFFSETS = struct.Struct(f"<{BUCKET_READERS + 1}I")
 _SPAN = struct.Struct("<II")
 # Runs since the last merge, how many of them come from joins, their bytes, how many 256ths of a
@@ -79,6 +82,9 @@ class Inboxes:
         self._directories = {
             int.from_bytes(key[len(DIRECTORY) :]): it for key, it in self._store.scan(DIRECTORY)
         }
+        # A reader's part of a run, by reader, slot and how often its bucket has been rewritten.
+        self._slices: BoundedCache[tuple[int, int, int], bytes] = BoundedCache(_SLICE_CACHE_BYTES)
+        self._rewrites: Counter[int] = Counter()
 
     def _directory(self, bucket: int) -> tuple[int, int, int, int, int]:
         stored = self._directories.get(bucket)
@@ -109,7 +115,9 @@ class Inboxes:
         family = self._store.handle
         for it in additions:
             writes.put(_run_key(it.bucket, it.slot), it.run, family)
-            for slot in range(it.slot + 1, self._directory(it.bucket)[0] + 1):
+            runs = self._directory(it.bucket)[0]
+            self._rewrites[it.bucket] += it.slot <= runs
+            for slot in range(it.slot + 1, runs + 1):
                 writes.delete(_run_key(it.bucket, slot), family)
             writes.put(DIRECTORY + it.bucket.to_bytes(4), it.directory, family)
             self._directories[it.bucket] = it.directory
@@ -132,10 +140,17 @@ class Inboxes:
         """Whether the inbox was ever trimmed, and its references, newest first, a run at a time."""
         bucket, slot = divmod(reader, BUCKET_READERS)
         runs, *_, trimmed = self._directory(bucket)
-        return bool(trimmed >> slot & 1), self._refs(bucket, slot, runs)
+        slices = (self._slice(reader, number) for number in range(runs, -1, -1))
+        return bool(trimmed >> slot & 1), (np.frombuffer(it, "<u4")[::-1] for it in slices if it)
 
-    def _refs(self, bucket: int, slot: int, runs: int) -> Iterator[NDArray[np.uint32]]:
-        for number in range(runs, -1, -1):
+    def _slice(self, reader: int, number: int) -> bytes:
+        bucket, slot = divmod(reader, BUCKET_READERS)
+        key = reader, number, self._rewrites[bucket]
+        refs = self._slices.get(key)
+        if refs is None:
+            refs = b""
             if run := self._store.get(_run_key(bucket, number)):
                 start, end = _SPAN.unpack_from(run, slot * REF_BYTES)
-                yield np.frombuffer(run[start:end], "<u4")[::-1]
+                refs = run[start:end]
+            self._slices.put(key, refs, len(refs))
+        return refs

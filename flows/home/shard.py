@@ -257,11 +257,6 @@ class HomeShard(Shard[HomeSettings]):
     ) -> tuple[list[Place], int]:
         """Places, and the newest time from which on back the inbox may be incomplete."""
         meta = self._meta
-        is_source = self._is_source.covering(meta.authors)
-        is_source[sources] = True
-        in_tail = is_source.take(self._tail.authors()).nonzero()[0]
-        is_source[sources] = False
-
         keeps = None
         if sample is not None:
             own = self._accounts.authors.stored(reader_id)
@@ -272,9 +267,17 @@ class HomeShard(Shard[HomeSettings]):
                 )
 
         is_trimmed, runs = self._inboxes.read(reader.number)
-        numbers = entry_numbers(in_tail, runs, meta)
+        numbers = entry_numbers(self._in_tail(sources), runs, meta)
         places, ceiling = newest_places(self._entries, numbers, meta.ceiling, after, limit, keeps)
         horizon = max(meta.horizon, reader.horizon)
         if is_trimmed:
             horizon = max(horizon, ceiling)
         return places, horizon
+
+    def _in_tail(self, sources: Any) -> Any:
+        """Where in the tail those authors' entries are."""
+        is_source = self._is_source.covering(self._meta.authors)
+        is_source[sources] = True
+        places = is_source.take(self._tail.authors()).nonzero()[0]
+        is_source[sources] = False
+        return places
