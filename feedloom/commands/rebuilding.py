@@ -91,7 +91,7 @@ def rebuild(
                 return _tell(_outcome(name, "planned", new, events=events), as_json)
             wanted = Rebuild(new, times.now(), "building", canary, strict, max_rate)
             plan = rebuilds.begin_rebuild(control, name, wanted)
-        elif has_options and shards != plan.rebuild.generation.shards:
+        elif dry_run or (has_options and shards != plan.rebuild.generation.shards):
             raise FeedloomError(
                 f"a rebuild of {name} is under way: follow it with `feedloom rebuild {name}`,"
                 " or drop it with --cancel"

@@ -65,6 +65,7 @@ def test_with_nothing_running_it_plans_holds_on_differences_promotes_and_rolls_b
     held = cli.run("rebuild", "author", "--strict", status=1)
     assert "only the new generation shows 2" in held.stderr
     assert "under way" in cli.run("rebuild", "author", "--shards", 2, status=2).stderr
+    assert "under way" in cli.run("rebuild", "author", "--dry-run", "--shards", 1, status=2).stderr
     assert ids(cli.json("posts", "ada")["items"]) == ["1", "0"]
     assert cli.json("rebuild", "author", "--promote")["state"] == "live"
     ingest(cli, [post("3", "ada", 3)])
