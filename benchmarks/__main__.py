@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import report
-from benchmarks.bench import Bench, Benchmark, Comparison
+from benchmarks.bench import PUBLIC_DATA, Bench, Benchmark, Comparison, LacksInput
 
 NAMES = (
     "fanout",
@@ -17,6 +17,7 @@ NAMES = (
     "freshness",
     "heavy_reader",
     "rebuild",
+    "search",
     "scale",
 )
 
@@ -28,6 +29,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--scale", type=float, default=1, help="multiplies the workloads' sizes")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--inputs", type=Path, help="keep prepared inputs here, and reuse them")
+    parser.add_argument("--public-data", type=Path, default=PUBLIC_DATA, help="real posts")
     parser.add_argument("--out", type=Path, default=Path("bench-results"), help="JSON and plot")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(NAMES):
@@ -44,11 +46,20 @@ def main() -> None:
         inputs = arguments.inputs or Path(stack.enter_context(TemporaryDirectory(prefix="bench-")))
         for directory in (inputs, arguments.out):
             directory.mkdir(parents=True, exist_ok=True)
-        bench = Bench(inputs.absolute(), arguments.repeats, arguments.scale, arguments.seed)
+        bench = Bench(
+            inputs.absolute(),
+            arguments.repeats,
+            arguments.scale,
+            arguments.seed,
+            arguments.public_data,
+        )
         for name in arguments.names or NAMES:
             print(name, file=sys.stderr, flush=True)
             run: Benchmark = importlib.import_module(f"benchmarks.{name}").run
-            comparisons += run(bench)
+            try:
+                comparisons += run(bench)
+            except LacksInput as lack:
+                bench.say(f"skipped: {lack}")
             report.write_json(arguments.out / "results.json", bench, comparisons)
     report.write_plot(arguments.out / "results.png", comparisons)
     report.print_table(comparisons)

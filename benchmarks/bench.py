@@ -8,6 +8,12 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+class LacksInput(Exception):
+    """The benchmark cannot run here. The others still can."""
+
 
 @dataclass(frozen=True)
 class Target:
@@ -55,6 +61,8 @@ class Bench:
     repeats: int
     scale: float
     seed: int
+    # Real posts, which are not redistributed.
+    public_data: Path = PUBLIC_DATA
 
     def scaled(self, size: int) -> int:
         return max(round(size * self.scale), 1)

@@ -49,6 +49,8 @@ class FamilyLayout:
     name: str
     # Values of this size or more go to blob files, where compaction need not rewrite them.
     blob_bytes: int | None = None
+    # Its rows are large, and a key that is asked for is there: filters would only cost time.
+    is_always_found: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,24 +62,29 @@ class StoreTuning:
     families: tuple[FamilyLayout, ...] = ()
 
 
-def _options(tuning: StoreTuning, cache: Cache, blob_bytes: int | None) -> Options:
+def _table_options(cache: Cache, layout: FamilyLayout) -> BlockBasedOptions:
     table = BlockBasedOptions()
-    table.set_bloom_filter(10, False)
     table.set_block_cache(cache)
     # Otherwise indexes and filters would grow outside the cache's bound.
     table.set_cache_index_and_filter_blocks(True)
     table.set_pin_l0_filter_and_index_blocks_in_cache(True)
-    # A large file's filter in one piece would not fit its part of the cache, and be read for every
-    # lookup.
+    # A large file's index or filter in one piece would not fit its part of the cache, and be read
+    # for every lookup.
     table.set_index_type(BlockBasedIndexType.two_level_index_search())
-    table.set_partition_filters(True)
     table.set_pin_top_level_index_and_filter(True)
+    if not layout.is_always_found:
+        table.set_bloom_filter(10, False)
+        table.set_partition_filters(True)
+    return table
+
+
+def _options(tuning: StoreTuning, cache: Cache, layout: FamilyLayout) -> Options:
     options = Options(raw_mode=True)
     options.create_if_missing(True)
     options.create_missing_column_families(True)
     # Or a quiet family would keep the write-ahead log of the busy ones.
     options.set_max_total_wal_size(4 * tuning.write_buffer_bytes)
-    options.set_block_based_table_factory(table)
+    options.set_block_based_table_factory(_table_options(cache, layout))
     options.set_compression_type(DBCompressionType.lz4())
     options.set_write_buffer_size(tuning.write_buffer_bytes)
     options.set_max_write_buffer_number(3)
@@ -87,9 +94,9 @@ def _options(tuning: StoreTuning, cache: Cache, blob_bytes: int | None) -> Optio
     options.set_max_open_files(256)
     options.set_keep_log_file_num(2)
     options.set_max_log_file_size(4 * MIB)
-    if blob_bytes is not None:
+    if layout.blob_bytes is not None:
         options.set_enable_blob_files(True)
-        options.set_min_blob_size(blob_bytes)
+        options.set_min_blob_size(layout.blob_bytes)
         options.set_enable_blob_gc(True)
         # Only a compaction finds dead blobs, and one of keys alone is cheap.
         options.set_level_zero_file_num_compaction_trigger(2)
@@ -155,7 +162,7 @@ class ShardStore(Family):
         path.mkdir(parents=True, exist_ok=True)
         cache = Cache(tuning.cache_bytes)
         layouts = (FamilyLayout("default", tuning.blob_bytes), *tuning.families)
-        options = {it.name: _options(tuning, cache, it.blob_bytes) for it in layouts}
+        options = {it.name: _options(tuning, cache, it) for it in layouts}
         try:
             # On reopening, rocksdict ignores options that are not also given for the family.
             database = Rdict(str(path), options["default"], column_families=options)

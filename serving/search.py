@@ -1,6 +1,8 @@
 """Search. The index only proposes: a post is shown if it matches as `posts` has it now."""
 
+import time
 from collections.abc import Sequence
+from math import isqrt
 from typing import Literal
 
 from msgspec import Struct
@@ -13,9 +15,10 @@ from flows.posts.shard import PostsShard
 from flows.registry import AUTHORITIES
 from flows.search.matching import Matcher, Reading, lacks_target
 from flows.search.parser import QueryError, parse
-from flows.search.query import filter_values, wanted_phrases
+from flows.search.query import filter_values, may_scan, wanted_phrases
 from flows.search.ranking import best_first
 from flows.search.retrieval import Matches, combine
+from flows.search.settings import SearchSettings
 from flows.search.shard import SearchShard
 from serving.context import ReadContext
 from serving.errors import BadRequest
@@ -44,6 +47,13 @@ class _Position(Struct, array_like=True, frozen=True, gc=False):
     passed: bytes = b""
 
 
+def is_costly(query: str, sort: Sort) -> bool:
+    try:
+        return sort == "top" or may_scan(parse(query))
+    except QueryError:
+        return False
+
+
 def search(context: ReadContext, query: str, sort: Sort, cursor: str | None, limit: int) -> Page:
     try:
         read = _Search(context, query)
@@ -69,10 +79,23 @@ class _Search:
         self._needs_parents = bool(filter_values(query, "to"))
         self._matcher = Matcher(query, self._accounts)
         self._admitted: dict[str, Reading] = {}
+        self._settings = context.settings.of("search", SearchSettings)
+        self._calls_left = self._settings.max_scatter
 
-    def _newest(self, start: Place, stop: Place | None, count: int) -> Matches:
+    def _seconds_each(self) -> float:
+        """A worker takes its shards in turn, and all must answer well before the call's end."""
+        seconds_left = max(self._shards.deadline - time.monotonic(), 0)
+        return min(self._settings.query_seconds, seconds_left / 2 / self._shards.most_on_a_worker)
+
+    def _is_scatter_spent(self) -> bool:
+        """Another round would pass the limit. The page is then short, and its cursor goes on."""
+        return self._calls_left < self._shards.shard_count
+
+    def _newest(self, start: Place, stop: Place | None, count: int, each: int) -> Matches:
+        """`each` is how many are asked of one shard."""
+        self._calls_left -= self._shards.shard_count
         gathered = self._shards.ask_all(
-            SearchShard.latest, self._text, self._accounts, start, stop, count
+            SearchShard.latest, self._text, self._accounts, start, stop, each, self._seconds_each()
         )
         counters = self._context.counters
         counters.add("scatters")
@@ -88,15 +111,16 @@ class _Search:
         return found
 
     def latest(self, after: _Position, count: int) -> Candidates[_Position]:
-        found = self._newest(after.start, None, count)
+        found = self._newest(after.start, None, count, _share(count, self._shards.shard_count))
         hits = [_Position(_past(it), it.post_id, it.at) for it in found.places]
         resume = None if found.resume is None else _Position(found.resume)
-        return Candidates(hits, resume, found.is_partial)
+        return Candidates(hits, resume, found.is_partial or self._is_scatter_spent())
 
     def top(self, after: _Position, count: int) -> Candidates[_Position]:
         # The window's bounds are fixed by its first page. Late posts may join it afterwards.
         is_new = after.stop is None and not after.passed
-        found = self._newest(after.start, after.stop, TOP_WINDOW if is_new else 2 * TOP_WINDOW)
+        size = TOP_WINDOW if is_new else 2 * TOP_WINDOW
+        found = self._newest(after.start, after.stop, size, size)
         stop = found.resume if is_new else after.stop
         window = found.places
         marks = {
@@ -118,7 +142,7 @@ class _Search:
             resume = _Position(found.resume, stop=stop, passed=passed)
         else:
             resume = None if stop is None else _Position(stop)
-        return Candidates(hits, resume, found.is_partial)
+        return Candidates(hits, resume, found.is_partial or self._is_scatter_spent())
 
     def _ranked(self, places: list[Place]) -> list[Place]:
         if len(places) < 2:
@@ -127,7 +151,9 @@ class _Search:
         held: list[list[str]] = [[] for _ in range(self._shards.shard_count)]
         for place in places:
             held[shard_of(place.post_id, len(held))].append(place.post_id)
-        calls = {shard: (self._text, post_ids) for shard, post_ids in enumerate(held)}
+        seconds = self._seconds_each()
+        calls = {shard: (self._text, post_ids, seconds) for shard, post_ids in enumerate(held)}
+        self._calls_left -= len(calls)
         gathered = self._shards.scatter(SearchShard.evidence, calls)
         if gathered.missing or any(it.timed_out for it in gathered.answers.values()):
             self._context.degrade("search")
@@ -161,6 +187,12 @@ def _accounts(context: ReadContext, names: set[str]) -> dict[str, list[str]]:
     """A name stands for the account with that id, and for the one with that handle."""
     holders = accounts_by_handle(context, names) if names else {}
     return {name: [name, holders[name]] if name in holders else [name] for name in names}
+
+
+def _share(count: int, shard_count: int) -> int:
+    """Posts are placed by hash, so a shard seldom has more than this of the next matches."""
+    mean = count // shard_count + 1
+    return min(count, mean + 4 * isqrt(mean) + 2)
 
 
 def _past(place: Place) -> Place:

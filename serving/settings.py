@@ -47,6 +47,9 @@ class OverloadSettings(Section):
     read_threads: int = Field(
         16, ge=1, le=MAX_THREADS, description="Reads under way. Search and trends may take half."
     )
+    costly_search_threads: int = Field(
+        2, ge=1, le=MAX_THREADS, description="Of those, costly searches under way."
+    )
     write_threads: int = Field(16, ge=1, le=MAX_THREADS, description="Writes under way.")
     max_waiting: int = Field(
         1_024, ge=1, description="Reads that may wait for a thread, and as many writes."

@@ -1,7 +1,7 @@
 """The asking side of shard queries: one batched request a worker, all sent before any is read."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -66,6 +66,10 @@ class ShardClient:
     def deadline(self) -> float:
         """Of a call that is made now."""
         return min(self._read_deadline, time.monotonic() + self._patience_seconds)
+
+    @property
+    def most_on_a_worker(self) -> int:
+        return max(Counter(map(peer_of, self._owners.values())).values(), default=1)
 
     def ask(
         self,

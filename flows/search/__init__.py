@@ -1,7 +1,9 @@
 """`search`: an inverted index of the posts, newest first. Placed by post."""
 
+from connectors.shard_store import FamilyLayout
 from flows.projection import POST_EVENTS, REPOST_EVENTS, Projection
 from flows.search.contents import CONTENTS
+from flows.search.sealed import SEGMENTS
 from flows.search.settings import SearchSettings
 from flows.search.shard import SearchShard, analyse
 from flows.text import ANALYZER_VERSION
@@ -19,4 +21,5 @@ PROJECTION = Projection(
     settings_class=SearchSettings,
     niceness=3,
     analyse=analyse,
+    families=(FamilyLayout(SEGMENTS, is_always_found=True),),
 )

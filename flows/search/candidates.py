@@ -96,8 +96,8 @@ class Candidates:
         values = self._accounts[wanted.value] if wanted.name in ("from", "to") else [wanted.value]
         found = BitMap()
         for term in (_FIELDS[wanted.name] + value for value in values):
-            self.is_exact &= is_lossless(term)
-            if is_wanted or is_lossless(term):
+            self.is_exact &= (is_whole := is_lossless(term))
+            if is_wanted or is_whole:
                 found |= self._segment.posts_with(stored_form(term))
         if wanted.name == "to" and (unknown := self._segment.posts_with(terms.TARGET_UNKNOWN)):
             self.is_exact = False

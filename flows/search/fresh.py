@@ -20,12 +20,16 @@ from flows.search.sealed import Spot
 
 # A sorted run is at least this many times the next, so there are only a few to search.
 _RUN_RATIO = 8
+# Python sorts so many sooner than NumPy starts to.
+_FEW_POSTS = 100
 
 
 class FreshSegment:
     def __init__(self) -> None:
         self.spots: list[Spot] = []
         self.dead = BitMap()
+        # No post here is before it.
+        self.first: Spot = (1 << 62, "")
         self._ranks = array("q")
         self._live: dict[str, int] = {}
         self._term_numbers: defaultdict[str, int] = defaultdict(count().__next__)
@@ -43,15 +47,11 @@ class FreshSegment:
     def size(self) -> int:
         return len(self.spots)
 
-    @property
-    def first(self) -> Spot:
-        """No post here is before it."""
-        return int(np.frombuffer(self._ranks, np.int64).min()), ""
-
     def add(self, spots: list[Spot], *term_lists: list[list[str]]) -> None:
         """Each of `term_lists` has some terms for every post. Terms may repeat."""
         first, end = self.size, self.size + len(spots)
         self.spots += spots
+        self.first = min([self.first, *spots])
         self._ranks.extend(map(itemgetter(0), spots))
         self._live.update(zip(map(itemgetter(1), spots), range(first, end), strict=True))
         for terms in term_lists:
@@ -70,9 +70,11 @@ class FreshSegment:
         number = self._term_numbers.get(term)
         if number is None:
             return BitMap()
-        low, high = number << 32, (number + 1) << 32
-        parts = [run[run.searchsorted(low) : run.searchsorted(high)] for run in self._sorted_runs()]
-        return bitmap_of(b"".join([part.astype(np.uint32).tobytes() for part in parts]))
+        bounds, parts = (number << 32, (number + 1) << 32), []
+        for run in self._sorted_runs():
+            low, high = run.searchsorted(bounds).tolist()
+            parts.append(run[low:high].astype(np.uint32).tobytes())
+        return bitmap_of(b"".join(parts))
 
     def _sorted_runs(self) -> list[NDArray[np.int64]]:
         runs = self._runs
@@ -106,8 +108,17 @@ class FreshSegment:
     def ends_before(self, spot: Spot) -> bool:
         return not self.spots
 
-    def walk(self, posts: BitMap, start: Spot) -> Iterator[Spot]:
-        """These posts in order, from `start` on."""
+    def walk(self, posts: BitMap, start: Spot, size: int) -> Iterator[list[Spot]]:
+        """These posts in order from `start` on, so many at a time."""
+        spots = self._in_order(posts, start)
+        while some := list(islice(spots, size)):
+            yield some
+
+    def _in_order(self, posts: BitMap, start: Spot) -> Iterator[Spot]:
+        if len(posts) <= _FEW_POSTS:
+            spots = sorted(map(self.spots.__getitem__, posts))
+            yield from spots[bisect_left(spots, start) :]
+            return
         numbers = numbers_of(posts)
         ranks = np.frombuffer(self._ranks, np.int64)[numbers]
         order = ranks.argsort(kind="stable")

@@ -12,8 +12,7 @@ from flows.post_rules import Post, PostTable
 from flows.search.fresh import FreshSegment
 from flows.search.matching import is_searchable
 from flows.search.merging import Merge, seal
-from flows.search.postings import Rows
-from flows.search.sealed import SealedSegment, Summary, stored_segments
+from flows.search.sealed import HeldBlocks, SealedSegment, Summary, stored_segments
 from flows.search.settings import SearchSettings
 from flows.search.terms import field_terms, terms_of_texts
 from schemas import times
@@ -33,10 +32,13 @@ _PURGE = -1
 
 
 class Index:
-    def __init__(self, store: ShardStore, posts: PostTable, settings: SearchSettings) -> None:
+    def __init__(
+        self, store: ShardStore, posts: PostTable, settings: SearchSettings, held_bytes: int = 0
+    ) -> None:
         self._store = store
         self._settings = settings
-        stored = stored_segments(store)
+        self._held = HeldBlocks(store, held_bytes)
+        stored = stored_segments(store, self._held)
         self.sealed = [segment for segment in stored if segment.size]
         self._abandoned = [segment for segment in stored if not segment.size]
         self._segment_numbers = count(max((it.number for it in stored), default=0) + 1)
@@ -83,7 +85,7 @@ class Index:
         target = self._new_segment()
         rows = seal(self.fresh, target)
         with transaction() as writes:
-            _put(rows, writes)
+            target.save_rows(rows, writes)
             self._publish(target, writes)
             for entry in range(self._journal_length):
                 writes.delete(_JOURNAL + entry.to_bytes(4))
@@ -103,7 +105,7 @@ class Index:
         rows = next(merge.steps, None)
         with transaction() as writes:
             if rows is not None:
-                _put(rows, writes)
+                merge.target.save_rows(rows, writes)
                 merge.target.mark_unfinished(writes)
             else:
                 self._replace_sources(self._merges.pop(tier), writes)
@@ -126,7 +128,7 @@ class Index:
         self.sealed.append(segment)
 
     def _new_segment(self) -> SealedSegment:
-        return SealedSegment(self._store, next(self._segment_numbers), Summary())
+        return SealedSegment(self._store, self._held, next(self._segment_numbers), Summary())
 
     def _start_merges(self) -> None:
         """At most one a tier, of neighbours in time, and one that only drops the dead."""
@@ -134,7 +136,7 @@ class Index:
         busy = {source for merge in self._merges.values() for source in merge.sources}
         tiers: defaultdict[int, list[SealedSegment]] = defaultdict(list)
         for segment in sorted(set(self.sealed) - busy, key=lambda it: it.first, reverse=True):
-            if len(segment.dead) > segment.size * _MAX_DEAD_SHARE:
+            if self._has_dead_to_drop(segment):
                 tiers[_PURGE].append(segment)
             elif segment.size * 2 <= _MAX_SEGMENT_POSTS:
                 tiers[self._tier(segment)].append(segment)
@@ -144,14 +146,14 @@ class Index:
             if tier not in self._merges and len(segments) >= wanted:
                 self._merges[tier] = Merge(segments[:wanted], self._new_segment())
 
+    def _has_dead_to_drop(self, segment: SealedSegment) -> bool:
+        age_hours = (times.now() - segment.summary.sealed_at) / (3_600 * times.SECOND)
+        share = 0 if age_hours >= self._settings.tombstone_hours else _MAX_DEAD_SHARE
+        return len(segment.dead) > segment.size * share
+
     def _tier(self, segment: SealedSegment) -> int:
         # Halved, so that a merge which dropped some posts still moves up a tier.
         tier, bound = 0, self._settings.fresh_posts * self._settings.merge_factor / 2
         while segment.size > bound:
             tier, bound = tier + 1, bound * self._settings.merge_factor
         return tier
-
-
-def _put(rows: Rows, writes: Writes) -> None:
-    for key, value in rows:
-        writes.put(key, value)

@@ -1,5 +1,6 @@
 """What a query means, decided on one post's own text. The index only narrows down to this."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
@@ -9,6 +10,8 @@ from flows.search.query import Accounts, And, Filter, Not, Phrase, Query, Since
 from flows.search.terms import LINK, domains_of, languages_of, link_token, units_of
 from flows.text import Kind, Token, fold, locate, tokenize, tokenize_chunk
 from flows.text.memo import ChunkMemo
+
+_BETWEEN_WORDS = re.compile("[^a-z0-9]+")
 
 
 def is_searchable(post: Post) -> bool:
@@ -35,6 +38,14 @@ def _needle(phrase: Phrase) -> str:
     return before + " ".join(unit.word for unit in phrase.units) + after
 
 
+@lru_cache(maxsize=1_024)
+def _plain_words(phrase: Phrase) -> list[str]:
+    """Empty unless it is only whole ASCII words."""
+    words = [it.word for it in phrase.units if it.tag is None]
+    is_plain = len(words) == len(phrase.units) and (line := "".join(words)).isascii()
+    return words if is_plain and line.isalnum() and not phrase.is_prefix else []
+
+
 class Reading:
     """A post as a line of its units' words, so that finding a phrase is finding a substring."""
 
@@ -50,6 +61,16 @@ class Reading:
     @cached_property
     def _tags(self) -> list[str | None]:
         return [unit.tag for token in tokenize(self.post.text) for unit in units_of(token)]
+
+    def has(self, phrase: Phrase) -> bool:
+        """Most posts are settled at a glance, without their tokens."""
+        if words := _plain_words(phrase):
+            text, wanted = f" {self.post.text.lower()} ", f" {' '.join(words)} "
+            if wanted in text:
+                return True
+            if text.isascii() and wanted not in _BETWEEN_WORDS.sub(" ", text):
+                return False
+        return next(self.find(phrase), None) is not None
 
     def find(self, phrase: Phrase) -> Iterator[tuple[int, int]]:
         """Each occurrence: its offset in the line, and the number of its first unit."""
@@ -142,7 +163,7 @@ class Matcher:
 
     def _holds(self, query: Query, reading: Reading, is_wanted: bool) -> bool:
         if isinstance(query, Phrase):
-            return next(reading.find(query), None) is not None
+            return reading.has(query)
         if isinstance(query, Filter):
             return self._passes(query, reading, is_wanted)
         if isinstance(query, Since):

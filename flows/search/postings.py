@@ -13,7 +13,7 @@ from msgspec import Struct, msgpack
 from numpy.typing import NDArray
 from pyroaring import BitMap
 
-from connectors.shard_store import ShardStore
+from connectors.shard_store import Family
 from schemas.errors import FeedloomError
 
 # A post's number within its segment.
@@ -67,10 +67,9 @@ def _unpack(packed: bytes) -> Numbers:
     return overlapping & np.uint32(0xFFFFFF)
 
 
-def read_row(store: ShardStore, key: bytes) -> bytes:
-    value = store.get(key)
-    if value is None:
-        raise FeedloomError(f"{store.path} has lost part of a search segment: rebuild search")
+def read_row(store: Family, key: bytes) -> bytes:
+    if (value := store.get(key)) is None:
+        raise FeedloomError("part of a search segment is lost: rebuild search")
     return value
 
 
@@ -79,7 +78,7 @@ def prefix_end(prefix: str) -> str:
 
 
 class TermTable:
-    def __init__(self, store: ShardStore, key_prefix: bytes, first_terms: list[str]) -> None:
+    def __init__(self, store: Family, key_prefix: bytes, first_terms: list[str]) -> None:
         self._store = store
         self._key_prefix = key_prefix
         # Of each block.
@@ -128,7 +127,10 @@ class TermTable:
             return BitMap.deserialize(read_row(self._store, self._list_key(term)))
         start = sum(block.counts[:index]) * _NUMBER_BYTES
         end = start + block.counts[index] * _NUMBER_BYTES
-        return bitmap_of(_unpack(block.numbers[start:end]).tobytes())
+        numbers = bytearray(4 * block.counts[index])  # For so few, NumPy would cost more.
+        for byte in range(_NUMBER_BYTES):
+            numbers[byte::4] = block.numbers[start + byte : end : _NUMBER_BYTES]
+        return bitmap_of(numbers)
 
     def posts_with_prefix(self, prefix: str) -> BitMap | None:
         """None where that is too much work."""

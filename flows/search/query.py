@@ -9,6 +9,8 @@ from flows.search.terms import Unit
 # Each value of `from:` and `to:`, and the account ids that it stands for.
 Accounts = Mapping[str, Sequence[str]]
 
+_MANY_TERMS = 8
+
 
 @dataclass(frozen=True, slots=True)
 class Phrase:
@@ -70,3 +72,13 @@ def wanted_phrases(query: Query) -> list[Phrase]:
 
 def filter_values(query: Query, *names: str) -> set[str]:
     return {it.value for it, _ in leaves(query) if isinstance(it, Filter) and it.name in names}
+
+
+def may_scan(query: Query) -> bool:
+    """Whether it may join many lists, or have many posts read, for few matches."""
+    found = [leaf for leaf, _ in leaves(query)]
+    return len(found) > _MANY_TERMS or any(
+        (isinstance(it, Phrase) and (it.is_prefix or len(it.units) > 1))
+        or (isinstance(it, Filter) and it.name == "to")
+        for it in found
+    )

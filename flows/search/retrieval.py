@@ -1,9 +1,9 @@
 """The newest matches of a shard. A segment is opened only once the walk reaches its newest post."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from heapq import heapify, heappop, heappush, heapreplace
-from itertools import islice
+from heapq import heapify, heappop, heappush
 
 from msgspec import Struct
 
@@ -17,6 +17,7 @@ from flows.search.sealed import Spot
 
 # However late it is, a call checks this many posts, so that every traversal ends.
 _MIN_CHECKS = 16
+_CHECKED_AT_ONCE = 24
 
 
 class Matches(Struct, array_like=True, gc=False):
@@ -38,20 +39,35 @@ def combine(parts: Iterable[Matches], count: int) -> Matches:
     return Matches(places, resume, is_partial and len(places) < count)
 
 
+class _Walk(Struct):
+    """Through one segment's candidates."""
+
+    # Empty only at the end.
+    ahead: list[Spot]
+    rest: Iterator[list[Spot]]
+    is_exact: bool
+
+    def take(self, before: Spot, most: int) -> list[Spot]:
+        end = max(min(bisect_left(self.ahead, before), most), 1)
+        taken, self.ahead = self.ahead[:end], self.ahead[end:] or next(self.rest, [])
+        return taken
+
+
+# A segment's next spot, its index, and its walk once it has been opened.
+_Lead = tuple[Spot, int, _Walk | None]
+
+
 class Retrieval:
     def __init__(self, posts: PostTable, query: Query, accounts: Accounts, deadline: float) -> None:
         self._posts = posts
         self._query = query
         self._accounts = accounts
         self._deadline = deadline
-        self._matcher = Matcher(query, accounts, doubt_passes=True)
-        self._needs_parents = bool(filter_values(query, "to"))
 
     def newest(self, segments: list[Segment], start: Spot, stop: Spot, count: int) -> Matches:
         """Replies to posts on other shards may pass `to:` without matching."""
-        # A segment's next spot, its index, the rest of it once opened, and whether it is exact.
-        heap: list[tuple[Spot, int, Iterator[Spot] | None, bool]] = [
-            (max(segment.first, start), index, None, False)
+        heap: list[_Lead] = [
+            (max(segment.first, start), index, None)
             for index, segment in enumerate(segments)
             if not segment.ends_before(start)
         ]
@@ -59,34 +75,40 @@ class Retrieval:
         found: list[Spot] = []
         checks = 0
         while heap and heap[0][0] < stop and len(found) < count:
-            spot, index, rest, is_exact = heap[0]
-            may_stop = not is_exact and checks >= _MIN_CHECKS and spot > start
-            if may_stop and time.monotonic() >= self._deadline:
+            spot, index, walk = heap[0]
+            is_work = walk is None or not walk.is_exact
+            is_late = is_work and checks >= _MIN_CHECKS and time.monotonic() >= self._deadline
+            if is_late and spot > start:
                 break
-            if rest is None:
-                heappop(heap)
+            heappop(heap)
+            if walk is None:
                 checks += 1
-                candidates = Candidates(segments[index], self._accounts, self._deadline)
-                if posts := candidates.live(self._query):
-                    rest = segments[index].walk(posts, start)
-                    for spot in islice(rest, 1):
-                        heappush(heap, (spot, index, rest, candidates.is_exact))
-                continue
-            checks += not is_exact
-            if is_exact or self._matches(spot[1]):
-                found.append(spot)
-            if (following := next(rest, None)) is None:
-                heappop(heap)
+                walk = self._open(segments[index], start, count - len(found) + 1)
             else:
-                heapreplace(heap, (following, index, rest, is_exact))
+                # All that it has before any other segment's next.
+                spots = walk.take(min(heap[0][0], stop) if heap else stop, count - len(found))
+                checks += len(spots) * is_work
+                found += self._matching(spots) if is_work else spots
+            if walk is not None and walk.ahead:
+                heappush(heap, (walk.ahead[0], index, walk))
         places = [Place(*spot) for spot in found]
         if not heap or heap[0][0] >= stop:
             return Matches(places, None)
         return Matches(places, Place(*heap[0][0]), len(found) < count)
 
-    def _matches(self, post_id: str) -> bool:
-        post = self._posts.get_many([post_id])[post_id]
-        if self._needs_parents and lacks_target(post):
-            parents = self._posts.get_many([post.reply_to or ""])
-            self._matcher.parent_authors = {key: it.author_id for key, it in parents.items()}
-        return self._matcher.matches(Reading(post))
+    def _open(self, segment: Segment, start: Spot, wanted: int) -> _Walk | None:
+        candidates = Candidates(segment, self._accounts, self._deadline)
+        if not (posts := candidates.live(self._query)):
+            return None
+        size = wanted if candidates.is_exact else _CHECKED_AT_ONCE
+        batches = segment.walk(posts, start, size)
+        return _Walk(next(batches, []), batches, candidates.is_exact)
+
+    def _matching(self, spots: list[Spot]) -> list[Spot]:
+        posts = self._posts.get_many([post_id for _, post_id in spots])
+        matcher = Matcher(self._query, self._accounts, doubt_passes=True)
+        if filter_values(self._query, "to"):
+            parent_ids = [it.reply_to or "" for it in posts.values() if lacks_target(it)]
+            parents = self._posts.get_many(parent_ids)
+            matcher.parent_authors = {key: it.author_id for key, it in parents.items()}
+        return [it for it in spots if matcher.matches(Reading(posts[it[1]]))]

@@ -1,7 +1,9 @@
 """An immutable segment. Its posts are numbered newest first, so every list is in page order."""
 
+import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from itertools import accumulate, chain
 
 from msgspec import Struct, msgpack
 from pyroaring import BitMap
@@ -16,8 +18,26 @@ BLOCK_POSTS = 64
 SUMMARIES = b"S"
 _CONTENTS = b"I"
 _OVERLAY = b"O"
+# The family of contents. Their keys only rise, so compaction moves their files without rewriting.
+SEGMENTS = "segments"
 
-_decode_spots = msgpack.Decoder(list[Spot]).decode
+# A block has each post's rank between the two offsets of its id, and then the ids.
+_POST = struct.Struct("<HqH")
+_STRIDE = 10
+_HELD_OVERHEAD_BYTES = 150
+
+
+def _pack(spots: list[Spot]) -> bytes:
+    ids = [post_id.encode() for _, post_id in spots]
+    first, *ends = accumulate(map(len, ids), initial=len(ids) * _STRIDE + 2)
+    pairs = chain.from_iterable(zip([rank for rank, _ in spots], ends, strict=True))
+    return struct.pack("<H" + "qH" * len(ids), first, *pairs) + b"".join(ids)
+
+
+def _unpack(block: bytes) -> list[Spot]:
+    fields = struct.unpack_from("<H" + "qH" * (_POST.unpack_from(block)[0] // _STRIDE), block)
+    posts = zip(fields[::2], fields[1::2], fields[2::2], strict=False)
+    return [(rank, block[start:end].decode()) for start, rank, end in posts]
 
 
 class Summary(Struct, array_like=True):
@@ -31,13 +51,32 @@ class Summary(Struct, array_like=True):
     first_terms: list[str] = []
 
 
+class HeldBlocks(dict[bytes, bytes]):
+    """Blocks of posts that queries have read, by key. Each of a page's hits may be in another."""
+
+    def __init__(self, store: ShardStore, capacity_bytes: int) -> None:
+        self._rows = store.families[SEGMENTS]
+        self._capacity_bytes = capacity_bytes
+        self._size_bytes = 0
+
+    def __missing__(self, key: bytes) -> bytes:
+        if self._size_bytes > self._capacity_bytes:
+            self.clear()
+            self._size_bytes = 0
+        block = self[key] = read_row(self._rows, key)
+        self._size_bytes += len(block) + _HELD_OVERHEAD_BYTES
+        return block
+
+
 class SealedSegment:
-    def __init__(self, store: ShardStore, number: int, summary: Summary) -> None:
+    def __init__(self, store: ShardStore, held: HeldBlocks, number: int, summary: Summary) -> None:
+        self._held = held
         self.number = number
         self.summary = summary
-        self._store = store
+        self._rows = store.families[SEGMENTS]
         self._name = number.to_bytes(8)
-        self.terms = TermTable(store, _CONTENTS + self._name, summary.first_terms)
+        self._blocks_key = _CONTENTS + self._name + b"D"
+        self.terms = TermTable(self._rows, _CONTENTS + self._name, summary.first_terms)
         self.posts_with = self.terms.posts_with
         self.posts_with_prefix = self.terms.posts_with_prefix
         overlay = store.get(_OVERLAY + self._name)
@@ -53,17 +92,17 @@ class SealedSegment:
         return self.summary.first_spots[0]
 
     def _block_key(self, block: int) -> bytes:
-        return _CONTENTS + self._name + b"D" + block.to_bytes(4)
+        return self._blocks_key + block.to_bytes(4)
 
     def _block(self, block: int) -> list[Spot]:
-        return _decode_spots(read_row(self._store, self._block_key(block)))
+        return _unpack(read_row(self._rows, self._block_key(block)))
 
     def extend(self, spots: list[Spot]) -> Rows:
         """The rows that add these posts. Only the last call may leave a block partly filled."""
         summary, rows = self.summary, []
         for first in range(0, len(spots), BLOCK_POSTS):
             block = spots[first : first + BLOCK_POSTS]
-            rows.append((self._block_key(len(summary.first_spots)), msgpack.encode(block)))
+            rows.append((self._block_key(len(summary.first_spots)), _pack(block)))
             summary.first_spots.append(block[0])
             summary.last = block[-1]
         summary.size += len(spots)
@@ -88,14 +127,19 @@ class SealedSegment:
     def ends_before(self, spot: Spot) -> bool:
         return self.summary.last < spot
 
-    def walk(self, posts: BitMap, start: Spot) -> Iterator[Spot]:
-        """These posts in order, from `start` on."""
-        held, spots = -1, []
+    def walk(self, posts: BitMap, start: Spot, size: int) -> Iterator[list[Spot]]:
+        """These posts in order from `start` on, so many at a time."""
+        held, prefix = self._held, self._blocks_key
+        spots = []
         for number in posts.iter_equal_or_larger(self.count_before(start)):
-            block, index = divmod(number, BLOCK_POSTS)
-            if block != held:
-                held, spots = block, self._block(block)
-            yield spots[index]
+            block = held[prefix + (number // BLOCK_POSTS).to_bytes(4)]
+            begin, rank, end = _POST.unpack_from(block, number % BLOCK_POSTS * _STRIDE)
+            spots.append((rank, block[begin:end].decode()))
+            if len(spots) == size:
+                yield spots
+                spots = []
+        if spots:
+            yield spots
 
     def remove(self, spot: Spot) -> bool:
         """Whether the post was live here. `save_overlay` makes it last."""
@@ -106,6 +150,10 @@ class SealedSegment:
             return False
         self.dead.add(number)
         return True
+
+    def save_rows(self, rows: Rows, writes: Writes) -> None:
+        for key, value in rows:
+            writes.put(key, value, self._rows.handle)
 
     def save_overlay(self, writes: Writes) -> None:
         writes.put(_OVERLAY + self._name, self.dead.serialize())
@@ -120,11 +168,12 @@ class SealedSegment:
     def erase(self, writes: Writes) -> None:
         writes.delete(SUMMARIES + self._name)
         writes.delete(_OVERLAY + self._name)
-        writes.delete_range(_CONTENTS + self._name, after_prefix(_CONTENTS + self._name))
+        prefix = _CONTENTS + self._name
+        writes.delete_range(prefix, after_prefix(prefix), self._rows.handle)
 
 
-def stored_segments(store: ShardStore) -> list[SealedSegment]:
+def stored_segments(store: ShardStore, held: HeldBlocks) -> list[SealedSegment]:
     return [
-        SealedSegment(store, int.from_bytes(key[1:]), msgpack.decode(value, type=Summary))
+        SealedSegment(store, held, int.from_bytes(key[1:]), msgpack.decode(value, type=Summary))
         for key, value in store.scan(SUMMARIES)
     ]

@@ -14,11 +14,19 @@ class SearchSettings(ProjectionSettings):
         16_384, ge=1, le=262_144, description="The fresh segment is sealed at this many posts."
     )
     merge_factor: int = Field(
-        8, ge=2, le=32, description="How many segments of one size are merged into one."
+        4, ge=2, le=32, description="How many segments of one size are merged into one."
     )
     query_seconds: float = Field(
         0.2,
         ge=0,
         le=5,
         description="How long a shard works on one query before it answers with what it has.",
+    )
+    max_scatter: int = Field(
+        256, ge=1, description="Calls to shards that one page may make, past its first round."
+    )
+    tombstone_hours: float = Field(
+        24,
+        ge=0,
+        description="A segment this old is rewritten if it has any deleted or edited post.",
     )

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from connectors.control import Stats
-from connectors.shard_store import Writes
+from connectors.shard_store import MIB, Writes
 from flows.places import Place
 from flows.post_rules import PostTable
 from flows.search.candidates import Candidates
@@ -22,6 +22,7 @@ from schemas.events import Engagement, Event, PostEdited, PostPublished
 
 MAX_MATCHES = 2_000
 _BOTTOM = Place(1 << 62, "")
+_HELD_BYTES = 32 * MIB
 _WITH_TEXT = (PostPublished, PostEdited)
 
 # Merging gets time in step with indexing, several times what it needs, so that it keeps up.
@@ -39,7 +40,9 @@ class SearchShard(Shard[SearchSettings]):
     def load(self) -> None:
         self._posts = PostTable(self.store)
         self._engagement = EngagementTable(self.store)
-        self._index = Index(self.store, self._posts, self.settings)
+        self._index = Index(
+            self.store, self._posts, self.settings, _HELD_BYTES // self.identity.count
+        )
         self._added_since_upkeep = 0
 
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
@@ -88,17 +91,18 @@ class SearchShard(Shard[SearchSettings]):
         start: Place,
         stop: Place | None,
         count: int,
+        seconds: float,
     ) -> Matches:
         """Up to `count` matches from `start` up to but not including `stop`, newest first."""
-        retrieval = Retrieval(self._posts, parse(text), accounts, self._deadline())
+        retrieval = Retrieval(self._posts, parse(text), accounts, time.monotonic() + seconds)
         end = stop or _BOTTOM
         spots = (start.rank, start.post_id), (end.rank, end.post_id)
         return retrieval.newest(self._index.segments, *spots, min(count, MAX_MATCHES))
 
     @query
-    def evidence(self, text: str, post_ids: list[str]) -> Evidence:
+    def evidence(self, text: str, post_ids: list[str], seconds: float) -> Evidence:
         """What `sort=top` needs to score these posts."""
-        phrases, deadline = wanted_phrases(parse(text)), self._deadline()
+        phrases, deadline = wanted_phrases(parse(text)), time.monotonic() + seconds
         frequencies = [self._frequency(phrase, deadline) for phrase in phrases]
         posts = self._posts.get_many(post_ids[:MAX_MATCHES])
         signals, timed_out = {}, False
@@ -114,6 +118,3 @@ class SearchShard(Shard[SearchSettings]):
         if phrase.is_prefix or time.monotonic() >= deadline:
             return 0
         return sum(len(Candidates(it, {}, deadline).live(phrase)) for it in self._index.segments)
-
-    def _deadline(self) -> float:
-        return time.monotonic() + self.settings.query_seconds

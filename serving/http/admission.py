@@ -16,11 +16,11 @@ from serving.settings import MAX_THREADS
 
 T = TypeVar("T")
 
-# Timelines and single posts; search and trends; writes. The first two share their threads.
-Lane = Literal["timelines", "discovery", "writes"]
+# Timelines and single posts; search and trends; costly searches. Those three share their threads.
+Lane = Literal["timelines", "discovery", "costly", "writes"]
 Cause = Literal["count", "bytes", "age", "priority"]
 
-_LANES: tuple[Lane, ...] = ("timelines", "discovery", "writes")
+_LANES: tuple[Lane, ...] = ("timelines", "discovery", "costly", "writes")
 _MIB = 1024 * 1024
 _EXPLANATIONS: dict[Cause, str] = {
     "count": "too many requests are waiting (overload.max_waiting)",
@@ -58,19 +58,28 @@ class Admission:
         settings, running = self._service.settings.overload, self.running
         if lane == "writes":
             return running[lane] < settings.write_threads
-        if lane == "discovery" and running[lane] >= max(settings.read_threads // 2, 1):
+        if lane == "costly" and running[lane] >= settings.costly_search_threads:
             return False
-        return running["timelines"] + running["discovery"] < settings.read_threads
+        lesser = running["discovery"] + running["costly"]
+        if lane != "timelines" and lesser >= max(settings.read_threads // 2, 1):
+            return False
+        return running["timelines"] + lesser < settings.read_threads
 
-    async def _wait(self, lane: Lane) -> None:
-        settings, queue = self._service.settings.overload, self.waiting[lane]
-        if lane == "discovery" and self.waiting["timelines"]:
+    def _make_room(self, lane: Lane) -> None:
+        """Raises unless the request may wait, which a timeline read may at another's cost."""
+        waiting = self.waiting
+        if lane in ("discovery", "costly") and waiting["timelines"]:
             raise self._refusal(lane, "priority")
-        lesser = self.waiting["discovery"] if lane == "timelines" else deque()
-        if len(queue) + len(lesser) >= settings.max_waiting:
-            if not lesser:
+        rivals = [waiting[it] for it in _LANES if (it == "writes") == (lane == "writes")]
+        if sum(map(len, rivals)) >= self._service.settings.overload.max_waiting:
+            lesser = waiting["costly"] or waiting["discovery"]
+            if lane != "timelines" or not lesser:
                 raise self._refusal(lane, "count")
             lesser.pop().set_result("priority")
+
+    async def _wait(self, lane: Lane) -> None:
+        self._make_room(lane)
+        settings, queue = self._service.settings.overload, self.waiting[lane]
         loop = asyncio.get_running_loop()
         turn: asyncio.Future[Cause | None] = loop.create_future()
         queue.append(turn)

@@ -19,7 +19,7 @@ from serving.http.quick_route import QuickRoute
 from serving.http.responses import Documentation, json_response
 from serving.monitoring.traffic import Route, Tally, Traffic
 from serving.pages import DEFAULT_LIMIT, Page
-from serving.search import SEARCH_NEEDS, Sort, search
+from serving.search import SEARCH_NEEDS, Sort, is_costly, search
 from serving.service import Service
 from serving.trends import TRENDS_NEEDS, Trends, trends
 
@@ -146,7 +146,7 @@ def read_routes(
             viewer,
             min_position,
             SEARCH_NEEDS,
-            "discovery",
+            "costly" if is_costly(q, sort) else "discovery",
         )
 
     @router.get("/trends", responses=docs.returns(Trends))

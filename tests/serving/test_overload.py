@@ -76,7 +76,7 @@ def test_search_and_trends_give_way_to_timelines_while_writes_and_status_go_on(j
     served = [it.send(SEARCH)]
     displaced = it.send(TRENDS)  # It waits, as the free thread is kept for timelines.
     served += [it.send(HOME), it.send(HOME)]
-    assert it.admission.running == {"timelines": 1, "discovery": 1, "writes": 0}
+    assert it.admission.running == {"timelines": 1, "discovery": 1, "costly": 0, "writes": 0}
     assert "give way" in problem(http.get(SEARCH), 503)["detail"]
     served.append(it.clients.submit(http.get, HOME))
     assert "give way" in problem(displaced.result(), 503)["detail"]
@@ -88,6 +88,16 @@ def test_search_and_trends_give_way_to_timelines_while_writes_and_status_go_on(j
     assert [each.result().status_code for each in served] == [200] * 4
     assert it.shed() == {("discovery", "priority"): 2, ("timelines", "count"): 1}
     assert not any(it.admission.running.values())
+
+
+def test_costly_searches_wait_for_each_other_while_plain_ones_go_on(jam):
+    it = jam("read", costly_search_threads=2)
+    queries = ["po*", "post&sort=top", '"a post"', "to:ada", "post", "%23post -other"]
+    served = [it.send(f"/v1/search?q={query}") for query in queries]
+    assert (it.admission.running["costly"], it.admission.running["discovery"]) == (2, 2)
+    assert len(it.admission.waiting["costly"]) == 2
+    it.clear()
+    assert [each.result().status_code for each in served] == [200] * 6
 
 
 def test_request_that_waits_too_long_is_refused(jam):

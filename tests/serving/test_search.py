@@ -82,6 +82,17 @@ def test_lagging_index_shows_no_post_that_has_stopped_matching_or_being_listed(s
         assert [it["text"] for it in search(shared, "typo", sort=sort)] == ["still a typo"]
 
 
+@pytest.mark.parametrize("sort", ["latest", "top"])
+def test_a_page_that_has_used_up_its_scatter_is_short_and_its_cursor_goes_on(deploy, sort):
+    deployment = deploy({"search.max_scatter": 3}, projections=SEARCH, shards=3)
+    hidden = [post(f"h{n}", "ada", 10 + n, "cat", audience="followers") for n in range(600)]
+    deployment.apply([*hidden, *(post(str(n), "ada", n, "cat") for n in range(3))])
+    first = deployment.get("/v1/search", q="cat", sort=sort)
+    assert (first["items"], bool(first["next_cursor"])) == ([], True)
+    assert deployment.service.counters.values()["scatters",] == 1
+    assert ids(search(deployment, "cat", sort=sort)) == ["2", "1", "0"]
+
+
 def test_followers_find_restricted_posts_and_a_mute_applies(shared):
     shared.apply(
         [

@@ -23,7 +23,7 @@ class OneShard:
 
     def _open(self):
         identity = ShardIdentity("search", PROJECTION.version, 1, 0, 1, "log")
-        store = ShardStore(self._path, StoreTuning())
+        store = ShardStore(self._path, StoreTuning(families=PROJECTION.families))
         self.shard = PROJECTION.shard_class(store, identity, SearchSettings(**self._settings))
 
     def reopen(self, **settings):
@@ -45,7 +45,9 @@ class OneShard:
         accounts = {name: [name] for name in filter_values(parse(text), "from", "to")}
         start = TOP
         while start is not None:
-            found = self.shard.latest(text, accounts, start, None, size)
+            found = self.shard.latest(
+                text, accounts, start, None, size, self._settings["query_seconds"]
+            )
             assert found.resume is None or found.resume > start
             start = found.resume
             yield found

@@ -35,12 +35,12 @@ def real_texts():
     if not DATA.is_dir():
         pytest.skip(f"{DATA} is absent")
     with gzip.open(DATA / "crisislex/t6.csv.gz", "rt", newline="") as rows:
-        crisis = [row["text"] for row in csv.DictReader(rows)][::40]
+        crisis = [row["text"] for row in csv.DictReader(rows)]
     with gzip.open(DATA / "pheme/tweets.jsonl.gz", "rt") as lines:
-        pheme = [json.loads(line)["text"] for line in list(lines)[::40]]
+        pheme = [json.loads(line)["text"] for line in lines]
     with (DATA / "japanese-koume/dayukoume.csv").open(newline="") as rows:
-        japanese = [row["tweet"] for row in csv.DictReader(rows)][::6]
-    return crisis + pheme + japanese
+        japanese = [row["tweet"] for row in csv.DictReader(rows)]
+    return crisis + pheme + japanese * 6  # So that one post in five is Japanese.
 
 
 def history(rng, count):

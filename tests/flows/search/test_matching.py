@@ -26,13 +26,14 @@ CASES = [
     ("ภาษาไทยง่าย", ["ไทย"], ["ไทง"]),
     ("தமிழ் മലയാളം", ["தமிழ்", "മലയാളം"], ["தம", "മലയ"]),
     ("می\u200cخواهم", ["می\u200cخواهم", "میخواهم"], ["خواهم"]),
-    (f"yes👍🏽{FAMILY} ❤️ 🇩🇪🇸🇪", ["👍🏽", FAMILY, "❤", "🇸🇪", "yes"], ["👍🏿", "👩", "🇪🇸"]),
+    (f"yes👍🏽{FAMILY} ❤️ 🇩🇪🇸🇪", ["👍🏽", FAMILY, "❤", "🇸🇪", "yes"], ["👍🏿", "👍", "👩", "🇪🇸"]),
     ("hi @Ada_L, buy $AAPL", ["@ada_l", "$aapl", "aapl", "@ad*"], ["@ada", "#aapl"]),
     (
         "see https://News.example.com/a_(b)?utm=secret",
         ["url:example.com", "url:NEWS.example.com", "news.example.com/a_(b)?utm=secret"],
         ["secret", "news", "new*", "https", "url:ample.com", "-has:link"],
     ),
+    ("Cats, dogs; my_pet a.com/x", ['"cats dogs"', "my_pet"], ['"my pet"', '"a com"', '"com x"']),
     ("can't stop", ["can't", "can’t", "stop & can"], ["cant"]),
     (
         "a b",

@@ -1,3 +1,4 @@
+import os
 import random
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from flows.search.parser import parse
 from flows.search.query import wanted_phrases
 from flows.search.ranking import best_first
 from flows.search.retrieval import Matches, combine
+from flows.search.sealed import SEGMENTS
 from schemas.events import Engagement, PostDeleted, PostEdited, PostPublished
 from schemas.times import SECOND
 from tests.flows.search import naive
@@ -33,7 +35,7 @@ def assert_equals_scan(index, cases, scanned, size=200):
 @pytest.fixture(scope="module")
 def corpus():
     rng = random.Random(1)
-    events, scanned = naive.history(rng, 900)
+    events, scanned = naive.history(rng, int(os.environ.get("SEARCH_TEST_POSTS", 900)))
     cases = naive.cases(rng, scanned, 150)
     assert sum(0 < len(expected) < len(scanned) for _, expected in cases) > 100
     return events, scanned, cases
@@ -136,9 +138,21 @@ def test_deleted_and_edited_text_leaves_the_stored_lists(open_shard):
     assert index.shard.gauges()["tombstones"] == 2
 
     index.settle()
-    stored = b"".join(key + value for key, value in index.shard.store.scan(b"I"))
+    stored = b"".join(key + value for key, value in index.shard.store.families[SEGMENTS].scan(b"I"))
     assert [n for n in range(4) if b"secret%d" % n in stored] == [2, 3]
     assert index.shard.gauges()["tombstones"] == 0
+
+
+def test_a_lone_tombstone_is_dropped_once_its_segment_is_old(open_shard):
+    index = open_shard(fresh_posts=20)
+    index.apply([post(n, "cat") for n in range(20)])
+    index.settle()
+    index.apply([delete(0)])
+    index.settle()
+    assert index.shard.gauges()["tombstones"] == 1
+    index.reopen(tombstone_hours=0)
+    index.settle()
+    assert (index.shard.gauges()["tombstones"], len(index.find("cat"))) == (0, 19)
 
 
 def test_nothing_is_left_of_an_interrupted_merge_or_of_wholly_deleted_segments(open_shard):
@@ -152,7 +166,8 @@ def test_nothing_is_left_of_an_interrupted_merge_or_of_wholly_deleted_segments(o
     index.apply([delete(n) for n in range(200)])
     index.settle()
     assert index.find("cat") == []
-    assert [row for prefix in (b"I", b"S", b"O") for row in index.shard.store.scan(prefix)] == []
+    store = index.shard.store
+    assert [*store.scan(b"S"), *store.scan(b"O"), *store.families[SEGMENTS].scan(b"I")] == []
 
 
 def test_shards_combine_only_as_far_as_all_have_looked():
@@ -163,8 +178,8 @@ def test_shards_combine_only_as_far_as_all_have_looked():
 
 
 def ranked(index, text):
-    places = index.shard.latest(text, {}, TOP, None, 100).places
-    evidence = index.shard.evidence(text, [place.post_id for place in places])
+    places = index.shard.latest(text, {}, TOP, None, 100, 5).places
+    evidence = index.shard.evidence(text, [place.post_id for place in places], 5)
     return [it.post_id for it in best_first(places, wanted_phrases(parse(text)), [evidence])]
 
 
@@ -194,7 +209,7 @@ def test_engagement_counts_each_standing_like_and_repost_once(open_shard):
     index.apply([act("like.created", "x", 5), act("repost.created", "y", 1)])
     index.apply([act("like.created", "w", 1), act("like.created", "y", 2)])
     index.apply([act("like.removed", "w", 2), post("a", "cat"), post("z", "cat")])
-    assert index.shard.evidence("cat", ["z"]).signals["z"].engagement == 2
+    assert index.shard.evidence("cat", ["z"], 5).signals["z"].engagement == 2
     assert ranked(index, "cat") == ["z", "a"]
 
 

@@ -11,6 +11,7 @@ CASES = Path(__file__).parents[4] / "shared/data/twitter-text/extract.yml"
 SECTIONS = {
     "mentions": Kind.MENTION,
     "mentions_with_indices": Kind.MENTION,
+    "mentions_or_lists_with_indices": Kind.MENTION,
     "urls": Kind.LINK,
     "urls_with_indices": Kind.LINK,
     "urls_with_directional_markers": Kind.LINK,
@@ -21,8 +22,13 @@ SECTIONS = {
     "cashtags": Kind.CASHTAG,
     "cashtags_with_indices": Kind.CASHTAG,
 }
-# Twitter knows that its own shortener never makes so long a path. Here it is a link like any other.
-KNOWN_DIFFERENCES = {"I really like http://t.co/abcdefghijklmnopqrstuvwxyz012345678901234"}
+# docs/search.md explains them.
+KNOWN_DIFFERENCES = {
+    "I really like http://t.co/abcdefghijklmnopqrstuvwxyz012345678901234",
+    "@username/list-name is a great list!",
+    "Hey @username, check out out @otheruser/list_name-01!",
+    "の@username/list_name-01に到着を待っている",
+}
 
 
 def passes(case, kind):
@@ -32,7 +38,9 @@ def passes(case, kind):
     if not expected or isinstance(expected[0], str):
         return names == expected
     spans = [[start, start + len(spelling)] for start, spelling in found]
-    return list(zip(names, spans, strict=True)) == [tuple(it.values()) for it in expected]
+    return list(zip(names, spans, strict=True)) == [
+        (next(iter(it.values())), it["indices"]) for it in expected
+    ]
 
 
 @pytest.mark.skipif(not CASES.exists(), reason=f"{CASES} is absent")

@@ -1,0 +1,125 @@
+"""Indexing, newest-20 queries and size on a million posts, beside Tantivy and SQLite FTS5."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from itertools import islice, pairwise
+from pathlib import Path
+from random import Random
+from statistics import mean, median
+
+from benchmarks.bench import Bench, Comparison, at_least, at_most
+from benchmarks.real_posts import real_posts
+from benchmarks.search_engines import ENGINES, Query, Search
+from benchmarks.workloads import POSTS_PER_SECOND
+from schemas.events import PostPublished
+
+_POSTS = 1_000_000
+_QUERIES_OF_A_KIND = 400
+_TIMED_OF_A_KIND = 100
+# The analyzers differ on links, apostrophes and accents, so some answers do too.
+_LEAST_AGREEMENT = 0.9
+_OURS, _TANTIVY, _FTS5 = ENGINES
+
+# By engine, then by kind of query.
+Timings = dict[str, dict[str, list[float]]]
+
+
+def queries(posts: Sequence[PostPublished], seed: int) -> dict[str, list[Query]]:
+    """Words are common (the first 300), middling (to 5,000) or rare (all others)."""
+    rng = Random(seed)
+    texts = [it.text.lower().split() for it in posts]
+
+    def is_word(text: str) -> bool:
+        return text.isascii() and text.isalpha() and len(text) > 2
+
+    ranked = [it for it, _ in Counter(filter(is_word, (w for t in texts for w in t))).most_common()]
+    common, middling, rare = ranked[:300], ranked[300:5_000], ranked[5_000:] or ranked[300:]
+    pairs = [it for text in texts[:5_000] for it in pairwise(text) if all(map(is_word, it))]
+
+    def alike(text: str) -> Query:
+        return Query(text, text, text)
+
+    def by(author_id: str) -> Query:
+        return Query(f"from:{author_id}", f"author:{author_id}", f"author:{author_id}")
+
+    makers: dict[str, Callable[[], Query]] = {
+        "common word": lambda: alike(rng.choice(common)),
+        "middling word": lambda: alike(rng.choice(middling)),
+        "rare word": lambda: alike(rng.choice(rare)),
+        "two words": lambda: alike(" AND ".join(rng.choice(pairs))),
+        "either word": lambda: alike(" OR ".join(rng.sample(middling, 2))),
+        "phrase": lambda: alike('"{} {}"'.format(*rng.choice(pairs))),
+        "prefix": lambda: alike(rng.choice(middling)[:5] + "*"),
+        "author": lambda: by(rng.choice(posts).author_id),
+    }
+    return {kind: [make() for _ in range(_QUERIES_OF_A_KIND)] for kind, make in makers.items()}
+
+
+def time_queries(engines: dict[str, Search], asked: dict[str, list[Query]]) -> Timings:
+    """Milliseconds. The other queries of each kind go first, to warm caches and compare answers."""
+    untimed = [query for its in asked.values() for query in its[_TIMED_OF_A_KIND:]]
+    answers = [[set(search(query)) for search in engines.values()] for query in untimed]
+    agreement = mean(len(a & b & c) / len(a | b | c) for a, b, c, *_ in answers if a | b | c)
+    if agreement < _LEAST_AGREEMENT:
+        raise RuntimeError(f"the engines share only {agreement:.0%} of their answers")
+    timings: Timings = {name: defaultdict(list) for name in engines}
+    for kind, its in asked.items():
+        for name, search in engines.items():
+            for query in its[:_TIMED_OF_A_KIND]:
+                started = time.perf_counter()
+                search(query)
+                timings[name][kind].append((time.perf_counter() - started) * 1_000)
+    return timings
+
+
+def _mib(directory: Path) -> float:
+    """Less Feedloom's log, which is the input."""
+    root = directory / "state" if (directory / "state").exists() else directory
+    return sum(it.stat().st_size for it in root.rglob("*") if it.is_file()) / 2**20
+
+
+def run(bench: Bench) -> list[Comparison]:
+    posts = list(islice(real_posts(bench, POSTS_PER_SECOND), bench.scaled(_POSTS)))
+    tenth = posts[: len(posts) // 10]
+    asked = queries(tenth, bench.seed)
+    rates: dict[str, list[float]] = defaultdict(list)
+    sizes: dict[str, list[float]] = defaultdict(list)
+    whole: dict[str, list[float]] = defaultdict(list)
+    by_kind: dict[str, list[float]] = defaultdict(list)
+    small = f"{_OURS} on a tenth"
+    for _ in range(bench.repeats):
+        with ExitStack() as stack:
+            engines = {}
+            for name, (index, open_index) in ENGINES.items():
+                directory = stack.enter_context(bench.scratch())
+                rates[name].append(len(posts) / index(directory, posts))
+                sizes[name].append(_mib(directory))
+                bench.say(f"{name}: {rates[name][-1]:,.0f} posts/s, {sizes[name][-1]:.0f} MiB")
+                engines[name] = stack.enter_context(open_index(directory))
+            index, open_index = ENGINES[_OURS]
+            index(directory := stack.enter_context(bench.scratch()), tenth)
+            engines[small] = stack.enter_context(open_index(directory))
+            for name, kinds in time_queries(engines, asked).items():
+                whole[name].append(median(it for taken in kinds.values() for it in taken))
+                for kind, taken in kinds.items():
+                    by_kind[f"{name}, {kind}, ms"].append(median(taken))
+
+    details = {name: median(it) for name, it in by_kind.items()}
+    comparisons = [
+        Comparison(
+            "search: at 10x the posts", "ms", whole[_OURS], "at 1x", whole[small], at_most(2)
+        )
+    ]
+    for measure, unit, figures, target in (
+        ("search: indexing", "posts/s", rates, at_least(0.5)),
+        ("search: newest 20", "ms", whole, at_most(1)),
+        ("search: size", "MiB", sizes, at_most(1.5)),
+    ):
+        ours, more = figures[_OURS], details if figures is whole else {}
+        comparisons += [
+            Comparison(measure, unit, ours, _TANTIVY, figures[_TANTIVY], target, more),
+            Comparison(measure, unit, ours, _FTS5, figures[_FTS5]),
+        ]
+    return comparisons

@@ -1,0 +1,135 @@
+"""Feedloom's search shard, Tantivy and SQLite FTS5, each set up to give the newest matches' ids.
+
+All three keep each post's id, author, time and text, and can match a phrase.
+"""
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import tantivy
+
+from benchmarks.product import Product
+from flows.places import TOP
+from flows.registry import PROJECTIONS
+from flows.runtime.worker import Worker
+from flows.search import candidates, matching, parser
+from flows.search.settings import SearchSettings
+from flows.search.shard import SearchShard
+from schemas.events import PostPublished
+
+COMMIT_POSTS = 2_000
+NEWEST = 20
+
+
+class Query(NamedTuple):
+    """In each engine's own syntax."""
+
+    ours: str
+    tantivy: str
+    fts5: str
+
+
+Search = Callable[[Query], list[str]]
+
+
+def _commits(posts: Sequence[PostPublished]) -> Iterator[Sequence[PostPublished]]:
+    return (posts[start : start + COMMIT_POSTS] for start in range(0, len(posts), COMMIT_POSTS))
+
+
+def index_feedloom(directory: Path, posts: Sequence[PostPublished]) -> float:
+    """Seconds for `run search --once`: from the log through Bytewax, start-up included."""
+    product = Product(directory, {"search.batch_events": COMMIT_POSTS})
+    product.append(posts, COMMIT_POSTS)
+    return product.catch_up("search")[0]
+
+
+@contextmanager
+def open_feedloom(directory: Path) -> Iterator[Search]:
+    with (
+        closing(Product(directory).open()) as backend,
+        Worker(PROJECTIONS["search"], SearchSettings(), backend, directory / "state") as worker,
+    ):
+        [shard] = worker.shards.values()
+        assert isinstance(shard, SearchShard)
+
+        def search(query: Query) -> list[str]:
+            for remembered in (
+                parser.parse,
+                candidates._plan,
+                matching._needle,
+                matching._plain_words,
+            ):
+                remembered.cache_clear()  # The peers read each query afresh.
+            name = query.ours.removeprefix("from:")
+            found = shard.latest(query.ours, {name: [name]}, TOP, None, NEWEST, 60)
+            return [it.post_id for it in found.places]
+
+        yield search
+
+
+def index_tantivy(directory: Path, posts: Sequence[PostPublished]) -> float:
+    started, schema = time.perf_counter(), tantivy.SchemaBuilder()
+    schema.add_integer_field("id", fast=True)
+    schema.add_integer_field("at", fast=True)
+    schema.add_text_field("author", stored=True, tokenizer_name="raw", index_option="basic")
+    schema.add_text_field("text", stored=True)
+    writer = tantivy.Index(schema.build(), str(directory)).writer()
+    for commit in _commits(posts):
+        for it in commit:
+            writer.add_document(
+                tantivy.Document(id=int(it.post_id), at=it.at, author=it.author_id, text=it.text)
+            )
+        writer.commit()
+    writer.wait_merging_threads()
+    return time.perf_counter() - started
+
+
+@contextmanager
+def open_tantivy(directory: Path) -> Iterator[Search]:
+    index = tantivy.Index.open(str(directory))
+    searcher = index.searcher()
+
+    def search(query: Query) -> list[str]:
+        if query.tantivy.endswith("*"):
+            parsed = tantivy.Query.regex_query(index.schema, "text", query.tantivy[:-1] + ".*")
+        else:
+            parsed = index.parse_query(query.tantivy, ["text"])
+        hits = searcher.search(parsed, NEWEST, count=False, order_by_field="at").hits
+        return list(map(str, searcher.fast_field_values("id", [address for _, address in hits])))
+
+    yield search
+
+
+def index_fts5(directory: Path, posts: Sequence[PostPublished]) -> float:
+    """The row id is the time, which lets it stop early."""
+    started = time.perf_counter()
+    with closing(sqlite3.connect(directory / "index.sqlite")) as database:
+        database.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+            " CREATE VIRTUAL TABLE posts USING fts5(id UNINDEXED, author, text)"
+        )
+        for commit in _commits(posts):
+            with database:
+                database.executemany(
+                    "INSERT INTO posts (rowid, id, author, text) VALUES (?, ?, ?, ?)",
+                    [(it.at, it.post_id, it.author_id, it.text) for it in commit],
+                )
+    return time.perf_counter() - started
+
+
+@contextmanager
+def open_fts5(directory: Path) -> Iterator[Search]:
+    sql = f"SELECT id FROM posts WHERE posts MATCH ? ORDER BY rowid DESC LIMIT {NEWEST}"
+    with closing(sqlite3.connect(directory / "index.sqlite")) as database:
+        yield lambda query: [it for (it,) in database.execute(sql, [query.fts5])]
+
+
+ENGINES = {
+    "Feedloom": (index_feedloom, open_feedloom),
+    "Tantivy": (index_tantivy, open_tantivy),
+    "SQLite FTS5": (index_fts5, open_fts5),
+}
