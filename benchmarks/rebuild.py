@@ -1,6 +1,7 @@
 """Each projection's rebuild rate: beside its live rate, and on ten times the log."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
 from itertools import chain, count, islice
@@ -9,13 +10,16 @@ from statistics import median
 from benchmarks.bench import Bench, Comparison, at_least, at_most
 from benchmarks.product import Product
 from benchmarks.workloads import START
+from connectors.log import Record
 from feedloom.traffic import Traffic
 from flows.registry import PROJECTIONS
 from infra.services import Kafka
 from schemas import times
+from schemas.codec import Codec
 from serving.progress import Snapshot
+from serving.publishing import prepare
 
-_EVENTS = 60_000
+_EVENTS = 100_000
 _ACCOUNTS = 1_000
 # About what one live commit holds at half the sustainable load.
 _LIVE_BATCH = 100
@@ -23,10 +27,11 @@ _POLL_SECONDS = 0.03
 _QUICK_CUT_OVER = {"rebuild.shadow_reads": 0, "rebuild.rollback_window_seconds": 0}
 
 
-def _append(bench: Bench, product: Product, size: int, batch_events: int) -> None:
+def _records(bench: Bench) -> list[Record]:
+    """Of the larger log. The smaller has their first tenth."""
     traffic = Traffic(seed=bench.seed, accounts=max(bench.scaled(_ACCOUNTS), 50), mean_follows=10)
-    events = chain(traffic.setup_events(START), traffic.events(START, 200))
-    product.append(islice(events, bench.scaled(_EVENTS) * size), batch_events)
+    events, codec = chain(traffic.setup_events(START), traffic.events(START, 200)), Codec()
+    return [prepare(codec, it).record for it in islice(events, bench.scaled(_EVENTS) * 10)]
 
 
 def _events_per_second(product: Product, name: str, *command: str) -> float:
@@ -44,23 +49,27 @@ def _events_per_second(product: Product, name: str, *command: str) -> float:
         return sum(backend.head().values()) / seconds
 
 
-def _compare(bench: Bench, log: str, new_log: Callable[[], dict[str, object]]) -> list[Comparison]:
-    live: dict[str, list[float]] = {name: [] for name in PROJECTIONS}
-    rebuilt: dict[tuple[str, int], list[float]] = {}
-    for _ in range(bench.repeats):
-        with bench.scratch() as data:
-            small_commits = {f"{name}.batch_events": _LIVE_BATCH for name in PROJECTIONS}
-            _append(bench, product := Product(data, new_log() | small_commits), 1, _LIVE_BATCH)
-            for name, rates in live.items():
-                rates.append(_events_per_second(product, name, "run", name, "--once"))
-    for size in (1, 10):
-        with bench.scratch() as data:
-            _append(bench, product := Product(data, new_log() | _QUICK_CUT_OVER), size, 8_192)
-            product.catch_up()
-            for name in PROJECTIONS:
-                rebuilt[name, size] = [
-                    _events_per_second(product, name, "rebuild", name) for _ in range(bench.repeats)
-                ]
+def _compare(
+    bench: Bench, records: list[Record], log: str, new_log: Callable[[], dict[str, object]]
+) -> list[Comparison]:
+    live: dict[str, list[float]] = defaultdict(list)
+    rebuilt: dict[tuple[str, int], list[float]] = defaultdict(list)
+    tenth = records[: len(records) // 10]
+    small_commits = {f"{name}.batch_events": _LIVE_BATCH for name in PROJECTIONS}
+    with bench.scratch() as small_data, bench.scratch() as large_data:
+        by_size = {}
+        for size, data, its in ((1, small_data, tenth), (10, large_data, records)):
+            by_size[size] = Product(data, new_log() | _QUICK_CUT_OVER)
+            by_size[size].append_records(its)
+            by_size[size].catch_up()
+        for _ in range(bench.repeats):
+            with bench.scratch() as data:
+                product = Product(data, new_log() | small_commits)
+                product.append_records(tenth, _LIVE_BATCH)
+                for name in PROJECTIONS:  # One after another, as a machine's speed drifts.
+                    live[name].append(_events_per_second(product, name, "run", name, "--once"))
+                    for size, it in by_size.items():
+                        rebuilt[name, size].append(_events_per_second(it, name, "rebuild", name))
     comparisons = []
     for name in PROJECTIONS:
         small, large = ([1e6 / it for it in rebuilt[name, size]] for size in (1, 10))
@@ -74,7 +83,8 @@ def _compare(bench: Bench, log: str, new_log: Callable[[], dict[str, object]]) -
 
 
 def run(bench: Bench) -> list[Comparison]:
-    comparisons, topics = _compare(bench, "embedded", dict), count()
+    records, topics = _records(bench), count()
+    comparisons = _compare(bench, records, "embedded", dict)
     Kafka.install()
     with bench.scratch() as directory:
         kafka = Kafka(directory).start()
@@ -84,7 +94,7 @@ def run(bench: Bench) -> list[Comparison]:
         }
         try:
             return comparisons + _compare(
-                bench, "Kafka", lambda: broker | {"kafka.topic": f"bench-{next(topics)}"}
+                bench, records, "Kafka", lambda: broker | {"kafka.topic": f"bench-{next(topics)}"}
             )
         finally:
             kafka.kill()
