@@ -22,7 +22,7 @@ feedloom *arguments:
 test *arguments:
     pytest --numprocesses auto --maxprocesses 4 "$@"
 
-# The tests on real Kafka, Redis and PostgreSQL, which they start for themselves. A skip fails
+# The tests that start real Kafka, Redis, PostgreSQL and Chromium. A skip fails
 test-cluster *arguments:
     python -m infra.services install
     pytest --cluster --numprocesses 2 --dist loadfile "$@"

@@ -18,6 +18,8 @@ NAMES = (
     "heavy_reader",
     "rebuild",
     "search",
+    "trends",
+    "trends_quality",
     "scale",
 )
 

@@ -1,33 +1,72 @@
-"""Any number of posts made of real tweets, with the scripts, tags and links that those have."""
+"""Real tweets as events, and any number of posts made of their halves."""
 
 import csv
 import gzip
 import json
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 from random import Random
 from string import ascii_letters, digits
+from typing import Any
 
 from benchmarks.bench import Bench, LacksInput
 from benchmarks.workloads import START
-from schemas.events import PostPublished
+from schemas import times
+from schemas.events import Engagement, PostPublished
 
 _AUTHORS = 50_000
 _SHORT_LINK = re.compile(r"(?<=://t\.co/)\w+")
 
 
+def _file(data: Path, name: str) -> Path:
+    if not (data / name).exists():
+        raise LacksInput(f"there is no {data / name}: give --public-data")
+    return data / name
+
+
+def _pheme_tweets(data: Path) -> Iterator[Any]:
+    with gzip.open(_file(data, "pheme/tweets.jsonl.gz"), "rt", encoding="utf-8") as lines:
+        yield from map(json.loads, lines)
+
+
+def pheme_events(data: Path) -> list[PostPublished | Engagement]:
+    events: list[PostPublished | Engagement] = []
+    for it in _pheme_tweets(data):
+        moment = datetime.strptime(it["created_at"], "%a %b %d %H:%M:%S %z %Y")
+        at, user = times.from_datetime(moment), it["user"]["id_str"]
+        if original := it.get("retweeted_status"):
+            post_id = original["id_str"]
+            events.append(Engagement(type="repost.created", at=at, actor_id=user, post_id=post_id))
+        else:
+            own = {"post_id": it["id_str"], "text": it["text"], "lang": it["lang"]}
+            events.append(PostPublished(at=at, author_id=user, **own))
+    return events
+
+
+def fight_events(data: Path) -> list[PostPublished]:
+    with _file(data, "mayweather-mcgregor/tweets.csv").open(encoding="utf-8", newline="") as rows:
+        return [
+            PostPublished(
+                at=times.parse_time(it["created_at"] + "-04:00"),
+                post_id=it["id"],
+                author_id=it["screen_name"],
+                text=it["text"],
+            )
+            for it in csv.DictReader(rows)
+        ]
+
+
 def real_texts(data: Path) -> list[str]:
     """From CrisisLex T6, PHEME and the Mayweather and McGregor tweets."""
-    if not data.is_dir():
-        raise LacksInput(f"there is no {data}: give --public-data")
-    with gzip.open(data / "crisislex/t6.csv.gz", "rt", newline="") as rows:
+    crisis = _file(data, "crisislex/t6.csv.gz")
+    with gzip.open(crisis, "rt", encoding="utf-8", newline="") as rows:
         texts = [row["text"] for row in csv.DictReader(rows)]
-    with gzip.open(data / "pheme/tweets.jsonl.gz", "rt") as lines:
-        texts += [json.loads(line)["text"] for line in lines]
-    with (data / "mayweather-mcgregor/tweets.csv").open(newline="") as rows:
-        return texts + [row["text"] for row in csv.DictReader(rows)]
+    return (
+        texts + [it["text"] for it in _pheme_tweets(data)] + [it.text for it in fight_events(data)]
+    )
 
 
 def real_posts(bench: Bench, per_second: float) -> Iterator[PostPublished]:

@@ -39,6 +39,10 @@ def print_table(comparisons: list[Comparison]) -> None:
         for it in comparisons
     )
     terminal.print_table(terminal.table(("measure", "Feedloom", "peer", "ratio", "target"), rows))
+    for it in comparisons:
+        if it.details:
+            print(f"{it.measure}:")
+            print("\n".join(f"  {name}: {_figure(value)}" for name, value in it.details.items()))
 
 
 def write_json(path: Path, bench: Bench, comparisons: list[Comparison]) -> None:

@@ -5,7 +5,7 @@ from serving.context import Freshness
 from serving.items import Item
 from serving.pages import Page
 from serving.timelines import TimelinePage
-from serving.trends import Trends
+from serving.trend_answers import Trends
 
 
 def _name(account_id: str, handle: str | None) -> str:
@@ -58,6 +58,11 @@ def print_trends(found: Trends) -> None:
         terminal.print_table(terminal.table(headings, rows))
     else:
         print(f"Nothing trends in {scope}.")
+    for it in found.discounted:
+        pasted, new = it.discounts.pasted_text, it.discounts.new_accounts
+        terminal.note(
+            f"Discounted: {it.term} ({pasted:.0%} pasted, {new:.0%} new accounts).", "dim"
+        )
     _warn_of(found.freshness)
 
 

@@ -3,10 +3,25 @@
 import time
 from collections.abc import Collection
 
+from msgspec import Struct
+
 from flows.graph.accounts import fold_handle
 from flows.graph.shard import HOLDERS_PER_PAGE, GraphShard, Holder
 from serving.context import ReadContext
-from serving.errors import Unavailable
+from serving.errors import NotFound, Unavailable
+
+
+class Named(Struct):
+    account_id: str
+    handle: str
+
+
+def account_with_handle(context: ReadContext, handle: str) -> Named:
+    if (account_id := accounts_by_handle(context, [handle]).get(handle)) is not None:
+        it = context.viewer.met[account_id]
+        if not it.is_barred and it.account.handle is not None:
+            return Named(account_id, it.account.handle)
+    raise NotFound("no active account has that handle")
 
 
 def accounts_by_handle(context: ReadContext, handles: Collection[str]) -> dict[str, str]:

@@ -1,18 +1,33 @@
-"""The read of trends."""
+"""The reads of trends: a window's board, one term, and the times that have traffic."""
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from msgspec import Struct
-
+from flows.post_rules import Post
 from flows.registry import AUTHORITIES
-from flows.trends import board
-from flows.trends.terms import locale_of
-from flows.trends.windows import ALL_LOCALES, HOUR, WINDOW_LENGTHS, WindowName, plan_window
+from flows.trends.asking import AskShards, commonest_spelling, overview, sightings, summed
+from flows.trends.board import Board, Trend
+from flows.trends.candidates import Candidate
+from flows.trends.course import course_of
+from flows.trends.shard import TrendsSettings, TrendsShard
+from flows.trends.stories import group_stories
+from flows.trends.terms import locale_of, term_spelled
+from flows.trends.windows import (
+    ALL_LOCALES,
+    FIVE_MINUTES,
+    HOUR,
+    WINDOW_LENGTHS,
+    Window,
+    WindowName,
+    plan_window,
+)
 from schemas import times
-from serving.context import Freshness, ReadContext
-from serving.errors import BadRequest
+from serving.context import ReadContext
+from serving.errors import BadRequest, NotFound
+from serving.items import Item, Shown, present
+from serving.trend_answers import Discounts, Point, TrendDetail, TrendItem, Trends, Volume
 from serving.viewer import Viewer
 
 P = ParamSpec("P")
@@ -20,69 +35,124 @@ R = TypeVar("R")
 
 TRENDS_NEEDS = (*AUTHORITIES, "trends")
 _SAMPLE_POSTS = 3
+_DETAIL_POSTS = 8
+_DETAIL_WITNESSES = 48
+_EARLIER_WINDOWS = 2
 
 
-class Discounts(Struct):
-    """The shares of a term's authors that its score leaves out."""
+class _Scope:
+    """What a read of trends is about. `at` is an RFC 3339 time, `now` or `latest`."""
 
-    pasted_text: float
-    new_accounts: float
+    def __init__(self, context: ReadContext, locale: str, window: str, at: str) -> None:
+        self.locale, self.window = _locale(locale), _window(window)
+        moment = None if at == "latest" else _time(at)
+        ask = partial(_ask_shards, context)
+        self.state = overview(ask)
+        if moment is None:
+            moment = times.now() if self.state.latest is None else self.state.latest
+        self.at = times.format_time(moment)
+        # A window leaves out its end, but `latest` is meant to be in it.
+        planned = self.ending_at(moment + (at == "latest"))
+        settings = context.settings.of("trends", TrendsSettings)
+        self.board = Board(ask, planned, settings, partial(_public_posts, context.viewer))
 
-
-class TrendItem(Struct):
-    term: str
-    related: list[str]
-    score: float
-    authors: int
-    expected_authors: float
-    # Posts and reposts, in all and in each twelfth of the window.
-    uses: int
-    series: list[int]
-    discounts: Discounts
-    sample_post_ids: list[str]
-
-
-class Trends(Struct):
-    items: list[TrendItem]
-    at: str
-    window: WindowName
-    locale: str
-    # The time of the newest post or repost.
-    latest: str | None
-    # Earlier traffic has been dropped. Null until some has.
-    history_from: str | None
-    freshness: Freshness
+    def ending_at(self, end: int) -> Window:
+        return plan_window(self.locale, self.window, end, self.state.horizons)
 
 
 def trends(
     context: ReadContext, locale: str, window: str, at: str, kind: str | None, limit: int
 ) -> Trends:
-    """`at` is an RFC 3339 time, `now` or `latest`. `kind` is `hashtag`, or None for every term."""
-    locale, window = _locale(locale), _window(window)
+    """`kind` is `hashtag`, or None for every term."""
     if kind not in (None, "all", "hashtag"):
         raise BadRequest(f"kind must be hashtag or all, not {kind[:40]!r}")
-    moment = None if at == "latest" else _time(at)
-
-    ask = partial(_ask_shards, context)
-    state = board.overview(ask)
-    if moment is None:
-        moment = times.now() if state.latest is None else state.latest
-    # A window leaves out its end, but `latest` is meant to be in it.
-    planned = plan_window(locale, window, moment + (at == "latest"), state.horizons)
-    visible = partial(_public_posts, context.viewer)
-    found = board.find_trends(
-        ask, state, planned, hashtags_only=kind == "hashtag", limit=limit, visible=visible
-    )
-    horizon = state.horizons[HOUR]
+    scope = _Scope(context, locale, window, at)
+    board, latest, horizon = scope.board, scope.state.latest, scope.state.horizons[HOUR]
+    found = board.ranking(hashtags_only=kind == "hashtag", limit=limit)
+    locales = summed(board.ask(TrendsShard.locales, board.window)).most_common()
     return Trends(
-        items=[_item(trend) for trend in found],
-        at=times.format_time(moment),
-        window=window,
-        locale=locale,
-        latest=None if state.latest is None else times.format_time(state.latest),
+        items=list(map(_item, found.trends)),
+        discounted=list(map(_item, found.suspects)),
+        at=scope.at,
+        window=scope.window,
+        locale=scope.locale,
+        locales=[name for name, _ in locales if name != ALL_LOCALES],
+        latest=None if latest is None else times.format_time(latest),
         history_from=times.format_time(horizon) if horizon > times.EARLIEST else None,
         freshness=context.freshness(),
     )
+
+
+def trend_detail(context: ReadContext, text: str, locale: str, window: str, at: str) -> TrendDetail:
+    scope, term = _Scope(context, locale, window, at), term_spelled(text)
+    board, now = scope.board, scope.board.window
+    if term is None or board.is_denied(text):
+        raise NotFound(
+            "that cannot trend: a term is a hashtag, a cashtag, or one or two words, and is neither"
+            " a stop word nor denied"
+        )
+    course = course_of(board.ask, now, term)
+    ends = (now.end - back * (now.end - now.start) for back in range(_EARLIER_WINDOWS, 0, -1))
+    earlier = [it for end in ends for it in course_of(board.ask, scope.ending_at(end), term).steps]
+    wanted = [(term, course.sample, _DETAIL_WITNESSES)]
+    seen = sightings(board.ask, now, wanted, board.visible).get(term)
+    spelling = commonest_spelling(seen) if seen else text
+    own, story = _story_of(board, term)
+    return TrendDetail(
+        term=spelling,
+        at=scope.at,
+        window=scope.window,
+        locale=scope.locale,
+        score=None if own is None else own.score,
+        discounts=None if own is None else _discounts(own),
+        authors=round(course.authors),
+        expected_authors=round(course.expected_authors, 1),
+        uses=sum(it.uses for it in course.steps),
+        expected_uses=round(sum(it.expected_uses for it in course.steps), 1),
+        series=[
+            Point(
+                times.format_time(it.start),
+                times.format_time(it.end),
+                it.uses,
+                round(it.expected_uses, 2),
+            )
+            for it in [*earlier, *course.steps]
+            if times.EARLIEST <= it.start < it.end <= times.LATEST
+        ],
+        related=[it for it in story if term_spelled(it) != term],
+        posts=_most_spread(context.viewer, [it.post_id for it in seen or ()]),
+        freshness=context.freshness(),
+    )
+
+
+def _story_of(board: Board, term: int) -> tuple[Candidate | None, list[str]]:
+    for story in group_stories(board.candidates(), hashtags_only=False):
+        for member in story.members:
+            if member.term == term:
+                return member, [t for it in board.named([story]) for t in (it.term, *it.related)]
+    return None, []
+
+
+def _most_spread(viewer: Viewer, post_ids: list[str]) -> list[Item]:
+    """An id is there once for each sampled author who wrote or reposted the post."""
+    spread = Counter(post_ids)
+    posts = [it.post for it in viewer.posts(spread).values()]
+    posts.sort(key=lambda it: (-spread[it.post_id], -it.at, it.post_id))
+    shown = [Shown(it) for it in posts if _is_public(viewer, it)]
+    return present(viewer, shown[:_DETAIL_POSTS])
+
+
+def volume(context: ReadContext, locale: str) -> Volume:
+    ask: AskShards = partial(_ask_shards, context)
+    locale = _locale(locale)
+    hours, five_minutes = (
+        [
+            (times.format_time(start), uses)
+            for start, uses in sorted(summed(ask(TrendsShard.volume, span, locale)).items())
+        ]
+        for span in (HOUR, FIVE_MINUTES)
+    )
+    return Volume(hours, five_minutes, context.freshness())
 
 
 def _locale(text: str) -> str:
@@ -127,14 +197,19 @@ def _public_posts(viewer: Viewer, post_ids: Collection[str]) -> set[str]:
     """Judged now, so that a lagging projection cannot show the words of a deleted post."""
     posts = [stored.post for stored in viewer.posts(post_ids).values()]
     viewer.meet(post.author_id for post in posts)
-    return {
-        post.post_id
-        for post in posts
-        if post.audience == "public" and viewer.is_public(post) and viewer.is_shown(post)
-    }
+    return {post.post_id for post in posts if _is_public(viewer, post)}
 
 
-def _item(trend: board.Trend) -> TrendItem:
+def _is_public(viewer: Viewer, post: Post) -> bool:
+    return post.audience == "public" and viewer.is_public(post) and viewer.is_shown(post)
+
+
+def _discounts(it: Candidate) -> Discounts:
+    repeats = 1 - it.authors / max(sum(it.series), 1)
+    return Discounts(round(it.pasted, 2), round(it.new_accounts, 2), round(repeats, 2))
+
+
+def _item(trend: Trend) -> TrendItem:
     head = trend.head
     return TrendItem(
         term=trend.term,
@@ -144,6 +219,6 @@ def _item(trend: board.Trend) -> TrendItem:
         expected_authors=round(head.expected_authors, 1),
         uses=sum(head.series),
         series=head.series,
-        discounts=Discounts(round(head.pasted, 2), round(head.new_accounts, 2)),
+        discounts=_discounts(head),
         sample_post_ids=trend.sample_post_ids[:_SAMPLE_POSTS],
     )

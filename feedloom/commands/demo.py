@@ -24,7 +24,7 @@ from serving.publishing import prepare
 from serving.service import Service
 
 # Trends need a past to compare the present with.
-_HISTORY_SECONDS = 75 * 60
+_HISTORY_SECONDS = 190 * 60
 _MAX_HISTORY_EVENTS = 60_000
 _MARKER = "demo"
 
@@ -32,8 +32,8 @@ logger = logging.getLogger(__name__)
 
 
 def demo(
-    accounts: Annotated[int, typer.Option(min=20, max=100_000, help="Invented accounts.")] = 600,
-    rate: Annotated[float, typer.Option(min=1, max=20_000, help="Events a second.")] = 12,
+    accounts: Annotated[int, typer.Option(min=20, max=100_000, help="Invented accounts.")] = 1_500,
+    rate: Annotated[float, typer.Option(min=1, max=20_000, help="Events a second.")] = 5,
     seed: Annotated[int, typer.Option(min=0, help="Chooses the network and its news.")] = 0,
     data: Data = None,
     host: Host = None,
@@ -45,7 +45,13 @@ def demo(
         if data is None and not os.environ.get("FEEDLOOM_DATA"):
             data = Path(stack.enter_context(TemporaryDirectory(prefix="feedloom-demo-")))
         settings = settings_for(data, {"server.host": host, "server.port": port})
-        traffic = Traffic(seed=seed, accounts=accounts, mean_follows=30)
+        traffic = Traffic(
+            seed=seed,
+            accounts=accounts,
+            mean_follows=30,
+            burst_every_seconds=210,
+            burst_seconds=840,
+        )
         run_everything(settings, as_json, partial(_live_traffic, traffic, rate, settings.data))
 
 

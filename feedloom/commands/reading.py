@@ -1,13 +1,13 @@
 """The reads, as tables or as the API's JSON."""
 
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Annotated, Literal, TypeVar
 
 import typer
 
-from feedloom import tables, terminal
+from feedloom import process, tables, terminal
 from feedloom.catching_up import available
 from feedloom.commands.options import Data, Json, settings_for
 from feedloom.data_directory import open_backend
@@ -32,6 +32,7 @@ from serving.trends import trends as find_trends
 T = TypeVar("T")
 
 _DEFAULT_TRENDS = 10
+_WATCH_SECONDS = 3
 
 User = Annotated[str, typer.Argument(metavar="USER", help="An account id, or @handle.")]
 Viewer = Annotated[
@@ -94,23 +95,27 @@ def trends(
     at: Annotated[str, typer.Option(help="An RFC 3339 time, now or latest.")] = "now",
     kind: Annotated[Literal["all", "hashtag"], typer.Option(help="Which terms.")] = "all",
     limit: Limit = _DEFAULT_TRENDS,
+    watch: Annotated[bool, typer.Option("--watch", help="Refresh beside `up` or `run`.")] = False,
     data: Data = None,
     as_json: Json = False,
 ) -> None:
     """Show the terms that have far more authors than usual."""
     read = partial(find_trends, locale=locale, window=window, at=at, kind=kind, limit=limit)
-    found = _read(settings_for(data), TRENDS_NEEDS, None, read)
-    if as_json:
-        terminal.print_json(found)
-    else:
-        tables.print_trends(found)
-    if not found.items and found.latest is not None and at != "latest":
-        terminal.note(f"The data's latest time is {found.latest}: try --at latest.")
+    with _serving(settings_for(data), () if watch else TRENDS_NEEDS) as service:
+        show = terminal.print_json if as_json else tables.print_trends
+        show(found := service.read(read, None))
+        if not found.items and found.latest is not None and at != "latest":
+            terminal.note(f"The data's latest time is {found.latest}: try --at latest.")
+        with process.stop_signals() as stopping:
+            while watch and not stopping.wait(_WATCH_SECONDS):
+                found = service.read(read, None)
+                if not as_json:
+                    terminal.results().clear()
+                show(found)
 
 
-def _read(
-    settings: Settings, needs: Sequence[str], viewer: str | None, read: Callable[[ReadContext], T]
-) -> T:
+@contextmanager
+def _serving(settings: Settings, needs: Sequence[str]) -> Iterator[Service]:
     with (
         closing(open_backend(settings)) as backend,
         available(settings, backend, needs),
@@ -120,6 +125,13 @@ def _read(
     ):
         if not any(backend.log.head().values()):
             terminal.note(f"The log of {settings.data} is empty: see `feedloom ingest --help`.")
+        yield service
+
+
+def _read(
+    settings: Settings, needs: Sequence[str], viewer: str | None, read: Callable[[ReadContext], T]
+) -> T:
+    with _serving(settings, needs) as service:
         viewer_id = (
             None if viewer is None else service.read(partial(account_named, given=viewer), None)
         )

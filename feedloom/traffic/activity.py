@@ -76,7 +76,10 @@ class Activity:
         language = author.language
         fields: dict[str, Any] = {}
         if burst := self._burst_for(author, at):
-            text = f"{language.news(rng, burst.place, burst.happening)} {burst.term}"
+            # With words of its own, or trends would rightly take the burst for pasted text.
+            own = (language.sentence(rng) for _ in range(rng.randint(1, 2)))
+            news = language.space.join([language.news(rng, burst.place, burst.happening), *own])
+            text = f"{news} {burst.term}"
         else:
             text = language.sentence(rng)
             if chance() < 0.35:

@@ -28,6 +28,8 @@ class Sample:
 class Candidate:
     term: int
     score: float
+    # The score before discounts and fading.
+    surprise: float
     authors: float
     expected_authors: float
     series: list[int]
@@ -51,12 +53,8 @@ def score_terms(
     expected_uses = scoring.expected_uses(baselines, uses, traffic)
     expected = scoring.expected_authors(expected_uses, authors[traffic])
     surprise = scoring.surprise(authors, expected_uses, authors[traffic])
-    is_trending = (
-        (authors >= min_authors)
-        & (uses >= scoring.ORDINARY_LIFT * expected_uses)
-        & (surprise >= scoring.MIN_SURPRISE)
-        & (tally.terms != ALL_TRAFFIC)
-    )
+    is_trending = scoring.is_trending(authors, uses, expected_uses, surprise, min_authors)
+    is_trending[traffic] = False
     ranked = np.argsort(-surprise, kind="stable")
     ranked = ranked[is_trending[ranked]]
     hashtags = ranked[tally.terms[ranked] & np.uint64(1) == 1]
@@ -65,7 +63,7 @@ def score_terms(
         return []
 
     bounds = tally.bounds()
-    samples = {index: _sample(tally, bounds, index) for index in [*finalists, traffic]}
+    samples = {index: sample_of(tally, bounds, index) for index in [*finalists, traffic]}
     everyone = np.unique(np.concatenate([sample.authors for sample in samples.values()]))
     is_new = ~np.array(seen_before(everyone.tolist()), bool)
     new = {i: int(is_new[everyone.searchsorted(it.authors)].sum()) for i, it in samples.items()}
@@ -78,13 +76,12 @@ def score_terms(
         new_accounts = scoring.excess_new_share(new[index], len(sample.authors), usual_share)
         voices = authors[index] * (1 - pasted) * (1 - new_accounts)
         believed = float(scoring.surprise(voices, expected_uses[index], authors[traffic]))
-        is_suspect = believed < scoring.MIN_SURPRISE
-        # A suspect keeps one author's share: it ranks below every real trend, and shows why.
-        strength = float(surprise[index] / authors[index]) if is_suspect else believed
+        is_suspect = believed < scoring.MIN_SURPRISE or voices < min_authors
         candidates.append(
             Candidate(
                 term=int(tally.terms[index]),
-                score=round(strength * scoring.recency(sample.parts), 4),
+                score=0 if is_suspect else round(believed * scoring.recency(sample.parts), 4),
+                surprise=float(surprise[index]),
                 authors=float(authors[index]),
                 expected_authors=float(expected[index]),
                 series=tally.uses[index].tolist(),
@@ -97,7 +94,7 @@ def score_terms(
     return sorted(candidates, key=lambda it: (-it.score, it.term))
 
 
-def _sample(tally: Tally, bounds: Counts, index: int) -> Sample:
+def sample_of(tally: Tally, bounds: Counts, index: int) -> Sample:
     start, end = bounds[index : index + 2]
     next_authors = np.append(run_starts(authors_of(tally.keys[start:end])), end - start)[1:]
     latest = start + next_authors - 1

@@ -107,6 +107,8 @@ def _buckets(comparison: Comparison) -> Iterator[Difference]:
             held = f"{counted.sum() / sketch.DEPTH:.0f} uses, {cells} cells off"
             yield differ("sketch", _label(bucket), held, f"{total:.0f} uses")
             continue
+        if (uses := found.uses([bucket])) != (wanted := fresh.uses([bucket])):
+            yield differ("volume", _label(bucket), *uses, *wanted)
         whole = fresh.decayed_sketch([(Bucket(bucket.span, bucket.start, ALL_LOCALES), 1)])
         standing = sketch.estimate(whole, np.array([ALL_TRAFFIC], np.uint64))[0]
         retracted = max(acts[bucket.span, bucket.start] - standing, 0)

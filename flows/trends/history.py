@@ -23,7 +23,15 @@ from flows.trends import sketch
 from flows.trends.sketch import Floats
 from flows.trends.summary import fold
 from flows.trends.tally import EncodedTally, Tally
-from flows.trends.uses import BLOCK_TERMS, Block, UseWriter, join_blocks, read_uses, weighted_terms
+from flows.trends.uses import (
+    BLOCK_TERMS,
+    Block,
+    UseWriter,
+    join_blocks,
+    net_uses,
+    read_uses,
+    weighted_terms,
+)
 from flows.trends.windows import ALL_LOCALES, HOUR, Baseline, Bucket, floor_to
 from schemas.times import EARLIEST
 
@@ -40,6 +48,8 @@ class _Waiting(Struct, array_like=True, gc=False):
     blocks: int = 0
     work: int = 0
     fold_at: int = _FIRST_FOLD_WORK
+    # The posts and reposts that count in the bucket, folded or not.
+    uses: int = 0
 
 
 class Folded(Struct):
@@ -127,6 +137,7 @@ class History:
             for block in join_blocks(added):
                 writes.put(b"K" + part + b"b" + waiting.blocks.to_bytes(4), msgpack.encode(block))
                 waiting.blocks += 1
+                waiting.uses += net_uses(block)
                 waiting.work += block.term_count + _BLOCK_WORK
             writes.put(b"W" + part, msgpack.encode(waiting))
             self._tallies.discard(bucket)
@@ -145,12 +156,25 @@ class History:
         return Folded(bucket, len(blocks), sketch.encode(counted), msgpack.encode(tally.encode()))
 
     def store(self, folded: Folded, writes: Writes) -> None:
-        part = _bucket_part(folded.bucket)
+        part, [uses] = _bucket_part(folded.bucket), self.uses([folded.bucket])
         writes.put(b"K" + part + b"s", folded.sketch)
         writes.put(b"K" + part + b"t", folded.tally)
         for number in range(folded.block_count):
             writes.delete(b"K" + part + b"b" + number.to_bytes(4))
-        writes.put(b"W" + part, msgpack.encode(_Waiting(fold_at=_LATER_FOLD_WORK)))
+        writes.put(b"W" + part, msgpack.encode(_Waiting(0, 0, _LATER_FOLD_WORK, uses)))
+
+    def buckets(self, span: int, locale: str) -> list[Bucket]:
+        """All that are kept, oldest first."""
+        return [Bucket(span, start, locale) for start in self._starts[span]]
+
+    def uses(self, buckets: list[Bucket]) -> list[int]:
+        rows = self._store.get_many([b"W" + _bucket_part(it) for it in buckets])
+        return [_decode_waiting(it).uses if it else 0 for it in rows]
+
+    def uses_by_locale(self, span: int, start: int) -> dict[str, int]:
+        prefix = b"W" + _time_part(span, start)
+        rows = self._store.scan(prefix)
+        return {key[len(prefix) : -1].decode(): _decode_waiting(it).uses for key, it in rows}
 
     def tally(self, bucket: Bucket) -> Tally:
         if bucket.start < self.horizons[bucket.span]:

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flows.trends.sketch import Counts, Floats, Hashes
 from flows.trends.uses import MAY_BE_PASTED, SIGNATURE_LANES
@@ -47,6 +48,13 @@ def surprise(authors: Floats, expected_uses: Floats, all_authors: float) -> Floa
     deviance = 2 * (authors * np.log(np.maximum(authors, 1e-9) / ordinary) - authors + ordinary)
     deviations: Floats = np.sign(authors - ordinary) * np.sqrt(np.maximum(deviance, 0))
     return deviations
+
+
+def is_trending(
+    authors: Floats, uses: Floats, expected_uses: Floats, surprise: Floats, min_authors: int
+) -> NDArray[np.bool_]:
+    is_lifted = uses >= ORDINARY_LIFT * expected_uses
+    return (authors >= min_authors) & is_lifted & (surprise >= MIN_SURPRISE)
 
 
 def recency(parts: Counts) -> float:

@@ -1,6 +1,7 @@
 """A shard of `trends`, and the aggregates that it gives to `flows.trends.board`."""
 
 import time
+from collections import Counter
 from typing import Annotated, Any
 
 import numpy as np
@@ -46,8 +47,6 @@ class TrendsSettings(ProjectionSettings):
 class Overview(Struct, array_like=True):
     latest: int | None
     horizons: dict[int, int]
-    min_authors: int
-    denied_terms: tuple[str, ...]
 
 
 class Measures(Struct, array_like=True):
@@ -103,9 +102,22 @@ class TrendsShard(Shard[TrendsSettings]):
 
     @query
     def overview(self) -> Overview:
-        settings = self.settings
-        horizons = self._history.horizons
-        return Overview(self._latest, horizons, settings.min_authors, settings.denied_terms)
+        return Overview(self._latest, self._history.horizons)
+
+    @query
+    def volume(self, span: int, locale: str) -> dict[int, int]:
+        """Posts and reposts, by the start of each bucket that has some."""
+        buckets = self._history.buckets(span, locale)
+        counted = zip(buckets, self._history.uses(buckets), strict=True)
+        return {bucket.start: uses for bucket, uses in counted if uses}
+
+    @query
+    def locales(self, window: Window) -> dict[str, int]:
+        """Posts and reposts in the buckets that the window touches."""
+        found: Counter[str] = Counter()
+        for bucket in window.buckets():
+            found.update(self._history.uses_by_locale(bucket.span, bucket.start))
+        return dict(found)
 
     @query
     def nominate(self, window: Window) -> dict[int, float]:

@@ -15,7 +15,7 @@ from icu4py.breakers import WordBreaker
 from xxhash import xxh3_64_intdigest
 
 from flows.keys import id_hash
-from flows.text import Kind, fold_word, tokenize_chunk
+from flows.text import Kind, fold, fold_word, tokenize_chunk
 from flows.text.batches import Numbers, Scan, between, scan_texts
 from flows.text.memo import ChunkMemo
 from flows.trends.sketch import Hashes, run_starts
@@ -145,6 +145,14 @@ def spelled_terms(text: str) -> dict[int, str]:
             spellings.setdefault(_phrase(before, chunk.first_word), phrase)
         before, spelled_before = chunk.last_word, chunk.spellings.get(chunk.last_word, "")
     return spellings
+
+
+def term_spelled(text: str) -> int | None:
+    """None unless the whole text is one term."""
+    whole = " ".join(text.split())
+    if whole[:1] in "＃＄":  # As `spelled_terms` gives it.
+        whole = fold(whole[:1]) + whole[1:]
+    return next((term for term, it in spelled_terms(text).items() if it == whole), None)
 
 
 def denied_terms(entries: Iterable[str]) -> set[int]:

@@ -112,6 +112,10 @@ class Uses:
     signatures: Hashes
 
 
+def net_uses(block: Block) -> int:
+    return int(np.frombuffer(block.rows, _ROW_TYPE)["sign"].sum())
+
+
 def weighted_terms(block: Block) -> tuple[Hashes, Counts]:
     """Each term of each stored text, with the net number of uses of that text."""
     rows = np.frombuffer(block.rows, _ROW_TYPE)

@@ -76,11 +76,16 @@ def plan_window(locale: str, name: WindowName, at: int, horizons: Mapping[int, i
     span = FIVE_MINUTES if is_fine else HOUR
     end = -floor_to(-at, span // SLOTS)
     start = end - length
+    # Or a window would be compared with a past that ends up to an hour before it.
+    last_minutes = [
+        (Bucket(FIVE_MINUTES, it, locale), 1.0)
+        for it in range(floor_to(start, HOUR), floor_to(start, FIVE_MINUTES), FIVE_MINUTES)
+    ]
     if name == "24h":
-        baselines = [_recent(locale, HOUR, start, count=72, half_life=24)]
+        baselines = [last_minutes + _recent(locale, HOUR, start, count=72, half_life=24)]
     else:
         baselines = [
-            _recent(locale, HOUR, start, count=24, half_life=6),
+            last_minutes + _recent(locale, HOUR, start, count=24, half_life=6),
             _same_time_of_day(locale, start, end),
         ]
     if is_fine:

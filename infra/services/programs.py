@@ -2,11 +2,15 @@
 
 import os
 import shutil
+from contextlib import closing
 from pathlib import Path
 
+from connectors.locks import FileLock
 from infra.services.server import ServiceError, run
 
+_APT_TURN = Path("/var/lock/feedloom-apt.lock")
 _PACKAGES = {
+    "chromium": "chromium",
     "ip": "iproute2",
     "java": "default-jre-headless",
     "mvn": "maven",
@@ -34,6 +38,8 @@ def find(program: str) -> str:
 def install(program: str) -> str:
     if not _search(program) and os.geteuid() == 0 and shutil.which("apt-get"):
         apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet", "--yes"]
-        run([*apt, "update"])
-        run([*apt, "install", "--no-install-recommends", _PACKAGES[program]])
+        # Tests run side by side, and a second apt-get would fail rather than wait.
+        with closing(FileLock(_APT_TURN)) as turn, turn:
+            run([*apt, "update"])
+            run([*apt, "install", "--no-install-recommends", _PACKAGES[program]])
     return find(program)

@@ -4,8 +4,8 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from fastapi import FastAPI
-from fastapi.responses import RedirectResponse
 
+from serving.dashboard import dashboard_routes
 from serving.http.admission import Admission
 from serving.http.events import event_routes
 from serving.http.guard import Guard
@@ -43,7 +43,7 @@ def create_app(
     for routes in (read_routes, event_routes):
         app.include_router(routes(service, admission, traffic, tracer, app.documentation))
     app.include_router(operation_routes(service, admission, traffic, app.documentation))
-    app.add_api_route("/", lambda: RedirectResponse("/docs"), include_in_schema=False)
+    app.include_router(dashboard_routes())
     explain_errors(app)
     if tracer is not None:
         from serving.monitoring.tracing import JoinCallersTrace

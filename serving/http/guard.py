@@ -8,10 +8,11 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from serving.dashboard import DASHBOARD_FILES
 from serving.errors import Forbidden, RequestError, Unauthorized
 from serving.http.problems import problem
 
-_OPEN_PATHS = frozenset({"/healthz", "/readyz"})
+_OPEN_PATHS = frozenset({"/healthz", "/readyz", *DASHBOARD_FILES})
 
 
 def is_loopback(host: str) -> bool:

@@ -6,6 +6,8 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 from msgspec import Struct
 
+from connectors.dead_letters import DeadLetter
+from schemas.times import format_time
 from serving.http.admission import Admission
 from serving.http.responses import Documentation, json_response
 from serving.monitoring.exposition import MEDIA_TYPE, Exposition
@@ -17,6 +19,22 @@ from serving.status import Status, status_of
 
 class Health(Struct):
     status: str
+
+
+class Rejection(Struct):
+    projection: str
+    partition: int
+    offset: int
+    reason: str
+    rejected_at: str
+
+
+class Rejected(Struct):
+    items: list[Rejection]
+
+
+def _rejection(it: DeadLetter) -> Rejection:
+    return Rejection(it.projection, it.partition, it.offset, it.reason, format_time(it.rejected_at))
 
 
 def operation_routes(
@@ -39,6 +57,12 @@ def operation_routes(
     def get_hot_keys() -> Response:
         """The ids that this server's recent requests were most often about."""
         return json_response(traffic.hot_keys())
+
+    @router.get("/v1/status/dead-letters", responses=docs.returns(Rejected))
+    def get_dead_letters(limit: Annotated[int, Query(ge=1, le=200)] = 20) -> Response:
+        """Where the oldest dead letters lie, and why they were rejected."""
+        letters = service.backend.dead_letters.read(limit)
+        return json_response(Rejected([_rejection(it) for it in letters]))
 
     @router.get("/metrics", response_class=PlainTextResponse)
     def get_metrics() -> Response:

@@ -72,3 +72,5 @@ MinPosition = Annotated[
         description="Wait up to 5 s for a write's `position`, or for `PARTITION:OFFSET`.",
     ),
 ]
+Locale = Annotated[str, Query(description="`all`, or a language such as `en`.")]
+WindowEnd = Annotated[str, Query(description="An RFC 3339 time, `now` or `latest`.")]

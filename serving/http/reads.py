@@ -13,15 +13,17 @@ from flows.trends.windows import WindowName
 from serving import timelines
 from serving.context import ReadContext
 from serving.errors import Behind, Unavailable
+from serving.handles import Named, account_with_handle
 from serving.http.admission import Admission, Lane
-from serving.http.parameters import Cursor, Limit, MinPosition, PathId, ViewerId
+from serving.http.parameters import Cursor, Limit, Locale, MinPosition, PathId, ViewerId, WindowEnd
 from serving.http.quick_route import QuickRoute
 from serving.http.responses import Documentation, json_response
 from serving.monitoring.traffic import Route, Tally, Traffic
 from serving.pages import DEFAULT_LIMIT, Page
 from serving.search import SEARCH_NEEDS, Sort, is_costly, search
 from serving.service import Service
-from serving.trends import TRENDS_NEEDS, Trends, trends
+from serving.trend_answers import TrendDetail, Trends, Volume
+from serving.trends import TRENDS_NEEDS, trend_detail, trends, volume
 
 if TYPE_CHECKING:
     from serving.monitoring.tracing import Tracer
@@ -151,9 +153,9 @@ def read_routes(
 
     @router.get("/trends", responses=docs.returns(Trends))
     async def list_trends(
-        locale: Annotated[str, Query(description="`all`, or a language such as `en`.")] = "all",
+        locale: Locale = "all",
         window: WindowName = "1h",
-        at: Annotated[str, Query(description="An RFC 3339 time, `now` or `latest`.")] = "now",
+        at: WindowEnd = "now",
         kind: Literal["all", "hashtag"] = "all",
         viewer: ViewerId = None,
         limit: Limit = DEFAULT_LIMIT,
@@ -169,5 +171,30 @@ def read_routes(
             TRENDS_NEEDS,
             "discovery",
         )
+
+    @router.get("/trends/{term}", responses=docs.returns(TrendDetail))
+    async def one_trend(
+        term: PathId,
+        locale: Locale = "all",
+        window: WindowName = "1h",
+        at: WindowEnd = "now",
+        viewer: ViewerId = None,
+        min_position: MinPosition = None,
+    ) -> Response:
+        """A term's uses beside its baseline, the terms of its story, and posts that have it."""
+        read = partial(trend_detail, text=term, locale=locale, window=window, at=at)
+        return await serve("trends", viewer, read, viewer, min_position, TRENDS_NEEDS, "discovery")
+
+    @router.get("/volume", responses=docs.returns(Volume))
+    async def get_volume(locale: Locale = "all", min_position: MinPosition = None) -> Response:
+        """Public posts and reposts over time: where `at` can find trends."""
+        read = partial(volume, locale=locale)
+        return await serve("trends", None, read, None, min_position, TRENDS_NEEDS, "discovery")
+
+    @router.get("/handles/{handle}", responses=docs.returns(Named))
+    async def by_handle(handle: PathId, min_position: MinPosition = None) -> Response:
+        """The account that has a handle now, whatever its case."""
+        read = partial(account_with_handle, handle=handle)
+        return await serve("handle", handle, read, None, min_position, AUTHORITIES)
 
     return router

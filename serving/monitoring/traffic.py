@@ -17,9 +17,9 @@ from connectors.log import Offsets, covers, highest
 from serving.errors import RequestError
 from serving.pages import Page
 from serving.timelines import OnePost, TimelinePage
-from serving.trends import Trends
+from serving.trend_answers import TrendDetail, Trends, Volume
 
-Route = Literal["publish", "home", "user_posts", "post", "search", "trends"]
+Route = Literal["publish", "home", "user_posts", "post", "search", "trends", "handle"]
 
 BUCKET_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 _RECENT_KEYS = 1_024
@@ -66,7 +66,7 @@ class Tally:
             self.from_inbox += coverage.from_inbox
             self.from_pull += coverage.from_pull
             self.filtered += coverage.filtered
-        elif not isinstance(result, (Page, OnePost, Trends)):
+        elif not isinstance(result, (Page, OnePost, Trends, TrendDetail, Volume)):
             return
         if result.freshness.stale:
             self.stale += 1

@@ -132,6 +132,11 @@ def test_the_demo_has_live_timelines_and_leaves_real_data_alone(cli, tmp_path):
     wait_until(lambda: demo.get("/v1/status")["log"]["events"] > before)
     reader = Traffic(seed=0, accounts=60, mean_follows=30).example_reader
     assert len(demo.caught_up().get(f"/v1/users/{reader}/home")["items"]) == 50
+    watching = cli.start("trends", "--watch", "--json")
+    first, second = (json.loads(watching.process.stdout.readline()) for _ in range(2))
+    assert first["at"] < second["at"]
+    watching.process.terminate()
+    assert watching.wait() == 0
     demo.process.terminate()
     assert demo.wait() == 0
 

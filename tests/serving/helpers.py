@@ -11,6 +11,8 @@ CONTENT_READS = (
     "/v1/posts/1",
     "/v1/search?q=post",
     "/v1/trends",
+    "/v1/trends/post",
+    "/v1/volume",
 )
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from serving.handles import accounts_by_handle
-from tests.serving.helpers import update
+from tests.serving.helpers import problem, update
 
 # They sort before `zed`.
 PAST_HOLDERS = [f"past{n}" for n in range(1_100)]
@@ -29,3 +29,10 @@ def test_of_several_holders_the_last_to_take_it_wins_and_then_the_greatest_id(de
     deployment.apply([update("past1", second, handle="star") for second in (7, 6, 2)])
     deployment.apply([update("past1", 1, handle="star"), update("past2", 6.5, handle="star")])
     assert holders(deployment, "star") == {"star": "past1"}
+
+
+def test_the_route_gives_only_an_active_account(shared):
+    shared.apply([update("7", handle="Zoë"), update("8", handle="gone", status="suspended")])
+    assert shared.get("/v1/handles/@ZOË") == {"account_id": "7", "handle": "Zoë"}
+    for handle in ("gone", "nobody"):
+        problem(shared.http.get(f"/v1/handles/{handle}"), 404)

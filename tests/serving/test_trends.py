@@ -1,3 +1,6 @@
+from itertools import pairwise
+from urllib.parse import quote
+
 import pytest
 
 from tests.deployment import edge, post, repost
@@ -67,6 +70,71 @@ def test_old_data_trends_at_its_own_time_and_an_empty_answer_names_that(api):
 def test_bad_time_or_locale_is_400(api, parameter):
     [name] = parameter
     assert problem(api.http.get("/v1/trends", params=parameter), 400)["detail"].startswith(name)
+
+
+def test_answer_names_the_locales_and_volume_gives_the_times_with_posts(api):
+    assert api.get("/v1/trends", at=AFTER)["locales"] == ["en", "de"]
+    for locale, uses in (("all", 29), ("de", 8)):
+        found = api.get("/v1/volume", locale=locale)
+        assert found["hours"] == found["five_minutes"] == [["2026-01-05T10:00:00.000000Z", uses]]
+    assert api.get("/v1/volume", locale="fr")["hours"] == []
+
+
+def detail(api, term, at=AFTER, **parameters):
+    return api.get(f"/v1/trends/{quote(term, safe='')}", at=at, **parameters)
+
+
+@pytest.mark.parametrize("window", ["5m", "1h", "24h"])
+@pytest.mark.parametrize("spelling", ["#quake", "＃QUAKE"])
+def test_one_term_agrees_with_the_board(api, window, spelling):
+    it, listed = (
+        detail(api, spelling, window=window),
+        api.get("/v1/trends", at=AFTER, window=window),
+    )
+    for name in ("term", "score", "authors", "expected_authors", "uses", "discounts"):
+        assert it[name] == listed["items"][0][name]
+    assert [point["uses"] for point in it["series"]] == [0] * 24 + listed["items"][0]["series"]
+    assert all(one["end"] == next["start"] for one, next in pairwise(it["series"]))
+    assert it["posts"][0]["post_id"] == "q0"  # The one that was reposted.
+    assert {each["text"] for each in it["posts"]} == {"#Quake"}
+
+
+def test_a_steady_term_follows_its_baseline_and_a_burst_has_its_story(deploy):
+    deployment = deploy(projections=PROJECTIONS, shards=2)
+    steady = [post(f"s{n}", f"a{n % 120}", 30 * n, ["coffee", "tea"][n % 2]) for n in range(480)]
+    news = [post(f"n{n}", f"a{n % 20}", 14_000 + n, "地震 Bridge Down #news") for n in range(60)]
+    deployment.apply(steady + news)
+    at = "2026-01-05T14:00:00Z"
+    coffee = detail(deployment, "Coffee", "2026-01-05T13:00:00Z")
+    assert (coffee["score"], coffee["related"], coffee["uses"]) == (None, [], 60)
+    assert coffee["expected_uses"] == pytest.approx(60, rel=0.25)
+    quake = detail(deployment, "地震", at)
+    assert (quake["authors"], quake["expected_uses"]) == (20, 0)
+    assert quake["discounts"]["repeats"] == 0.67
+    assert quake["related"][0] == "#news" and "地震" not in quake["related"]
+
+
+def test_what_is_unused_private_denied_or_no_term_shows_no_post(deploy):
+    deployment = deploy({"trends.denied_terms": ["eclipse"]}, projections=PROJECTIONS)
+    deployment.apply(HISTORY)
+    for term in ("absent", "#private", "#unlisted"):
+        it = detail(deployment, term)
+        assert (it["term"], it["uses"], it["posts"], it["score"]) == (term, 0, [], None)
+    for term in ("Eclipse", "%23eclipse", "eclipse%20party", "the", "one%20two%20three", "%20"):
+        assert "cannot trend" in problem(deployment.http.get(f"/v1/trends/{term}"), 404)["detail"]
+    for at in ("0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z"):
+        assert detail(deployment, "#quake", at)["uses"] == 0
+    deployment.send([delete(f"q{n}", f"q{n}", 50) for n in range(11)])
+    assert [it["post_id"] for it in detail(deployment, "#quake")["posts"]] == ["q11"]
+
+
+def test_a_ring_is_no_item_and_the_answer_shows_why(deploy):
+    deployment = deploy(projections=PROJECTIONS)
+    deployment.apply(HISTORY + burst("r", 30, "win cheap watches, visit shop #ad"))
+    answer = deployment.get("/v1/trends", at=AFTER)
+    assert [it["term"] for it in answer["items"]] == list(ALL)
+    [ring] = answer["discounted"]
+    assert (ring["term"], ring["score"], ring["discounts"]["pasted_text"]) == ("#ad", 0, 1)
 
 
 def test_term_goes_at_once_when_no_post_with_it_may_be_shown(deploy):

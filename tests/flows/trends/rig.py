@@ -1,20 +1,19 @@
 """Trends shards on real RocksDB with no dataflow around them, and traffic to feed them."""
 
-import csv
-import gzip
-import json
 import random
 from contextlib import ExitStack
-from datetime import datetime
 from functools import cache
 from pathlib import Path
 
 import pytest
 
+from benchmarks.real_posts import fight_events, pheme_events
 from flows.runtime import steps
 from flows.runtime.plans import Generation
 from flows.runtime.state_directory import StateDirectory
-from flows.trends import PROJECTION, board
+from flows.trends import PROJECTION
+from flows.trends.asking import overview
+from flows.trends.board import Board
 from flows.trends.shard import TrendsSettings
 from flows.trends.windows import plan_window
 from schemas import times
@@ -28,7 +27,8 @@ VOCABULARY = [f"word{number}" for number in range(3_000)]
 
 class Rig:
     def __init__(self, path, **settings):
-        self._directory = StateDirectory(path, PROJECTION, TrendsSettings(**settings))
+        self._settings = TrendsSettings(**settings)
+        self._directory = StateDirectory(path, PROJECTION, self._settings)
         self._generation = Generation(1, PROJECTION.version, settings.get("shards") or 1)
         self._closing = ExitStack()
         self.reopen()
@@ -56,13 +56,14 @@ class Rig:
     def ask(self, method, *arguments):
         return [method(shard, *arguments) for shard in self.shards]
 
-    def trends(self, at=NOON, window="1h", locale="all", hashtags_only=False, limit=10):
-        state = board.overview(self.ask)
+    def ranking(self, at=NOON, window="1h", locale="all", hashtags_only=False, limit=10):
         at = times.parse_time(at) if isinstance(at, str) else at
-        planned = plan_window(locale, window, at, state.horizons)
-        return board.find_trends(
-            self.ask, state, planned, hashtags_only=hashtags_only, limit=limit, visible=set
-        )
+        planned = plan_window(locale, window, at, overview(self.ask).horizons)
+        board = Board(self.ask, planned, self._settings, visible=set)
+        return board.ranking(hashtags_only=hashtags_only, limit=limit)
+
+    def trends(self, *arguments, **options):
+        return self.ranking(*arguments, **options).trends
 
     def authors(self, *arguments, **options):
         """Each trend's authors, by its folded term."""
@@ -99,35 +100,17 @@ def background(hours=3, per_hour=300):
     return [it for at in starts for it in chatter(f"hour{at}", per_hour, at, at + 60 * MINUTE)]
 
 
-def _data_file(name):
-    if not (DATA / name).exists():
-        pytest.skip(f"../shared/data/{name} is absent")
-    return DATA / name
+def _data():
+    if not DATA.is_dir():
+        pytest.skip("../shared/data is absent")
+    return DATA
 
 
 @cache
 def pheme():
-    events = []
-    with gzip.open(_data_file("pheme/tweets.jsonl.gz"), "rt", encoding="utf-8") as lines:
-        for tweet in map(json.loads, lines):
-            moment = datetime.strptime(tweet["created_at"], "%a %b %d %H:%M:%S %z %Y")
-            at, user = times.from_datetime(moment), tweet["user"]["id_str"]
-            if "retweeted_status" in tweet:
-                events.append(repost(user, tweet["retweeted_status"]["id_str"], at))
-            else:
-                events.append(post(tweet["id_str"], user, at, tweet["text"], lang=tweet["lang"]))
-    return events
+    return pheme_events(_data())
 
 
 @cache
 def fight():
-    with _data_file("mayweather-mcgregor/tweets.csv").open(encoding="utf-8", newline="") as file:
-        return [
-            post(
-                row["id"],
-                row["screen_name"],
-                times.parse_time(row["created_at"] + "-04:00"),
-                row["text"],
-            )
-            for row in csv.DictReader(file)
-        ]
+    return fight_events(_data())

@@ -90,10 +90,10 @@ def test_planted_spam_stays_out_of_the_top_ten_and_shows_why(new_rig):
         *chatter("crowd", 300, start, FIGHT_ENDS, "#crowd"),
         *chatter("honest", 40, start, FIGHT_ENDS, "#honest", authors=known[200:]),
     ]
-    found = new_rig().feed(events + spam).trends(FIGHT_ENDS, "5m", limit=200)
+    found, suspects = new_rig().feed(events + spam).ranking(FIGHT_ENDS, "5m", limit=200)
     assert found[0].term == "#honest"
-    assert not {"#solo", "#ring", "#crowd", "crypto"} & _all_terms(found[:10])
-    heads = {trend.term: trend.head for trend in found}
+    assert not {"#solo", "#ring", "#crowd", "crypto"} & _all_terms(found)
+    heads = {trend.term: trend.head for trend in suspects}
     assert "#solo" not in heads
     assert heads["#ring"].pasted > 0.9
     assert heads["#crowd"].new_accounts > 0.9

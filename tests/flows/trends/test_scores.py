@@ -23,6 +23,13 @@ def test_term_in_every_post_does_not_trend(new_rig):
     assert new_rig().feed(events).authors(hashtags_only=True) == {}
 
 
+def test_traffic_that_began_just_before_the_window_is_its_baseline(new_rig):
+    end = NOON + 40 * MINUTE
+    events = chatter("steady", 450, end - 90 * MINUTE, end, "#always")
+    events += chatter("news", 30, end - HOUR, end, "#quake")
+    assert new_rig().feed(events).authors(end, hashtags_only=True) == {"#quake": 30}
+
+
 def test_daily_habit_does_not_trend_at_its_usual_hour(new_rig):
     events = background(hours=74, per_hour=40) + _hourly("#quake", 40, [NOON])
     events += _hourly("#lunch", 40, [NOON - age * DAY for age in range(4)])
@@ -63,7 +70,7 @@ def test_reposts_are_not_pasted_text_but_copies_are(new_rig):
     events += [
         post(f"c{n}", f"regular{n}", start, "win cheap watches, visit shop #ad") for n in range(99)
     ]
-    bridge, ad = new_rig().feed(background() + events).trends(hashtags_only=True)
+    [bridge], [ad] = new_rig().feed(background() + events).ranking(hashtags_only=True)
     assert (bridge.term, bridge.head.pasted) == ("#bridge", 0)
     assert (ad.term, ad.head.pasted) == ("#ad", 1)
     assert ad.score < 1 < bridge.score

@@ -1,0 +1,161 @@
+"""Trends against exact counting, a plain counter and Mastodon's rule. Repeats would not differ."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import psutil
+
+from benchmarks.bench import Bench, Comparison, at_least, at_most
+from benchmarks.exact_trends import ExactCounts
+from benchmarks.product import Product
+from benchmarks.real_posts import fight_events, pheme_events
+from benchmarks.trend_streams import BUCKETS, bucket_end, plant, zipf_posts
+from flows.registry import PROJECTIONS
+from flows.runtime.worker import Worker
+from flows.trends.asking import AskShards, overview
+from flows.trends.board import Board
+from flows.trends.shard import TrendsSettings
+from flows.trends.terms import term_spelled
+from flows.trends.windows import FIVE_MINUTES, HOUR, WindowName, floor_to, plan_window
+from schemas.events import Engagement, PostPublished
+from schemas.times import parse_time
+
+_ZIPF_POSTS_A_BUCKET = 25_000
+_VOCABULARY = 100_000
+_BUSY_HOUR_POSTS = 100
+_RULES = ("Feedloom", "a plain counter", "Mastodon's rule")
+# Each term that 20 authors or more took up in one window, as the data sets' notes list them.
+_PHEME_BURSTS = {
+    "#charliehebdo": "2015-01-07T12:00Z",
+    "#sydneysiege": "2014-12-15T16:00Z",
+    "#ottawa": "2014-10-22T15:00Z",
+    "#jesuischarlie": "2015-01-08T01:00Z",
+    "#germanwings": "2015-03-24T12:00Z",
+}
+_FIGHT_BURSTS = {
+    "round": "2017-08-27T04:20Z",
+    "money": "2017-08-27T04:55Z",
+    "#tmt": "2017-08-27T04:55Z",
+}
+
+Events = Sequence[PostPublished | Engagement]
+
+
+@dataclass
+class Counted:
+    """One stream, counted by Feedloom and exactly."""
+
+    ask: AskShards
+    exact: ExactCounts
+    window: WindowName
+    peak_mib: float
+
+    def _board(self, at: int) -> Board:
+        planned = plan_window("all", self.window, at, overview(self.ask).horizons)
+        return Board(self.ask, planned, TrendsSettings(), visible=set)
+
+    def recall(self, ends: Sequence[int]) -> float:
+        """Of the exact top 20 of each window. Any term that ties with the last one counts."""
+        found = wanted = 0
+        for board in map(self._board, ends):
+            exact = self.exact.surprise(board.window, board.settings.min_authors)
+            if size := min(int(np.count_nonzero(exact)), 20):
+                ours = sorted(board.candidates(), key=lambda it: -it.surprise)[:size]
+                places = self.exact.terms.searchsorted(np.array([it.term for it in ours], "<u8"))
+                found += int((exact[places] >= np.sort(exact)[-size] - 1e-9).sum())
+                wanted += size
+        return found / wanted
+
+    def top_ten(self, at: int) -> dict[str, set[int | None]]:
+        """By rule. Feedloom's ten items count with their groups."""
+        board, exact = self._board(at), self.exact
+        trends = board.ranking(hashtags_only=False, limit=10).trends
+        ours = {term_spelled(term) for it in trends for term in (it.term, *it.related)}
+        others = (exact.plain_counter(board.window), exact.mastodon(board.window))
+        tops: list[set[Any]] = [ours, *(exact.best(it, 10) for it in others)]
+        return dict(zip(_RULES, tops, strict=True))
+
+    def rules_showing(self, term: str, *ends: int) -> set[str]:
+        tops = [it for at in ends for it in self.top_ten(at).items()]
+        return {rule for rule, terms in tops if term_spelled(term) in terms}
+
+
+def _peak_mib_of_run(product: Product) -> float:
+    peak = 0
+    with product.start("run", "trends", "--once") as process:
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                workers = psutil.Process(process.pid).children()
+                peak = max([peak, *(it.memory_info().rss for it in workers)])
+            time.sleep(0.05)
+    if process.returncode:
+        raise RuntimeError(f"feedloom run exited with {process.returncode}")
+    return peak / 2**20
+
+
+@contextmanager
+def _counted(bench: Bench, events: Events, window: WindowName) -> Iterator[Counted]:
+    with bench.scratch() as data:
+        (product := Product(data)).append(sorted(events, key=lambda it: it.at))
+        peak_mib = _peak_mib_of_run(product)
+        with (
+            closing(product.open()) as backend,
+            Worker(PROJECTIONS["trends"], TrendsSettings(), backend, data / "state") as worker,
+        ):
+
+            def ask(method: Callable[..., Any], /, *args: Any, **_: Any) -> list[Any]:
+                return [method(shard, *args) for shard in worker.shards.values()]
+
+            yield Counted(ask, ExactCounts(events), window, peak_mib)
+
+
+def _verdicts(measure: str, passed: list[set[str]]) -> Comparison:
+    """`passed` has the rules that got each case right."""
+    ours, *others = ([sum(rule in it for it in passed)] for rule in _RULES)
+    details = {rule: float(it[0]) for rule, it in zip(_RULES[1:], others, strict=True)}
+    return Comparison(measure, "cases", ours, "all", [len(passed)], at_least(1), details)
+
+
+def run(bench: Bench) -> list[Comparison]:
+    pheme, fight = pheme_events(bench.public_data), fight_events(bench.public_data)
+    hours = Counter(floor_to(it.at, HOUR) + HOUR for it in pheme)
+    rounds = sorted({floor_to(it.at, FIVE_MINUTES) for it in fight})
+    recalls, peaks, passed = {}, [], defaultdict(list)
+    busy_hours = [at for at, posts in hours.items() if posts >= _BUSY_HOUR_POSTS]
+    real: list[tuple[str, Events, WindowName, list[int], dict[str, str]]] = [
+        ("PHEME", pheme, "1h", busy_hours, _PHEME_BURSTS),
+        ("the fight", fight, "5m", rounds[1:], _FIGHT_BURSTS),
+    ]
+    for name, events, window, ends, bursts in real:
+        with _counted(bench, events, window) as it:
+            recalls[name] = it.recall(ends)
+            for term, at in bursts.items():
+                passed["real bursts in the top 10"].append(it.rules_showing(term, parse_time(at)))
+    per_bucket = max(bench.scaled(_ZIPF_POSTS_A_BUCKET), 1_000)
+    for vocabulary in (_VOCABULARY, 10 * _VOCABULARY):
+        with _counted(bench, zipf_posts(bench.seed, vocabulary, per_bucket), "5m") as it:
+            recalls[f"Zipf, {vocabulary:,} words"] = it.recall([bucket_end(BUCKETS - 1)])
+            peaks.append(it.peak_mib)
+
+    chatter = zipf_posts(bench.seed, _VOCABULARY, per_bucket // 5)
+    for stream, starts in ((fight, rounds[2:12]), (chatter, list(map(bucket_end, range(1, 11))))):
+        planted = plant(bench.seed, stream, starts)
+        with _counted(bench, [*stream, *planted.posts], "5m") as it:
+            for term, begins in planted.bursts.items():
+                ends = [floor_to(begins, FIVE_MINUTES) + n * FIVE_MINUTES for n in (1, 2)]
+                passed["planted bursts found in two buckets"].append(it.rules_showing(term, *ends))
+            for term, kind, end in planted.spam:
+                passed[f"spam kept out: {kind}"].append(set(_RULES) - it.rules_showing(term, end))
+    return [
+        *(
+            Comparison(f"top-20 recall: {name}", "", [it], "exact counts", [1], at_least(0.95))
+            for name, it in recalls.items()
+        ),
+        Comparison("trends at 10x the words", "MiB", peaks[1:], "at 1x", peaks[:1], at_most(1.1)),
+        *(_verdicts(*it) for it in passed.items()),
+    ]
