@@ -20,6 +20,7 @@ NAMES = (
     "search",
     "trends",
     "trends_quality",
+    "commands",
     "scale",
 )
 

@@ -32,17 +32,24 @@ class Client:
         self._incoming = self._socket.makefile("rb")
 
     def get(self, path: str) -> tuple[float, bytes]:
+        return self._ask(f"GET {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
+
+    def post(self, path: str, ascii_json: str) -> tuple[float, bytes]:
+        headers = f"Host: 127.0.0.1\r\nContent-Length: {len(ascii_json)}\r\n"
+        return self._ask(f"POST {path} HTTP/1.1\r\n{headers}\r\n{ascii_json}")
+
+    def _ask(self, request: str) -> tuple[float, bytes]:
         """Milliseconds, and the body."""
         started = time.perf_counter()
-        self._socket.sendall(f"GET {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n".encode())
+        self._socket.sendall(request.encode())
         status, length = self._incoming.readline(), 0
         while (line := self._incoming.readline()).strip():
             if line.startswith(b"content-length:"):
                 length = int(line[15:])
         body = self._incoming.read(length)
         elapsed = time.perf_counter() - started
-        if b" 200 " not in status:
-            raise RuntimeError(f"GET {path} gave {status!r}: {body[:300]!r}")
+        if b" 20" not in status:
+            raise RuntimeError(f"{request.splitlines()[0]} gave {status!r}: {body[:300]!r}")
         return elapsed * 1_000, body
 
     def close(self) -> None:

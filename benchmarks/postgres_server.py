@@ -28,6 +28,9 @@ class PostgresService(Service):
         self.counters = Counters()
         self._cursor = psycopg.connect(url, autocommit=True).cursor(binary=True)
 
+    def admit_reader(self, *_: object) -> None:
+        """It has no quotas."""
+
     def read(
         self,
         read: Any,
@@ -35,6 +38,7 @@ class PostgresService(Service):
         min_position: str | None = None,
         needs: Collection[str] = (),
         pinned: object = None,
+        country: str | None = None,
     ) -> Any:
         query = QUERIES[min_position or ""]
         rows = self._cursor.execute(query, [viewer_id], prepare=True).fetchall()

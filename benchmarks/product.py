@@ -48,13 +48,13 @@ class Product:
             while batch := list(islice(remaining, at_once)):
                 backend.log.append(batch)
 
-    def start(self, *arguments: str) -> "subprocess.Popen[bytes]":
+    def start(self, *arguments: str, module: str = "feedloom") -> "subprocess.Popen[bytes]":
         settings = {"data": self.data, **self.settings}
         variables = {
             f"FEEDLOOM_{name.upper().replace('.', '__')}": str(value)
             for name, value in settings.items()
         }
-        command = [sys.executable, "-P", "-m", "feedloom", *arguments, "--json"]
+        command = [sys.executable, "-m", module, *arguments, "--json"]
         return subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.PIPE)
 
     @contextmanager

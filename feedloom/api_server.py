@@ -1,6 +1,7 @@
 """Serves the HTTP API on a thread, beside whatever the main thread looks after."""
 
 import socket
+import ssl
 import threading
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ import uvicorn
 
 from connectors.rpc import join_address
 from feedloom import process
-from feedloom.settings import Settings
+from feedloom.settings import ServerSettings, Settings
 from schemas.errors import FeedloomError
 from serving.http.app import create_app
 from serving.http.guard import is_loopback
@@ -33,17 +34,34 @@ def _open_tracer(service: Service, settings: Settings) -> "Tracer | None":
     return Tracer(settings.monitoring, service.backend.log)
 
 
+def _tls_context(settings: ServerSettings) -> ssl.SSLContext | None:
+    if settings.tls_certificate is None:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(settings.tls_certificate, settings.tls_key, password="")
+        if settings.tls_client_ca is not None:
+            context.load_verify_locations(settings.tls_client_ca)
+            context.verify_mode = ssl.CERT_REQUIRED
+    except OSError as error:
+        raise FeedloomError(
+            f"cannot use server.tls_certificate, tls_key or tls_client_ca: {error.strerror}"
+        ) from None
+    return context
+
+
 class ApiServer:
     """Takes its address at once, so that a taken port is known before anything else starts."""
 
     def __init__(self, service: Service, settings: Settings) -> None:
-        host, port, key = settings.server.host, settings.server.port, settings.auth.api_key
-        if key is None and not is_loopback(host):
+        host, port = settings.server.host, settings.server.port
+        if not settings.auth.is_required and not is_loopback(host):
             raise FeedloomError(
                 f"refusing to listen on {host} with no API key, as anyone could read and write"
                 " everything: set FEEDLOOM_AUTH__API_KEY, or use --host 127.0.0.1"
             )
-        self._tracer = _open_tracer(service, settings)
+        self._tracer, tls = _open_tracer(service, settings), _tls_context(settings.server)
+        app = create_app(service, settings.auth, self._tracer)
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             self._listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
@@ -52,9 +70,9 @@ class ApiServer:
             raise FeedloomError(
                 f"cannot listen on {join_address(host, port)}: {cause}; choose another --port"
             ) from None
-        self.url = f"http://{join_address(host, self._listener.getsockname()[1])}"
+        self.url = f"http{'s' * bool(tls)}://{join_address(host, self._listener.getsockname()[1])}"
         config = uvicorn.Config(
-            create_app(service, key.get_secret_value() if key else None, self._tracer),
+            app,
             log_config=None,
             log_level="warning",
             access_log=False,
@@ -64,6 +82,8 @@ class ApiServer:
             proxy_headers=False,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
+        config.load()
+        config.ssl = tls
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([self._listener],))
 

@@ -3,10 +3,11 @@
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from rich.progress import MofNCompleteColumn
 
+from connectors.canonical.sql import CanonicalUnavailable
 from connectors.log import covers
 from feedloom import process, terminal
 from feedloom.data_directory import DataDirectory
@@ -16,6 +17,7 @@ from feedloom.shared_settings import with_shared
 from flows.registry import PROJECTIONS
 from flows.runtime.backend import Backend
 from flows.runtime.worker import Worker
+from serving.commands.relay import drain
 from serving.progress import Snapshot
 
 _REDRAW_SECONDS = 0.25
@@ -53,6 +55,8 @@ def lag_bars(backend: Backend, names: Sequence[str]) -> Iterator[None]:
 @contextmanager
 def available(settings: Settings, backend: Backend, names: Sequence[str]) -> Iterator[None]:
     """Within this, the projections answer queries and have caught up, unless paused."""
+    with suppress(CanonicalUnavailable):  # The read will say that it is stale.
+        drain(backend)
     head = backend.log.head()
     settings = with_shared(settings, backend.documents())
     with ExitStack() as borrowed:

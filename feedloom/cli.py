@@ -9,6 +9,7 @@ import typer
 
 from feedloom import process, terminal
 from feedloom.commands import (
+    canonical,
     dead_letters,
     demo,
     ingesting,
@@ -55,6 +56,8 @@ for command in (
     storing.restore,
     storing.trim,
     storing.purge,
+    canonical.republish,
+    canonical.audit,
 ):
     app.command()(command)
 app.add_typer(dead_letters.app, name="dead-letters")

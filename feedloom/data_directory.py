@@ -8,6 +8,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from connectors.canonical.sqlite import SqliteSql
+from connectors.canonical.store import CanonicalStore
 from connectors.control import Control
 from connectors.dead_letters import DeadLetters
 from connectors.embedded.control import EmbeddedControl
@@ -16,6 +18,7 @@ from connectors.embedded.log import EmbeddedLog
 from connectors.kafka import KafkaDeadLetters, KafkaLog
 from connectors.locks import FileLock
 from connectors.log import EventLog
+from connectors.quotas import Allowances, LocalAllowances
 from connectors.schema_registry import SchemaRegistry
 from connectors.storage.archived_log import ArchivedLog
 from connectors.storage.objects import open_objects
@@ -28,6 +31,7 @@ from schemas.errors import FeedloomError
 
 FORMAT_VERSION = 1
 IDENTITY, LOG, DEAD_LETTERS = "identity.toml", "log.sqlite", "dead-letters.sqlite"
+CANONICAL = "canonical.sqlite"
 
 
 class DataDirectory:
@@ -73,6 +77,17 @@ class DataDirectory:
         return FileLock(self.path / "locks" / f"{name}.{generation}.open")
 
 
+def _open_canonical(settings: Settings) -> CanonicalStore | None:
+    if settings.postgres.url is None:
+        is_one_host = settings.redis.url is None
+        return CanonicalStore(SqliteSql(settings.data / CANONICAL)) if is_one_host else None
+    try:
+        from connectors.canonical.postgres import PostgresSql
+    except ImportError:
+        raise FeedloomError("postgres.url needs `pip install 'feedloom[postgres]'`") from None
+    return CanonicalStore(PostgresSql(settings.postgres))
+
+
 def open_backend(settings: Settings) -> Backend:
     directory, secret = DataDirectory(settings.data), settings.cluster.secret
     registry = SchemaRegistry(settings.schema_registry) if settings.schema_registry.url else None
@@ -80,6 +95,7 @@ def open_backend(settings: Settings) -> Backend:
     log: EventLog
     dead_letters: DeadLetters
     control: Control
+    allowances: Allowances
     with ExitStack() as opened:
         if settings.kafka.bootstrap_servers is None:
             log = EmbeddedLog(directory.path / LOG, settings.log.partitions)
@@ -91,11 +107,15 @@ def open_backend(settings: Settings) -> Backend:
             dead_letters = KafkaDeadLetters(settings.kafka)
         opened.callback(dead_letters.close)
         if settings.redis.url is None:
-            control = EmbeddedControl(directory.path)
+            control, allowances = EmbeddedControl(directory.path), LocalAllowances()
         else:
             from connectors.redis.control import RedisControl  # Slow to import.
+            from connectors.redis.quotas import RedisAllowances
 
             control = RedisControl(settings.redis, log.log_id, directory.node_id, directory.path)
+            allowances = RedisAllowances(control.link)
+        opened.callback(control.close)
+        canonical = _open_canonical(settings)
         opened.pop_all()
     node = None if settings.redis.url is None else directory.node_id
     return Backend(
@@ -106,5 +126,7 @@ def open_backend(settings: Settings) -> Backend:
         directory.secret if secret is None else secret.get_secret_value().encode(),
         Snapshots(objects),
         Room(directory.path, settings.storage.min_free_bytes, control, node),
+        allowances,
+        canonical,
         is_remote=settings.kafka.bootstrap_servers is not None,
     )

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, SecretStr, create_model, model_validator
+from pydantic import Field, create_model, model_validator
 
+from connectors.canonical.settings import PostgresSettings
 from connectors.control import MAIN_REPLICA
 from connectors.kafka import KafkaSettings
 from connectors.redis.settings import RedisSettings
@@ -14,6 +15,8 @@ from connectors.storage.settings import StorageSettings
 from feedloom.cluster_settings import ClusterSettings
 from flows.registry import PROJECTIONS
 from flows.shard import ProjectionSettings
+from serving.access.settings import AuthSettings, QuotaSettings
+from serving.commands.settings import CommandSettings, MediaSettings
 from serving.monitoring.settings import MonitoringSettings
 from serving.settings import OverloadSettings, ReadSettings, SafetySettings, ServiceSettings
 
@@ -21,14 +24,19 @@ DEFAULT_DATA = Path("feedloom-data")
 
 
 class ServerSettings(Section):
-    host: str = Field("127.0.0.1", description="Any address but loopback needs `auth.api_key`.")
+    host: str = Field("127.0.0.1", description="Any address but loopback needs a key in `auth`.")
     port: int = Field(8080, ge=0, le=65_535, description="0 takes any free port.")
-
-
-class AuthSettings(Section):
-    api_key: SecretStr | None = Field(
-        None, min_length=1, description="Required as `Authorization: Bearer` when set."
+    tls_certificate: Path | None = Field(None, description="A PEM chain. With it, only HTTPS.")
+    tls_key: Path | None = Field(None, description="Its private key, unless in the same file.")
+    tls_client_ca: Path | None = Field(
+        None, description="If set, callers need a certificate that one of these has signed."
     )
+
+    @model_validator(mode="after")
+    def _has_certificate(self) -> Self:
+        if (self.tls_key or self.tls_client_ca) and self.tls_certificate is None:
+            raise ValueError("tls_key and tls_client_ca need server.tls_certificate")
+        return self
 
 
 class LogSettings(Section):
@@ -51,10 +59,14 @@ class Settings(Section):
     data: Path = Field(DEFAULT_DATA, description="The data directory.")
     server: ServerSettings = ServerSettings()
     auth: AuthSettings = AuthSettings()
+    quotas: QuotaSettings = QuotaSettings()
+    commands: CommandSettings = CommandSettings()
+    media: MediaSettings = MediaSettings()
     log: LogSettings = LogSettings()
     storage: StorageSettings = StorageSettings()
     kafka: KafkaSettings = KafkaSettings()
     redis: RedisSettings = RedisSettings()
+    postgres: PostgresSettings = PostgresSettings()
     cluster: ClusterSettings = ClusterSettings()
     schema_registry: SchemaRegistrySettings = SchemaRegistrySettings()
     rebuild: RebuildSettings = RebuildSettings()
@@ -85,7 +97,15 @@ class Settings(Section):
         projections = {name: self.projection(name) for name in PROJECTIONS}
         disk = self.data, self.storage.min_free_bytes
         return ServiceSettings(
-            self.reads, self.safety, self.overload, projections, self.monitoring, *disk
+            self.reads,
+            self.safety,
+            self.overload,
+            projections,
+            self.monitoring,
+            *disk,
+            self.quotas,
+            self.commands,
+            self.media,
         )
 
 

@@ -1,4 +1,4 @@
-"""Runs a cluster on this machine, on the Kafka and Redis of `./dev services`, until Ctrl-C."""
+"""Runs a cluster on this machine, on the servers of `./dev services`, until Ctrl-C."""
 
 import argparse
 import os
@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 from feedloom import process
 from flows.runtime.topology import PORTS_PER_PROCESS
-from infra.services import Kafka, Redis, ServiceError
+from infra.services import Kafka, Postgres, Redis, ServiceError
 from infra.services.server import CHECKOUT_STATE
 
 _STATE = CHECKOUT_STATE / "cluster"
@@ -18,7 +18,7 @@ _FIRST_WORKER_PORT = 9400
 _SHARDS = 6
 
 
-def _variables(kafka: Kafka, redis: Redis) -> dict[str, str]:
+def _variables(kafka: Kafka, redis: Redis, postgres: Postgres) -> dict[str, str]:
     secret = _STATE / "secret"
     if not secret.exists():
         secret.touch(mode=0o600)
@@ -26,6 +26,8 @@ def _variables(kafka: Kafka, redis: Redis) -> dict[str, str]:
     return {
         "FEEDLOOM_KAFKA__BOOTSTRAP_SERVERS": kafka.address,
         "FEEDLOOM_REDIS__URL": redis.url,
+        "FEEDLOOM_POSTGRES__URL": postgres.url,
+        "FEEDLOOM_STORAGE__LOCATION": str(_STATE / "storage"),
         "FEEDLOOM_CLUSTER__SECRET": secret.read_text(),
         "FEEDLOOM_DATA": str(_STATE / "client"),
     }
@@ -47,14 +49,14 @@ def main() -> int:
     parser.add_argument("--servers", type=int, default=2, choices=range(1, 9))
     parser.add_argument("--port", type=int, default=8080, help="of the first server")
     arguments = parser.parse_args()
-    kafka, redis = Kafka.of_checkout(), Redis.of_checkout()
+    kafka, redis, postgres = Kafka.of_checkout(), Redis.of_checkout(), Postgres.of_checkout()
     _STATE.mkdir(parents=True, exist_ok=True)
     with process.stop_signals() as stopping, ExitStack() as stack:
-        for service in (kafka, redis):
+        for service in (kafka, redis, postgres):
             service.install()
             if service.pid is None:
                 stack.callback(service.start().stop)
-        variables = _variables(kafka, redis)
+        variables = _variables(kafka, redis, postgres)
         (path := _STATE / "env").touch(mode=0o600)
         path.write_text("".join(f"export {k}={shlex.quote(v)}\n" for k, v in variables.items()))
         print(f"To use commands such as `feedloom ingest` on it: source {path}", flush=True)

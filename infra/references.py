@@ -51,8 +51,9 @@ _METRICS_INTRO = """# Metrics
 [Monitoring](monitoring.md) has the objectives, alerts and dashboard that are made from them.
 
 Figures of requests are each server's own: add them up. Those of the log, projections and shards
-are the same from every server: take their `max`. A `route` is `publish`, `home`, `user_posts`,
-`post`, `search` or `trends`. No label holds a user's id or text.
+are the same from every server: take their `max`. A `route` is `publish` (events and commands),
+`home`, `user_posts`, `post`, `search`, `trends`, `handle`, `media`, `upload` or `admin`.
+No label holds a user's id or text.
 
 | name | type | labels | meaning |
 |---|---|---|---|

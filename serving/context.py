@@ -53,7 +53,7 @@ class ReadContext:
         self._secret = secret
         self._clients: dict[str, ShardClient] = {}
         self._degraded: list[str] = []
-        # Set while the log cannot be reached, when no lag can be measured.
+        # Set while the log or the outbox cannot be reached, when no lag can be measured.
         self.is_head_unknown = False
         applied = lowest([routing.of(name).applied for name in AUTHORITIES])
         pending = partial(safety.pending, applied=applied) if safety else None

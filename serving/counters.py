@@ -16,6 +16,8 @@ class Counters:
     ("fallbacks", CAUSE)     home pages that merged all their sources
     ("duplicates",)          timeline candidates whose post stands at another place
     ("published",)           events acknowledged
+    ("commands", OUTCOME)    `changed`, `unchanged`, `replayed` or `busy`
+    ("over_quota", QUOTA)    requests refused with a 429
     ("scatters",)            rounds of search queries
     ("scattered_to", HOW)    shards asked in those rounds: `answered` or `missing`
     """

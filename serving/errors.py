@@ -32,6 +32,14 @@ class TooSlow(RequestError):
     status = 408
 
 
+class Busy(RequestError):
+    status = 409
+
+
+class Taken(RequestError):
+    status = 409
+
+
 class TooLarge(RequestError):
     status = 413
 
@@ -42,6 +50,16 @@ class UnsupportedMediaType(RequestError):
 
 class Unprocessable(RequestError):
     status = 422
+
+
+class TooManyRequests(RequestError):
+    """Give it `retry_after_seconds`."""
+
+    status = 429
+
+
+class NotConfigured(RequestError):
+    status = 501
 
 
 class Unavailable(RequestError):

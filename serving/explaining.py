@@ -47,7 +47,7 @@ def explain(context: ReadContext, post_id: str) -> Explanation:
     post = stored.post
     result.note("published", True, f"by {post.author_id} at {format_time(post.at)}")
     viewer.meet([post.author_id])
-    is_there = bool(viewer.undeleted({post_id: stored}))
+    is_there = bool(viewer.standing((), {post_id: stored}))
     result.note("not deleted", is_there, "" if is_there else "its author deleted it")
     _visibility(context, post, result)
     result.visible = is_there and viewer.can_see(post)

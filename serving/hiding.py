@@ -1,9 +1,11 @@
-"""The events that hide something, and how to find them in the log's tail."""
+"""The events that hide something, and how to find them in the outbox and the log's tail."""
 
 import time
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
+from connectors.canonical.sql import CanonicalUnavailable
 from connectors.log import LogReader, Offsets, RecordBatch, Share, covers, distance, highest
 from flows.future_times import ALLOWED_SKEW
 from flows.runtime.backend import Backend
@@ -14,6 +16,8 @@ from serving.errors import Unavailable
 # A kind of event, and the ids that it is about.
 Subject = tuple[str, ...]
 
+# Stands for the partition in the position of an event that is not known to have left the outbox.
+OUTBOX = -1
 REFILLING = "the safety channel is being refilled from the log"
 _HIDING_TYPES = frozenset({"post.deleted", "block.created", "account.updated"})
 _READ_RECORDS = 10_000
@@ -37,6 +41,22 @@ def subject_of(event: Event) -> Subject | None:
 def as_applied(event: Event, appended_at: int) -> Event:
     """Flows date an event from the future by its append."""
     return event if event.at <= appended_at + ALLOWED_SKEW else replace(event, at=appended_at)
+
+
+def hiding_in_outbox(backend: Backend) -> Iterator[tuple[Event, Offsets]]:
+    for row, message in backend.canonical.outbox.waiting() if backend.canonical else ():
+        if (reader := backend.codec.reader_for(message)).event_type in _HIDING_TYPES:
+            yield reader.read(message), {OUTBOX: row}
+
+
+def on_the_log(backend: Backend, position: Offsets) -> Offsets | None:
+    """None while its event waits in the outbox, or may."""
+    if OUTBOX not in position:
+        return position
+    with suppress(CanonicalUnavailable):
+        if backend.canonical is not None:
+            return backend.canonical.outbox.position_of(position[OUTBOX], backend.log.log_id)
+    return None
 
 
 class LogTail:

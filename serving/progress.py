@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Protocol
 
+from connectors.canonical.outbox import Backlog
 from connectors.control import MAIN_REPLICA, Stats, WorkerReport
 from connectors.log import Offsets, distance, lowest
 from flows.runtime.orders import Documents
@@ -85,11 +86,13 @@ class Progress:
 
     @cached_property
     def lag_events(self) -> int:
-        return distance(self.applied, self.snapshot.head)
+        return distance(self.applied, self.snapshot.head) + self.snapshot.outbox.rows
 
     @cached_property
     def lag_seconds(self) -> float:
-        return self.snapshot.seconds_behind(self.applied) if self.lag_events else 0.0
+        if not self.lag_events:
+            return 0.0
+        return max(self.snapshot.seconds_behind(self.applied), self.snapshot.outbox_seconds)
 
     @property
     def stats(self) -> Stats:
@@ -105,9 +108,13 @@ class Progress:
 
 
 class Snapshot:
-    """The log's head, the operators' orders and every worker's last report."""
+    """The log's head, the operators' orders and every worker's last report.
 
-    def __init__(self, vantage: Vantage) -> None:
+    Given the outbox, it counts that into every projection's lag.
+    """
+
+    def __init__(self, vantage: Vantage, outbox: Backlog | None = None) -> None:
+        self.outbox = outbox or Backlog()
         self.orders = vantage.documents()
         self.reports = vantage.reports()
         self.head = vantage.head()
@@ -119,12 +126,14 @@ class Snapshot:
         """One from a moment ago, if nothing has changed: it has worked out its figures already."""
         if earlier is None or not 0 <= self.now - earlier.now < _REUSED_FOR:
             return self
-        is_same = (self.head, self.orders, self.reports) == (
-            earlier.head,
-            earlier.orders,
-            earlier.reports,
-        )
-        return earlier if is_same else self
+        return earlier if self._facts() == earlier._facts() else self
+
+    def _facts(self) -> tuple[object, ...]:
+        return self.head, self.outbox, self.orders, self.reports
+
+    @property
+    def outbox_seconds(self) -> float:
+        return max(self.now - (self.outbox.oldest_at or self.now), 0) / times.SECOND
 
     def seconds_behind(self, applied: Offsets, partitions: Iterable[int] | None = None) -> float:
         """How long the oldest event past those offsets has been in the log."""

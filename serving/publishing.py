@@ -10,7 +10,7 @@ from schemas import times
 from schemas.codec import Codec
 from schemas.events import Event, actor_of
 from serving.errors import Unavailable
-from serving.hiding import as_applied, subject_of
+from serving.hiding import OUTBOX, as_applied, subject_of
 from serving.settings import SafetySettings
 
 
@@ -32,12 +32,28 @@ class Publisher:
     def publish(self, batch: Sequence[Prepared]) -> Offsets:
         """All or nothing. Once it returns, no read shows what these events hide."""
         hiding = _hiding(batch)
-        if hiding and self._entries() + len(hiding) > self._max_entries:
+        self.require_room_to_hide(len(hiding))
+        return self._append(batch, hiding)
+
+    def require_room_to_hide(self, count: int) -> None:
+        if count and self._entries() + count > self._max_entries:
             raise Unavailable(
                 f"the safety channel is at its limit of {self._max_entries:,} recent deletes,"
                 " blocks and suspensions (safety.max_entries); nothing was written"
             )
-        return self._append(batch, hiding)
+
+    def hide_from_outbox(self, messages: Sequence[bytes], row: int) -> None:
+        self._hide(messages, {OUTBOX: row}, "stored")
+
+    def _hide(self, messages: Sequence[bytes], position: Offsets, where: str) -> None:
+        try:
+            if entries := [SafetyEntry(it, position, times.now()) for it in messages]:
+                self._backend.control.add_safety(entries)
+        except ControlUnavailable as trouble:
+            raise Unavailable(
+                f"the events are {where}, but hide nothing until they are applied; sending"
+                f" them again is safe: {trouble}"
+            ) from None
 
     def load(self, batch: Sequence[Prepared]) -> Offsets:
         """For files: a full safety channel refuses none, and half of it is left to live writes."""
@@ -58,16 +74,8 @@ class Publisher:
         if (shortage := self._backend.room.shortage()) is not None:
             raise Unavailable(f"nothing was written: {shortage}")
         position = self._backend.log.append([each.record for each in batch])
-        if hiding:
-            now = times.now()
-            entries = [SafetyEntry(self._as_applied(each, now), position, now) for each in hiding]
-            try:
-                self._backend.control.add_safety(entries)
-            except ControlUnavailable as trouble:
-                raise Unavailable(
-                    "the events are in the log, but hide nothing until they are applied; sending"
-                    f" them again is safe: {trouble}"
-                ) from None
+        now = times.now()
+        self._hide([self._as_applied(each, now) for each in hiding], position, "in the log")
         return position
 
     def _as_applied(self, prepared: Prepared, now: int) -> bytes:

@@ -32,7 +32,8 @@ class Routes:
 
     def admit(self, places: Sequence[Place]) -> list[Shown | None]:
         viewer, found = self.context.viewer, self._hydrate(places)
-        posts = {post_id: it.post for post_id, it in viewer.undeleted(found.posts).items()}
+        standing = viewer.standing((place.post_id for place in places), found.posts)
+        posts = {post_id: it.post for post_id, it in standing.items()}
         reposts, targets = found.reposts, self._targets(posts.values(), found.links)
         viewer.at_hand |= found.quoted
         viewer.meet(

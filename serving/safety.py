@@ -2,13 +2,14 @@
 
 It holds only events that hide, and they meet projected state under the usual precedence. So a
 reader always sees the outcome of some set of real events that includes every acknowledged hiding.
-It is a cache of the log's tail, which is read instead when the channel is down or has lost entries.
+It is a cache of the outbox and the log's tail, which are read when it is down or has lost entries.
 """
 
 import threading
 import time
 from collections import deque
 from contextlib import closing, suppress
+from itertools import chain
 from typing import NamedTuple
 
 from connectors.control import ControlUnavailable
@@ -17,10 +18,11 @@ from flows.runtime.backend import Backend
 from schemas import times
 from schemas.events import Event
 from serving.errors import Unavailable
-from serving.hiding import REFILLING, LogTail, Subject, subject_of
+from serving.hiding import REFILLING, LogTail, Subject, hiding_in_outbox, on_the_log, subject_of
 from serving.settings import SafetySettings
 
 _FETCH_ENTRIES = 10_000
+_EXPIRED_AT_ONCE = 10_000
 # Longer than any read lasts, so that none sees an entry go while it holds older state.
 _GRACE = 60 * times.SECOND
 
@@ -109,7 +111,8 @@ class SafetyMirror:
 
     def _scan(self, applied: Offsets, settings: SafetySettings, deadline: float) -> None:
         with closing(self._tail.scan(applied, deadline)) as found:
-            for event, position in found:
+            # The outbox first: a row that has left it is below the head that the scan then takes.
+            for event, position in chain(hiding_in_outbox(self._backend), found):
                 if subject_of(event) is None or tuple(position.items()) in self._scanned:
                     continue
                 if len(self._in_order) >= 2 * settings.max_entries:
@@ -137,10 +140,13 @@ class SafetyMirror:
         # Only once the oldest is well past its time, so that trims come in batches.
         if not self._in_order or self._in_order[0].held_at > old - times.SECOND:
             return
-        gone = []
-        while self._in_order and self._in_order[0].held_at < old:
-            if not covers(applied, self._in_order[0].position):
+        gone: list[_Held] = []
+        reached = []
+        while self._in_order and self._in_order[0].held_at < old and len(gone) < _EXPIRED_AT_ONCE:
+            position = on_the_log(self._backend, self._in_order[0].position)
+            if position is None or not covers(applied, position):
                 break
+            reached.append(position)
             gone.append(held := self._in_order.popleft())
             if held.entry is None:
                 self._scanned.discard(tuple(held.position.items()))
@@ -148,7 +154,7 @@ class SafetyMirror:
                 self._by_subject[held.subject] = rest
             else:
                 del self._by_subject[held.subject]
-        self._tail.forget(through := highest(it.position for it in gone))
+        self._tail.forget(through := highest(reached))
         if self._complete_from is not None:
             self._complete_from = highest([self._complete_from, through])
         if last := next((it.entry for it in reversed(gone) if it.entry), None):

@@ -2,18 +2,28 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from connectors.log import Offsets, lowest
+from connectors.canonical.sql import CanonicalUnavailable
+from connectors.canonical.store import Audited
+from connectors.log import LogUnavailable, Offsets, lowest
 from connectors.rpc import ConnectionPool
 from flows.registry import AUTHORITIES
 from flows.runtime.backend import Backend
 from flows.runtime.client import ShardUnavailable, peer_of
+from serving.access.callers import Caller
+from serving.access.policy import KnownPolicy
+from serving.access.quotas import charge
+from serving.commands.facts import store_of
+from serving.commands.ids import IdGenerator
+from serving.commands.own_writes import own_writes
+from serving.commands.relay import Relay
 from serving.context import ReadContext
 from serving.counters import Counters
 from serving.coverage import is_inbox_late
-from serving.errors import Behind, Unavailable
+from serving.errors import BadRequest, Behind, Unavailable
 from serving.monitoring.monitor import Monitor
 from serving.progress import Snapshot, Vantage
 from serving.publishing import Prepared, Publisher
@@ -21,12 +31,13 @@ from serving.retry_budget import RetryBudget
 from serving.routing import Routing, Suspects
 from serving.safety import SafetyMirror
 from serving.settings import ServiceSettings
-from serving.tokens import read_position, write_position
+from serving.tokens import read_outbox_position, read_position, write_position
 from serving.watch import Watch
 
 T = TypeVar("T")
 
 _MAX_TRIES = 6
+_LOOK_SECONDS = 2
 
 
 class Service:
@@ -43,7 +54,30 @@ class Service:
         self._snapshot: Snapshot | None = None
         self._retries = RetryBudget()
         self.counters = Counters()
-        self.monitor = Monitor(backend, settings.monitoring, self.watch)
+        self.relay = Relay(backend)
+        self.policy = KnownPolicy(backend.canonical)
+        self.ids = None if backend.canonical is None else IdGenerator(backend.canonical)
+        self.monitor = Monitor(backend, settings.monitoring, self.watch, self.relay)
+
+    def new_post_id(self) -> str:
+        store_of(self.backend)
+        assert self.ids is not None
+        return self.ids.next_id()
+
+    def charge(
+        self, caller: Caller, cost: float, actor_id: str | None = None, target: str | None = None
+    ) -> None:
+        quotas = self.settings.quotas
+        charge(self.backend.allowances, quotas, self.counters, caller, cost, actor_id, target)
+
+    def admit_reader(
+        self, caller: Caller, viewer_id: str | None, cost: float, *what: str | None
+    ) -> None:
+        caller.viewer(viewer_id)
+        self.charge(caller, cost)
+        if caller.is_audited and viewer_id is not None:
+            details = {"viewer": viewer_id, "read": list(filter(None, what))}
+            store_of(self.backend).audit(Audited(caller.name, "read", details))
 
     def publish(self, batch: Sequence[Prepared]) -> str:
         """Gives the write's position."""
@@ -61,13 +95,14 @@ class Service:
         min_position: str | None = None,
         needs: Collection[str] = (),
         pinned: Mapping[str, int] | None = None,
+        country: str | None = None,
     ) -> T:
         """Raises `Behind` if a projection in `needs` does not have that position yet.
 
         A read that loses a shard starts again if another replica or generation can answer.
         Nothing else on a read's way retries.
         """
-        wanted = read_position(self.backend.log.log_id, min_position) if min_position else {}
+        wanted = self._offsets_of(min_position) if min_position else {}
         deadline = time.monotonic() + self.settings.reads.deadline_seconds
         self._retries.earn(self.settings.overload)
         route = partial(self._route, wanted, needs, viewer_id, pinned or {})
@@ -76,7 +111,7 @@ class Service:
             self.watch.refresh()
             routing = route()
         while True:
-            context, failure = self._begin(viewer_id, routing, deadline), None
+            context, failure = self._begin(viewer_id, routing, deadline, country), None
             try:
                 result = read(context)
             except ShardUnavailable as error:
@@ -92,6 +127,25 @@ class Service:
                 raise failure
             return result
 
+    def _offsets_of(self, position: str) -> Offsets:
+        log_id, store = self.backend.log.log_id, self.backend.canonical
+        if (in_outbox := read_outbox_position(position)) is None:
+            return read_position(log_id, position)
+        if store is None or not store.store_id.startswith(in_outbox[0]):
+            raise BadRequest("min_position comes from a command to another canonical store")
+        if (offsets := store.outbox.position_of(in_outbox[1], log_id)) is None:
+            raise Behind("the outbox did not relay min_position")
+        return offsets
+
+    def look(self, viewer_id: str | None) -> ReadContext:
+        """For a command, which makes do with projections however they lag, and with no log."""
+        routing, deadline = self._route({}, (), None, {}), time.monotonic() + _LOOK_SECONDS
+        if self.watch is None or self.watch.log.trouble is None:
+            applied = lowest([routing.of(name).applied for name in AUTHORITIES])
+            with suppress(Unavailable, LogUnavailable):
+                self._safety.refresh(applied, self.settings.safety, deadline)
+        return self._context(viewer_id, routing, time.monotonic() + _LOOK_SECONDS)
+
     def _may_retry(self) -> bool:
         is_allowed = self._retries.spend(self.settings.overload)
         self.counters.add("retries", "made" if is_allowed else "refused")
@@ -105,7 +159,9 @@ class Service:
         pinned: Mapping[str, int],
     ) -> Routing:
         reads = self.settings.reads
-        self._snapshot = snapshot = Snapshot(self.vantage).or_earlier(self._snapshot)
+        self._snapshot = snapshot = Snapshot(self.vantage, self.relay.backlog).or_earlier(
+            self._snapshot
+        )
         route = partial(
             Routing, snapshot, self._suspects, reads.stale_after_seconds, viewer_id, pinned
         )
@@ -116,24 +172,28 @@ class Service:
                 return routing
         return route(wanted, needs)
 
-    def _begin(self, viewer_id: str | None, routing: Routing, deadline: float) -> ReadContext:
+    def _begin(
+        self, viewer_id: str | None, routing: Routing, deadline: float, country: str | None
+    ) -> ReadContext:
         if behind := routing.behind():
             raise Behind(f"{', '.join(behind)} did not reach min_position")
         self._make_safe(routing, deadline)
-        self._pool.keep_only({peer_of(report) for report in routing.snapshot.reports})
-        secret = self.backend.secret
-        context = ReadContext(
-            viewer_id,
-            routing,
-            self._safety,
-            self._pool,
-            secret,
-            self.settings,
-            self.counters,
-            deadline,
-        )
+        context = self._context(viewer_id, routing, deadline)
         context.is_head_unknown = self.watch is not None and self.watch.log.trouble is not None
+        context.viewer.withheld = self.policy.withheld_in(country)
+        if viewer_id is not None and self.backend.canonical is not None:
+            try:
+                if self.relay.store_trouble is None:
+                    context.viewer.own = own_writes(self.backend, routing, viewer_id)
+            except CanonicalUnavailable:
+                context.is_head_unknown = True
+        context.is_head_unknown |= self.relay.store_trouble is not None
         return context
+
+    def _context(self, viewer_id: str | None, routing: Routing, deadline: float) -> ReadContext:
+        self._pool.keep_only({peer_of(report) for report in routing.snapshot.reports})
+        shared = self._safety, self._pool, self.backend.secret, self.settings, self.counters
+        return ReadContext(viewer_id, routing, *shared, deadline)
 
     def _make_safe(self, routing: Routing, deadline: float) -> None:
         limit = self.settings.safety.max_lag_seconds
@@ -160,6 +220,9 @@ class Service:
         self._make_safe(routing, time.monotonic() + self.settings.reads.deadline_seconds)
 
     def close(self) -> None:
+        self.relay.close()
+        if self.ids is not None:
+            self.ids.close()
         if self.watch is not None:
             self.watch.close()
         self._safety.close()

@@ -9,6 +9,8 @@ from pydantic import Field
 
 from connectors.section import Section
 from flows.shard import ProjectionSettings
+from serving.access.settings import QuotaSettings
+from serving.commands.settings import CommandSettings, MediaSettings
 from serving.monitoring.settings import MonitoringSettings
 
 SettingsT = TypeVar("SettingsT", bound=ProjectionSettings)
@@ -75,6 +77,9 @@ class ServiceSettings:
     monitoring: MonitoringSettings
     data: Path
     min_free_bytes: int
+    quotas: QuotaSettings
+    commands: CommandSettings
+    media: MediaSettings
 
     def of(self, projection: str, kind: type[SettingsT]) -> SettingsT:
         settings = self.projections[projection]

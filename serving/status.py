@@ -15,6 +15,8 @@ from serving.monitoring.settings import MonitoringSettings
 from serving.monitoring.verdicts import Verdict
 from serving.progress import Progress, State, state_of
 
+_OLD_OUTBOX_SECONDS = 5
+
 
 class WorkerStatus(Struct):
     process_id: int
@@ -87,9 +89,17 @@ class LogStatus(Struct):
     offsets: Offsets
 
 
+class OutboxStatus(Struct):
+    """Commands' events that wait for the log. They count into every projection's lag."""
+
+    events: int
+    age_seconds: float
+
+
 class Status(Struct):
     caught_up: bool
     log: LogStatus
+    outbox: OutboxStatus
     projections: dict[str, ProjectionStatus]
     warnings: list[str]
     # What needs an operator. `status --check` fails if there is any.
@@ -109,14 +119,18 @@ def status_of(backend: Backend, look: Look) -> Status:
     )
     head = look.snapshot.head
     log = LogStatus(backend.log.log_id, sum(head.values()), head)
-    warnings = look.warnings + look.shortages
-    return Status(caught_up, log, projections, warnings, _problems(look, projections))
+    warnings = look.warnings + look.shortages + list(filter(None, [look.store_trouble]))
+    outbox = OutboxStatus(look.snapshot.outbox.rows, look.snapshot.outbox_seconds)
+    return Status(caught_up, log, outbox, projections, warnings, _problems(look, projections))
 
 
 def _problems(look: Look, projections: dict[str, ProjectionStatus]) -> list[str]:
     problems = [] if look.is_head_known else ["the log does not answer"]
     problems += [] if look.is_control_up else ["the control plane does not answer"]
     problems += look.shortages
+    problems += ["the canonical store does not answer"] if look.store_trouble else []
+    if (seconds := look.snapshot.outbox_seconds) > _OLD_OUTBOX_SECONDS:
+        problems.append(f"commands have waited {seconds:.0f} s in the outbox")
     for name, it in projections.items():
         if it.verdict not in ("ok", "rebuilding"):
             problems.append(f"{name} is {it.verdict}")

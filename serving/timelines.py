@@ -90,6 +90,16 @@ def _nothing(after: Place, limit: int) -> Candidates[Place]:
     return Candidates([], None)
 
 
+def _with_places(more: list[Place], source: Source) -> Source:
+    def both(after: Place, limit: int) -> Candidates[Place]:
+        found = source(after, limit)
+        end = found.resume_after
+        among = (it for it in more if after < it and (end is None or it <= end))
+        return Candidates(sorted({*found.places, *among}), end, found.is_cut_short)
+
+    return both
+
+
 def _bookmark(cursors: Cursors, cursor: str | None) -> Bookmark:
     return cursors.read(cursor, Bookmark) if cursor else Bookmark()
 
@@ -97,7 +107,9 @@ def _bookmark(cursors: Cursors, cursor: str | None) -> Bookmark:
 def _page(
     routes: Routes, source: Source, cursors: Cursors, bookmark: Bookmark, limit: int
 ) -> TimelinePage:
-    context = routes.context
+    context, own = routes.context, routes.context.viewer.own
+    if own is not None and routes.looked_at in (None, context.viewer.account_id):
+        source = _with_places(own.places(), source)
     turned = turn(context, source, routes.admit, bookmark, limit)
     return TimelinePage(
         present(context.viewer, turned.shown, routes.looked_at),
@@ -110,12 +122,9 @@ def _page(
 
 
 def one_post(context: ReadContext, post_id: str) -> OnePost:
-    viewer = context.viewer
-    if stored := viewer.posts([post_id]).get(post_id):
-        viewer.meet([stored.post.author_id])
-        if viewer.can_see(stored.post):
-            [item] = present(viewer, [Shown(stored.post)], looked_at=stored.post.author_id)
-            return OnePost(*astuple(item), freshness=context.freshness())
+    if (post := context.viewer.visible_post(post_id)) is not None:
+        [item] = present(context.viewer, [Shown(post)], looked_at=post.author_id)
+        return OnePost(*astuple(item), freshness=context.freshness())
     # The same words either way: that a hidden post exists is itself not for this viewer.
     raise NotFound("there is no such post, or this viewer may not see it")
 

@@ -16,7 +16,9 @@ T = TypeVar("T")
 _CURSOR_VERSION = b"\x01"
 _SIGNATURE_BYTES = 16
 _POSITION_PREFIX = "p1."
+_OUTBOX_PREFIX = "o1."
 _LOG_ID_CHARACTERS = 8
+_OUTBOX_POSITION = re.compile(r"o1\.(\w{8})\.(\d{1,18})", re.ASCII)
 _KAFKA_POSITION = re.compile(r"(\d{1,9}):(\d{1,18})", re.ASCII)
 
 
@@ -62,6 +64,16 @@ class Cursors:
 
 def write_position(log_id: str, offsets: Offsets) -> str:
     return _POSITION_PREFIX + _to_text(msgpack.encode((log_id[:_LOG_ID_CHARACTERS], offsets)))
+
+
+def write_outbox_position(store_id: str, row: int) -> str:
+    return f"{_OUTBOX_PREFIX}{store_id[:_LOG_ID_CHARACTERS]}.{row}"
+
+
+def read_outbox_position(position: str) -> tuple[str, int] | None:
+    """The start of its store's id, and its row. None for any other kind of position."""
+    match = _OUTBOX_POSITION.fullmatch(position)
+    return (match[1], int(match[2])) if match else None
 
 
 def read_position(log_id: str, position: str) -> Offsets:

@@ -1,9 +1,10 @@
 """What one viewer may see, decided at read time from `posts`, `graph` and the safety channel."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from flows.edges import edge_stamp, is_present
 from flows.graph.accounts import Account
@@ -14,7 +15,12 @@ from flows.post_rules import Post
 from flows.posts.shard import PostsShard, StoredPost
 from flows.runtime.client import ShardClient
 from schemas.events import AccountUpdated, Event, Relationship
+from schemas.times import LATEST
+from serving.access.policy import Withheld
 from serving.hiding import Subject
+
+if TYPE_CHECKING:
+    from serving.commands.own_writes import OwnWrites
 
 _NO_EDGES = Edges()
 
@@ -23,7 +29,7 @@ class Acquaintance(Struct, gc=False):
     """An account as it stands to the viewer."""
 
     account: Account
-    # Inactive, or either of the two blocks the other.
+    # Inactive, withheld, or either of the two blocks the other.
     is_barred: bool
     is_muted: bool
     # The viewer is this account, or follows it.
@@ -47,6 +53,8 @@ class Viewer:
         self.met: dict[str, Acquaintance] = {}
         # Posts that came along with others, and need not be asked for.
         self.at_hand: dict[str, StoredPost] = {}
+        self.withheld = Withheld()
+        self.own: OwnWrites | None = None
 
     def posts(self, post_ids: Iterable[str]) -> dict[str, StoredPost]:
         """Those that exist and are not deleted, whoever may see them."""
@@ -54,16 +62,34 @@ class Viewer:
         found = {post_id: self.at_hand[post_id] for post_id in wanted & self.at_hand.keys()}
         if lacking := wanted - found.keys():
             found |= self._posts.look_up(PostsShard.posts, lacking)
-        return self.undeleted(found)
+        return self.standing(wanted, found)
 
-    def undeleted(self, found: dict[str, StoredPost]) -> dict[str, StoredPost]:
-        pending = self._pending
+    def standing(self, asked: Iterable[str], found: dict[str, StoredPost]) -> dict[str, StoredPost]:
+        """What `posts` found, with the viewer's newest writes, less the deleted and withheld."""
+        for post_id in self.own.post_ids.intersection(asked) if self.own else ():
+            assert self.own is not None
+            stored = found.get(post_id)
+            if (post := self.own.over(post_id, stored.post if stored else None)) is not None:
+                found[post_id] = StoredPost(post, stored.first_repost_at if stored else LATEST)
+        pending, withheld = self._pending, self.withheld.posts
         return {
             post_id: it
             for post_id, it in found.items()
             if not it.post.deleted
             and not (pending and pending(("delete", post_id, it.post.author_id)))
+            and (post_id not in withheld or it.post.author_id == self.account_id)
         }
+
+    def as_it_stands(self, post: Post) -> Post:
+        is_deleted = self._pending and self._pending(("delete", post.post_id, post.author_id))
+        return replace(post, deleted=True) if is_deleted else post
+
+    def visible_post(self, post_id: str) -> Post | None:
+        """By the rule for a direct look."""
+        if (stored := self.posts([post_id]).get(post_id)) is None:
+            return None
+        self.meet([stored.post.author_id])
+        return stored.post if self.can_see(stored.post) else None
 
     def following_hashes(self, meanwhile: Callable[[], None]) -> bytes:
         assert self.account_id is not None
@@ -76,7 +102,7 @@ class Viewer:
         if not (strangers := list(set(account_ids).difference(met))):
             return
         accounts, (following, edges) = self._look_up(strangers)
-        followed = {self.account_id, *following}
+        followed, withheld = {self.account_id, *following}, self.withheld.accounts
         for other in strangers:
             account = accounts.get(other) or Account()
             is_barred = is_muted = False
@@ -85,6 +111,7 @@ class Viewer:
                 is_barred = is_present(between.block) or is_present(between.blocked_by)
                 is_muted = is_present(between.mute)
             is_barred = is_barred or account.status != "active"
+            is_barred = is_barred or (other in withheld and other != self.account_id)
             met[other] = Acquaintance(account, is_barred, is_muted, other in followed)
 
     def _with_pending(self, other: str, account: Account, between: Edges) -> Edges:
@@ -116,10 +143,15 @@ class Viewer:
             accounts |= part.accounts
         return accounts, ([], {}) if own is None else gathered.answers[own].ties
 
+    def edges(self, other: str) -> Edges:
+        viewer_id = self.account_id
+        assert viewer_id is not None
+        stored = self._graph.ask(viewer_id, GraphShard.edges, viewer_id, other)
+        return self._with_pending(other, Account(), stored)
+
     def blocks(self, other: str) -> tuple[bool, bool]:
         """Whether the viewer blocks the account, and whether it blocks the viewer."""
-        _, (_, edges) = self._look_up([other])
-        between = self._with_pending(other, Account(), edges.get(other, _NO_EDGES))
+        between = _NO_EDGES if self.account_id is None else self.edges(other)
         return is_present(between.block), is_present(between.blocked_by)
 
     def is_hidden(self, account_id: str) -> bool:

@@ -7,7 +7,7 @@ import pytest
 from tests.deployment import Deployment
 from tests.processes import Cli
 
-pytest_plugins = ["tests.closing", "tests.services"]
+pytest_plugins = ["tests.closing", "tests.services", "tests.stores"]
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 

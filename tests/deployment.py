@@ -14,6 +14,7 @@ from flows.registry import PROJECTIONS
 from flows.runtime.worker import Worker
 from schemas.times import SECOND, format_time, parse_time
 from schemas.validation import to_json_fields
+from serving.commands.relay import drain
 from serving.http.app import create_app
 from serving.service import Service
 
@@ -64,6 +65,18 @@ class Api:
         response = self.http.post("/v1/events", content=ndjson(events), headers=headers)
         assert response.status_code == 200, response.text
         return response.json()["position"]
+
+    def command(self, method, path, body=None, status=None, **headers):
+        """Gives the answer, which must have that status, or else be a success."""
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        response = self.http.request(method, f"/v1/{path}", json=body, headers=headers)
+        assert response.status_code == status or (not status and response.is_success), response.text
+        return response.json()
+
+    def write(self, author_id, text="hello", **fields):
+        """Gives the new post's id."""
+        body = {"author_id": author_id, "text": text, **fields}
+        return self.command("POST", "posts", body, 201)["post_id"]
 
     def get(self, path, **parameters):
         given = {name: value for name, value in parameters.items() if value is not None}
@@ -116,8 +129,7 @@ class Deployment(Api):
             closer.callback(lambda: [self.stop(name) for name in list(self.workers)])
             for name in self.projections:
                 self.start(name)
-            key = self.settings.auth.api_key
-            app = create_app(self.service, key.get_secret_value() if key else None)
+            app = create_app(self.service, self.settings.auth)
             self.http = closer.enter_context(TestClient(app, base_url="http://127.0.0.1"))
             self._closer = closer.pop_all()
 
@@ -132,6 +144,7 @@ class Deployment(Api):
 
     def catch_up(self, *names, finish=True):
         """Runs the real dataflows. Without `finish` they end as if killed, with work deferred."""
+        drain(self.backend)
         for name in names or list(self.workers):
             self.workers[name].run(threading.Event(), once=True)
             if finish:

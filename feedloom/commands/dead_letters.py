@@ -10,6 +10,7 @@ import typer
 
 from connectors.dead_letters import DeadLetter
 from feedloom import process, terminal
+from feedloom.auditing import audit_command
 from feedloom.catching_up import available
 from feedloom.commands.options import Data, Json, known_projections, settings_for
 from feedloom.data_directory import open_backend
@@ -109,6 +110,7 @@ def retry(
     settings, applied, rejected = settings_for(data), 0, 0
     listed: list[dict[str, Any]] = []
     with closing(open_backend(settings)) as backend:
+        audit_command(backend, "dead-letters.retry")
         for name, its in _chosen(backend, positions, projection, everything).items():
             with available(settings, backend, [name]):
                 for (partition, offset), reason in retry_letters(backend, name, its):
@@ -137,6 +139,7 @@ def skip(
     """Forget dead letters. Their records stay in the log, unapplied."""
     skipped = 0
     with closing(open_backend(settings_for(data))) as backend:
+        audit_command(backend, "dead-letters.skip")
         for name, its in _chosen(backend, positions, projection, everything).items():
             for position in its:
                 backend.dead_letters.remove(name, *position)

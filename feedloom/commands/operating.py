@@ -9,6 +9,7 @@ from rich.live import Live
 
 from connectors.log import covers, highest
 from feedloom import process, terminal
+from feedloom.auditing import audit_command
 from feedloom.commands.options import Data, Json, ProjectionName, known_projections, settings_for
 from feedloom.data_directory import open_backend
 from feedloom.status_view import TREND_SAMPLES, render
@@ -105,6 +106,7 @@ def _switch(name: str, paused: bool, data: Data, as_json: bool) -> None:
     known_projections([name])
     settings = settings_for(data)
     with closing(open_backend(settings)) as backend:
+        audit_command(backend, "pause" if paused else "resume")
         pause_of(name).write(backend.control, paused)
         give_up_at = time.monotonic() + _EFFECT_SECONDS
         while not _is_in_effect(backend, name, paused):

@@ -9,6 +9,7 @@ from msgspec import Struct
 from connectors.log import Offsets, distance
 from feedloom import process, rebuilds, terminal
 from feedloom.attending import attend
+from feedloom.auditing import audit_command
 from feedloom.commands.options import Data, Json, ProjectionName, known_projections, settings_for
 from feedloom.data_directory import DataDirectory, open_backend
 from feedloom.log_points import FromOffset, parse_offsets
@@ -74,6 +75,7 @@ def rebuild(
         )
     own = settings_for(data)
     with closing(open_backend(own)) as backend:
+        audit_command(backend, "rebuild")
         settings, control = with_shared(own, backend.documents()), backend.control
         plan, start = _plan(settings, backend, name), dict[int, int]()
         if cancel:
@@ -185,6 +187,7 @@ def rollback(name: ProjectionName, data: Data = None, as_json: Json = False) -> 
     known_projections([name])
     settings = settings_for(data)
     with closing(open_backend(settings)) as backend:
+        audit_command(backend, "rollback")
         plan = plan_of(name).read(backend.documents())
         if plan is None or (previous := plan.previous) is None:
             hint = ": `rebuild --cancel` drops the one under way" if plan and plan.rebuild else ""

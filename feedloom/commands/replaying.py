@@ -6,6 +6,7 @@ import typer
 
 from connectors.log import lowest
 from feedloom import process, terminal
+from feedloom.auditing import audit_command
 from feedloom.catching_up import available
 from feedloom.commands.options import Data, Json, ProjectionName, known_projections, settings_for
 from feedloom.data_directory import open_backend
@@ -26,6 +27,7 @@ def replay(
     known_projections([name])
     settings = settings_for(data)
     with closing(open_backend(settings)) as backend:
+        audit_command(backend, "replay")
         start = parse_offsets(from_offset or ["0"], backend.log.head())
         with available(settings, backend, [name]):
             done = replay_span(backend, name, Span(start, backend.log.head()))

@@ -23,6 +23,7 @@ from flows.registry import PROJECTIONS
 from flows.runtime.backend import Backend
 from schemas import times
 from schemas.errors import FeedloomError
+from serving.commands.relay import drain
 from serving.monitoring.monitor import SAMPLE_SECONDS
 from serving.service import Service
 from serving.status import Status, status
@@ -80,6 +81,7 @@ def _open_api(
 
     current = with_shared(settings, backend.control.documents())
     service = stack.enter_context(closing(Service(backend, current.for_service())))
+    service.relay.start()
     refresh = partial(upkeep.refresh_service, service, LiveSettings(settings))
     stack.enter_context(closing(upkeep.Chore(refresh, _CHORE_SECONDS)))
     stack.enter_context(closing(upkeep.Chore(service.monitor.sample, SAMPLE_SECONDS)))
@@ -146,6 +148,8 @@ def run(
     )
     chosen = known_projections(names or list(PROJECTIONS))
     with process.stop_signals() as stopping, closing(open_backend(settings)) as backend:
+        if once:
+            drain(backend)
         before = status(backend) if once else None
         with ExitStack() as stack:
             supervisor = _open_supervisor(stack, settings, backend, chosen, once=once)

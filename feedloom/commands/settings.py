@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from feedloom import terminal
+from feedloom.auditing import audit_command
 from feedloom.commands.options import Data, Json, settings_for
 from feedloom.configuration import all_fields, load_settings
 from feedloom.data_directory import open_backend
@@ -86,6 +87,7 @@ def _shareable(name: str) -> tuple[str, str]:
 
 def _change(name: str, value: Any, data: Data, as_json: bool) -> None:
     with closing(open_backend(settings_for(data))) as backend:
+        audit_command(backend, "settings")
         shared = SHARED.change(
             backend.control, lambda it: (it or Shared()).after(name, value, times.now())
         )

@@ -12,6 +12,7 @@ from connectors.storage.objects import open_objects
 from connectors.storage.settings import StorageSettings
 from connectors.storage.snapshots import Manifest, Snapshots
 from feedloom import terminal
+from feedloom.auditing import audit_command
 from feedloom.catching_up import available
 from feedloom.commands.options import Data, Json, known_projections, settings_for
 from feedloom.data_directory import open_backend
@@ -138,6 +139,7 @@ def restore(
         raise FeedloomError("workers fetch shards from storage.location, so --from takes no NAME")
     else:
         with closing(open_backend(settings)) as backend:
+            audit_command(backend, "restore")
             manifest = _find(backend.snapshots, snapshot_id, backend.log.log_id, chosen)
             restoring.restore_projections(settings, backend, manifest, chosen)
     if as_json:
@@ -168,6 +170,7 @@ def trim(data: Data = None, as_json: Json = False) -> None:
     """Apply storage.retention_seconds now: archive the old events that count, and trim the log."""
     settings = settings_for(data)
     with closing(open_backend(settings)) as backend:
+        audit_command(backend, "trim")
         done = retention.trim(settings, backend)
     if done.held_back_by:
         terminal.note(
@@ -193,6 +196,7 @@ def purge(
     """Remove deleted posts' text and deleted accounts' data for good, and rebuild without them."""
     settings = settings_for(data)
     with closing(open_backend(settings)) as backend:
+        audit_command(backend, "purge")
         done = purging.purge(settings, backend, all_unreadable=unreadable, snapshots=with_snapshots)
     if done.snapshots:
         held = ", ".join(done.snapshots)

@@ -67,11 +67,11 @@ class Erasure:
             return value
         if (event := decoded(self._codec, value)) is None:
             return None if self._all_unreadable or value in self._telling else value
-        if (rest := self._rest_of(event)) is None:
+        if (rest := self.rest_of(event)) is None:
             return None
         return value if rest == event else self._codec.encode(rest)
 
-    def _rest_of(self, event: Event) -> Event | None:
+    def rest_of(self, event: Event) -> Event | None:
         if isinstance(event, PostPublished | PostEdited):
             if (event.post_id, event.author_id) not in self.posts:
                 return event

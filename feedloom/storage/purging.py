@@ -15,6 +15,7 @@ from feedloom import rebuilds
 from feedloom.data_directory import DEAD_LETTERS, LOG
 from feedloom.settings import Settings
 from feedloom.starting_points import PURGED_AT, require_room
+from feedloom.storage.canonical_erasure import erase_from_store
 from feedloom.storage.erasure import Erasure
 from feedloom.storage.replacing import replace_live, replaceable, state_of
 from feedloom.storage.retention import write_archive
@@ -24,6 +25,9 @@ from flows.runtime.backend import Backend
 from flows.runtime.plans import plan_of
 from schemas import times
 from schemas.errors import FeedloomError
+from serving.access.policy import refuse_under_hold
+from serving.commands.relay import drain
+from serving.hiding import on_the_log
 from serving.publishing import Publisher, prepare
 
 _BATCH = 1_000
@@ -46,6 +50,8 @@ def purge(settings: Settings, backend: Backend, *, all_unreadable: bool, snapsho
             " trims it. To allow that, turn on retention (storage.retention_seconds)"
         )
     require_room(backend)
+    refuse_under_hold(backend.canonical, "a purge")
+    drain(backend)
     with take_turn(settings, backend, "purge") as turn:
         names = [name for name in PROJECTIONS if _has_run(settings, backend, name)]
         for name in names:
@@ -54,6 +60,8 @@ def purge(settings: Settings, backend: Backend, *, all_unreadable: bool, snapsho
         erasure = _find(settings, backend, end, all_unreadable)
         PURGED_AT.write(backend.control, times.now())
         _erase_from_log(turn, erasure, end)
+        if backend.canonical is not None:
+            erase_from_store(backend, backend.canonical, erasure)
         for name in names:
             new = rebuilds.next_generation(name, replaceable(settings, backend, name))
             replace_live(settings, backend, name, new, keep_previous=False)
@@ -111,6 +119,7 @@ def _empty_safety_channel(backend: Backend, end: Offsets) -> None:
     """Of what the new generations have. A server that misses an entry reads the log's tail."""
     while True:
         page = backend.control.safety_after(0, _BATCH)
-        if not (old := list(takewhile(lambda it: covers(end, it.position), page.entries))):
+        positions = (on_the_log(backend, it.position) for it in page.entries)
+        if not (old := list(takewhile(lambda it: it is not None and covers(end, it), positions))):
             return
         backend.control.trim_safety(page.channel, page.first_sequence + len(old) - 1)

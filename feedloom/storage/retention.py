@@ -14,6 +14,7 @@ from flows.registry import PROJECTIONS
 from flows.runtime.backend import Backend
 from schemas import times
 from schemas.errors import FeedloomError
+from serving.access.policy import refuse_under_hold
 from serving.progress import Snapshot
 
 
@@ -28,6 +29,7 @@ class Trimmed(Struct):
 def trim(settings: Settings, backend: Backend) -> Trimmed:
     if (seconds := settings.storage.retention_seconds) is None:
         raise FeedloomError("retention is off: set storage.retention_seconds")
+    refuse_under_hold(backend.canonical, "a trim")
     log = archived(backend)
     with take_turn(settings, backend, "trim") as turn:
         old = log.untrimmed.offsets_at(times.now() - round(seconds * times.SECOND))

@@ -16,7 +16,7 @@ from connectors.shard_store import MIB, Writes
 from flows.bounded_cache import BoundedCache
 from flows.edges import NEVER, edge_stamp, is_present
 from flows.graph.accounts import Account, fold_handle
-from flows.graph.circle import STAMPS, Circle, Ties, ties_in
+from flows.graph.circle import STAMPS, Circle, Edges, Ties, ties_in
 from flows.keys import id_part, read_signed, signed_part
 from flows.read_through import ReadThrough
 from flows.shard import ProjectionSettings, Shard, query
@@ -130,6 +130,11 @@ class GraphShard(Shard[ProjectionSettings]):
         rows = zip(encoded, self.store.get_many([prefix + it for it in encoded]), strict=True)
         followed, barred = ties_in((other, stored) for other, stored in rows if stored)
         return [other.decode() for other in followed], barred
+
+    @query
+    def edges(self, account_id: str, other: str) -> Edges:
+        stored = self.store.get(_edge_prefix(account_id) + other.encode())
+        return Edges(*STAMPS.unpack(stored)) if stored else Edges()
 
     def _edge_rows(self, account_id: str) -> Iterator[tuple[bytes, bytes]]:
         prefix = _edge_prefix(account_id)

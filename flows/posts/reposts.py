@@ -96,6 +96,10 @@ class RepostTable:
         stored = self._store.get_many([_summary_key(post_id) for post_id in post_ids])
         return [_SUMMARY.unpack(data) if data else (0, LATEST) for data in stored]
 
+    def stamp(self, post_id: str, actor_id: str) -> int:
+        stored = self._store.get(_edge_key(post_id, id_hash(actor_id)))
+        return _decode_edges(stored).get(actor_id, NEVER) if stored else NEVER
+
     def reposters(self, post_ids: list[str]) -> dict[str, Reposters]:
         """Of those that were ever reposted."""
         summaries = zip(post_ids, self._summaries(post_ids), strict=True)

@@ -115,6 +115,10 @@ class PostsShard(Shard[ProjectionSettings]):
         )
 
     @query
+    def repost_stamp(self, post_id: str, actor_id: str) -> int:
+        return self._reposts.stamp(post_id, actor_id)
+
+    @query
     def reply_links(self, post_ids: list[str]) -> dict[str, ReplyLink]:
         """The posts' links, and what this shard holds of their authors' threads above them."""
         links: dict[str, ReplyLink] = {}

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from connectors.canonical.store import CanonicalStore
 from connectors.control import Control, WorkerReport
 from connectors.dead_letters import DeadLetters
 from connectors.log import EventLog, Offsets
+from connectors.quotas import Allowances
 from connectors.storage.snapshots import Snapshots
 from flows.runtime.orders import Documents
 from flows.runtime.room import Room
@@ -21,6 +23,9 @@ class Backend:
     secret: bytes
     snapshots: Snapshots
     room: Room
+    allowances: Allowances
+    # None on a cluster with no PostgreSQL.
+    canonical: CanonicalStore | None
     # The log and the control plane are across a network, and may be slow or down.
     is_remote: bool = False
 
@@ -37,6 +42,8 @@ class Backend:
         return self.log.appended_at(partition, offset)
 
     def close(self) -> None:
+        if self.canonical is not None:
+            self.canonical.close()
         self.dead_letters.close()
         self.control.close()
         self.log.close()

@@ -27,6 +27,17 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.projection }} is nearing the lag at which content reads are refused"
+      - alert: FeedloomOutboxWaiting
+        expr: max by (job) (feedloom_outbox_age_seconds) > 10
+        labels: {severity: page}
+        annotations:
+          summary: "Acknowledged commands do not reach the log"
+      - alert: FeedloomCanonicalStoreDown
+        expr: min by (job) (feedloom_canonical_up) == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "The canonical store does not answer, so commands fail"
       - alert: FeedloomAuthorityDeadLetters
         expr: max by (job, projection) (feedloom_dead_letters{projection=~"posts|graph"}) > 0
         labels: {severity: page}

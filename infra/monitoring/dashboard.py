@@ -73,6 +73,9 @@ _ROWS = {
         Panel("Events published", "ops", _rate("published_events_total")),
         Panel("Hottest key", "percentunit", _level("hot_key_share", "route")),
         Panel("Safety channel", "short", _level("safety_entries")),
+        Panel("Commands", "reqps", _rate("commands_total", "outcome")),
+        Panel("Outbox age", "s", _level("outbox_age_seconds")),
+        Panel("Over quota", "reqps", _rate("over_quota_requests_total", "quota")),
     ],
     "Timelines": [
         Panel("Fan-out jobs", "ops", _shard_rate("fanout_jobs_total", "outcome")),

@@ -5,10 +5,15 @@ from typing import TYPE_CHECKING
 
 from fastapi import FastAPI
 
+from serving.access.callers import Credentials
+from serving.access.settings import AuthSettings
 from serving.dashboard import dashboard_routes
+from serving.http.admin import admin_routes
 from serving.http.admission import Admission
+from serving.http.commands import command_routes
 from serving.http.events import event_routes
 from serving.http.guard import Guard
+from serving.http.media import media_routes
 from serving.http.operations import operation_routes
 from serving.http.parameters import RequireUtf8Query, RouteOnRawPath
 from serving.http.problems import explain_errors
@@ -32,7 +37,7 @@ class _Api(FastAPI):
 
 
 def create_app(
-    service: Service, api_key: str | None = None, tracer: "Tracer | None" = None
+    service: Service, auth: AuthSettings | None = None, tracer: "Tracer | None" = None
 ) -> FastAPI:
     app = _Api(
         title="Feedloom", version=version("feedloom"), redoc_url=None, redirect_slashes=False
@@ -42,7 +47,8 @@ def create_app(
     traffic = Traffic()
     for routes in (read_routes, event_routes):
         app.include_router(routes(service, admission, traffic, tracer, app.documentation))
-    app.include_router(operation_routes(service, admission, traffic, app.documentation))
+    for more in (command_routes, media_routes, admin_routes, operation_routes):
+        app.include_router(more(service, admission, traffic, app.documentation))
     app.include_router(dashboard_routes())
     explain_errors(app)
     if tracer is not None:
@@ -51,5 +57,5 @@ def create_app(
         app.add_middleware(JoinCallersTrace)
     app.add_middleware(RouteOnRawPath)
     app.add_middleware(RequireUtf8Query)
-    app.add_middleware(Guard, api_key=api_key)
+    app.add_middleware(Guard, credentials=Credentials(auth) if auth and auth.is_required else None)
     return app

@@ -1,24 +1,23 @@
 """`POST /v1/events`."""
 
-import asyncio
 import codecs
 import time
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import partial
 from io import BytesIO
 from typing import TYPE_CHECKING
 
 from fastapi import APIRouter, Request, Response
 from msgspec import Struct
-from starlette.requests import ClientDisconnect
 
 from schemas.events import PostDeleted, actor_of
-from schemas.limits import MAX_REQUEST_BYTES
 from schemas.validation import InvalidEvent, parse_json
-from serving.errors import BadRequest, TooLarge, TooSlow, Unprocessable, UnsupportedMediaType
+from serving.access.callers import Caller
+from serving.errors import Unprocessable
 from serving.http.admission import Admission
+from serving.http.bodies import require_type
 from serving.http.responses import Documentation, json_response
+from serving.http.writing import Writer
 from serving.monitoring.traffic import Traffic
 from serving.publishing import Prepared, prepare
 from serving.service import Service
@@ -30,40 +29,14 @@ if TYPE_CHECKING:
     from serving.monitoring.tracing import Tracer
 
 _MEDIA_TYPE = "application/x-ndjson"
-_ACCEPTED_TYPES = (_MEDIA_TYPE, "application/jsonl", "application/ndjson", "application/json", "")
+_ACCEPTED_TYPES = (_MEDIA_TYPE, "application/jsonl", "application/ndjson", "application/json")
 _MAX_REPORTED_ERRORS = 100
 _SAMPLED_WRITERS = 64
-BODY_SECONDS = 60
 
 
 class Accepted(Struct):
     accepted: int
     position: str
-
-
-async def _body(request: Request, take_room: Callable[[int], None]) -> bytes:
-    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if media_type not in _ACCEPTED_TYPES:
-        raise UnsupportedMediaType(f"send one JSON event a line, as Content-Type: {_MEDIA_TYPE}")
-    if request.headers.get("content-encoding", "identity").lower() != "identity":
-        raise UnsupportedMediaType("send the body without a Content-Encoding")
-    too_large = TooLarge(f"a request body is limited to {MAX_REQUEST_BYTES >> 20} MiB")
-    with suppress(ValueError):  # The header only makes the refusal quicker.
-        if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
-            raise too_large
-    body = bytearray()
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            async for chunk in request.stream():
-                if len(body) + len(chunk) > MAX_REQUEST_BYTES:
-                    raise too_large
-                take_room(len(chunk))
-                body += chunk
-    except TimeoutError:
-        raise TooSlow(f"a request body must arrive within {BODY_SECONDS} s") from None
-    except ClientDisconnect:
-        raise BadRequest("the connection closed before the body's end") from None
-    return bytes(body)
 
 
 def _parse(service: Service, body: bytes) -> list[Prepared]:
@@ -98,11 +71,11 @@ def event_routes(
     router = APIRouter(prefix="/v1", tags=["writes"])
     lines = {"required": True, "content": {_MEDIA_TYPE: {"schema": {"type": "string"}}}}
 
-    tally = traffic.routes["publish"]
+    write = Writer(admission, traffic.routes["publish"])
 
-    def accept(body: bytes, span: "Span | None") -> tuple[Accepted, list[str]]:
-        """Also gives a sample of who wrote."""
+    def accept(span: "Span | None", caller: Caller, body: bytes) -> Accepted:
         batch = _parse(service, body)
+        service.charge(caller, len(batch))
         position = service.publish(batch)
         service.counters.add("published", count=len(batch))
         offsets = partial(read_position, service.backend.log.log_id, position)
@@ -111,26 +84,15 @@ def event_routes(
         if tracer is not None and span is not None:
             tracer.published(span, batch, offsets())
         sample = batch[:: len(batch) // _SAMPLED_WRITERS + 1]
-        return Accepted(len(batch), position), [actor_of(it.event) for it in sample]
-
-    async def publish(request: Request, span: "Span | None") -> Response:
-        with admission.room_for_body() as take_room:
-            with admission.parking("writes"):
-                body = await _body(request, take_room)
-            began_at = time.monotonic()
-            accepted, writers = await admission.run("writes", partial(accept, body, span))
-        tally.keys.extend((began_at, it) for it in writers)
-        tally.succeeded(began_at)
-        return json_response(accepted)
+        write.tally.keys.extend([(time.monotonic(), actor_of(it.event)) for it in sample])
+        return Accepted(len(batch), position)
 
     @router.post("/events", responses=docs.returns(Accepted), openapi_extra={"requestBody": lines})
     async def post_events(request: Request) -> Response:
         """Appends one JSON event a line, all or nothing, and answers once they are durable."""
-        try:
-            with nullcontext() if tracer is None else tracer.publishing() as span:
-                return await publish(request, span)
-        except Exception as error:
-            tally.raised(error)
-            raise
+        advice = f"send one JSON event a line, as Content-Type: {_MEDIA_TYPE}"
+        require_type(request, _ACCEPTED_TYPES, advice)
+        with nullcontext() if tracer is None else tracer.publishing() as span:
+            return json_response(await write(request, partial(accept, span)))
 
     return router

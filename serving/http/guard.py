@@ -1,6 +1,8 @@
-"""Decides who may call at all: the holder of the key or, without one, only this machine."""
+"""Decides who is calling, and whether their scopes reach the route at all.
 
-import hmac
+With no credentials set up, only this machine may call. Routes check an end user's subject.
+"""
+
 import ipaddress
 from functools import lru_cache
 from urllib.parse import urlsplit
@@ -8,8 +10,10 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from serving.access import callers
+from serving.access.callers import CALLER, LOCAL, Credentials
 from serving.dashboard import DASHBOARD_FILES
-from serving.errors import Forbidden, RequestError, Unauthorized
+from serving.errors import Forbidden, RequestError
 from serving.http.problems import problem
 
 _OPEN_PATHS = frozenset({"/healthz", "/readyz", *DASHBOARD_FILES})
@@ -30,30 +34,50 @@ def _names_this_machine(host_header: str) -> bool:
         return False
 
 
+def _scopes_for(method: str, path: str) -> set[callers.Scope]:
+    """Any one of them will do."""
+    if path.startswith("/v1/admin"):
+        return {"admin"}
+    if path.startswith(("/v1/status", "/metrics")):
+        return {"read"}
+    if path.startswith("/v1/events"):
+        return {"write"}
+    if not path.startswith("/v1/"):
+        return {"read", "write", "user"}
+    return {"read" if method in ("GET", "HEAD") else "write", "user"}
+
+
+def _require_this_machine(scheme: str, headers: Headers) -> None:
+    """Any web page can make a browser call loopback, directly or by rebinding its own name."""
+    host, origin = headers.get("host", ""), headers.get("origin")
+    if not _names_this_machine(host):
+        raise Forbidden("the Host header is not this machine: set FEEDLOOM_AUTH__API_KEY")
+    if origin is not None and origin != f"{scheme}://{host}":
+        raise Forbidden("the Origin header is another site: set FEEDLOOM_AUTH__API_KEY")
+
+
 class Guard:
-    def __init__(self, app: ASGIApp, api_key: str | None) -> None:
+    def __init__(self, app: ASGIApp, credentials: Credentials | None) -> None:
         self._app = app
-        self._api_key = None if api_key is None else api_key.encode()
+        self._credentials = credentials
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             try:
-                self._check(scope["path"], Headers(scope=scope))
+                self._check(scope, Headers(scope=scope))
             except RequestError as error:
                 await problem(error.status, str(error))(scope, receive, send)
                 return
         await self._app(scope, receive, send)
 
-    def _check(self, path: str, headers: Headers) -> None:
-        if self._api_key is None:
-            # Any web page can make a browser call loopback, directly or by rebinding its own name.
-            host, origin = headers.get("host", ""), headers.get("origin")
-            if not _names_this_machine(host):
-                raise Forbidden("the Host header is not this machine: set FEEDLOOM_AUTH__API_KEY")
-            if origin is not None and origin != f"http://{host}":
-                raise Forbidden("the Origin header is another site: set FEEDLOOM_AUTH__API_KEY")
-        elif path not in _OPEN_PATHS:
-            scheme, _, key = headers.get("authorization", "").partition(" ")
-            is_right = hmac.compare_digest(key.strip().encode("latin-1"), self._api_key)
-            if scheme.lower() != "bearer" or not is_right:
-                raise Unauthorized("send the API key as `Authorization: Bearer KEY`")
+    def _check(self, scope: Scope, headers: Headers) -> None:
+        if self._credentials is None:
+            _require_this_machine(scope["scheme"], headers)
+            caller = LOCAL
+        elif scope["path"] in _OPEN_PATHS:
+            return
+        else:
+            caller = self._credentials.caller(headers.get("authorization", ""))
+            if caller.scopes.isdisjoint(wanted := _scopes_for(scope["method"], scope["path"])):
+                raise Forbidden(f"this needs a key with the {min(wanted)} scope")
+        CALLER.set(caller.placed(headers.get("feedloom-country")))

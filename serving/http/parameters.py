@@ -74,3 +74,4 @@ MinPosition = Annotated[
 ]
 Locale = Annotated[str, Query(description="`all`, or a language such as `en`.")]
 WindowEnd = Annotated[str, Query(description="An RFC 3339 time, `now` or `latest`.")]
+OptionalId = Annotated[str | None, AfterValidator(_check_optional_id)]

@@ -22,7 +22,7 @@ def problem(
 ) -> Response:
     sent = dict(headers or {})
     if status in (429, 503):
-        sent["Retry-After"] = "1"
+        sent["Retry-After"] = str((extensions or {}).get("retry_after_seconds", 1))
     if status == 401:
         sent["WWW-Authenticate"] = "Bearer"
     document = {

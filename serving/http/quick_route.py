@@ -22,7 +22,9 @@ class QuickRoute(APIRoute):
         fields: dict[str, Any] = {
             name: (hints[name], ... if it.default is it.empty else it.default)
             for name, it in inspect.signature(endpoint).parameters.items()
+            if name != "request"
         }
+        takes_request = "request" in hints
         validate = create_model("Parameters", **fields).model_validate
 
         async def handle(request: Request) -> Response:
@@ -33,7 +35,8 @@ class QuickRoute(APIRoute):
                 parameters = validate(given)
             except ValidationError:
                 return await usual(request)
-            response: Response = await endpoint(**vars(parameters))
+            more = {"request": request} if takes_request else {}
+            response: Response = await endpoint(**vars(parameters), **more)
             return response
 
         return handle

@@ -11,6 +11,10 @@ from fastapi import APIRouter, Query, Response
 from flows.registry import AUTHORITIES
 from flows.trends.windows import WindowName
 from serving import timelines
+from serving.access.callers import CALLER
+from serving.access.quotas import COSTLY_SEARCH_COST, DISCOVERY_COST
+from serving.commands.images import Size
+from serving.commands.media import read_file
 from serving.context import ReadContext
 from serving.errors import Behind, Unavailable
 from serving.handles import Named, account_with_handle
@@ -31,6 +35,13 @@ if TYPE_CHECKING:
 POSITION_WAIT_SECONDS = 5
 _FIRST_POLL_SECONDS = 0.005
 _LAST_POLL_SECONDS = 0.04
+_COSTS = {"timelines": 1, "discovery": DISCOVERY_COST, "costly": COSTLY_SEARCH_COST}
+# Who may see it can change at any moment, and it must never run as a page.
+_MEDIA_HEADERS = {
+    "Cache-Control": "private, no-store",
+    "Content-Security-Policy": "default-src 'none'; sandbox",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 def read_routes(
@@ -54,13 +65,21 @@ def read_routes(
         tally, began_at = traffic.routes[route], time.monotonic()
         if subject_id is not None:
             tally.keys.append((began_at, subject_id))
+        caller, is_admitted = CALLER.get(), False
+
+        def work(read: Callable[[ReadContext], object]) -> object:
+            nonlocal is_admitted
+            if not is_admitted:  # Once, however often it looks for its position.
+                service.admit_reader(caller, viewer_id, _COSTS[lane], route, subject_id)
+                is_admitted = True
+            viewer = caller.viewer(viewer_id)
+            return service.read(read, viewer, min_position, needs, country=caller.country)
+
         try:
             if tracer is None:
-                work = partial(service.read, read, viewer_id, min_position, needs)
-                return await answer(work, lane, tally, began_at)
+                return await answer(partial(work, read), lane, tally, began_at)
             with tracer.reading(route, read) as traced:
-                work = partial(service.read, traced, viewer_id, min_position, needs)
-                return await answer(work, lane, tally, began_at)
+                return await answer(partial(work, traced), lane, tally, began_at)
         except Exception as error:
             tally.raised(error)
             raise
@@ -77,7 +96,7 @@ def read_routes(
                 if time.monotonic() >= give_up_at:
                     raise Unavailable(f"{behind} in {POSITION_WAIT_SECONDS} s") from None
             else:
-                response = json_response(result)
+                response = result if isinstance(result, Response) else json_response(result)
                 tally.gave(result)
                 tally.succeeded(began_at)
                 return response
@@ -196,5 +215,17 @@ def read_routes(
         """The account that has a handle now, whatever its case."""
         read = partial(account_with_handle, handle=handle)
         return await serve("handle", handle, read, None, min_position, AUTHORITIES)
+
+    @router.get("/media/{id}", response_class=Response)
+    async def get_media(
+        id: PathId, size: Size = "full", viewer: ViewerId = None, min_position: MinPosition = None
+    ) -> Response:
+        """The image that a post names, if the viewer may see that post."""
+
+        def read(context: ReadContext) -> Response:
+            content, media_type = read_file(service.backend, context, id, size)
+            return Response(content, headers=_MEDIA_HEADERS, media_type=media_type)
+
+        return await serve("media", id, read, viewer, min_position, AUTHORITIES)
 
     return router

@@ -19,8 +19,8 @@ class Problem(Struct):
     detail: str
 
 
-def json_response(body: object) -> Response:
-    return Response(json.encode(body), media_type="application/json")
+def json_response(body: object, status: int = 200) -> Response:
+    return Response(json.encode(body), status, media_type="application/json")
 
 
 class Documentation:
@@ -29,12 +29,12 @@ class Documentation:
     def __init__(self) -> None:
         self.components: dict[str, Any] = {}
 
-    def returns(self, body: type) -> dict[int | str, dict[str, Any]]:
+    def returns(self, body: type, status: int = 200) -> dict[int | str, dict[str, Any]]:
         (success, failure), components = json.schema_components(
             [body, Problem], ref_template=_REFERENCE
         )
         self.components |= components
         return {
-            200: {"content": {"application/json": {"schema": success}}},
+            status: {"content": {"application/json": {"schema": success}}},
             "default": {"description": "A problem", "content": {MEDIA_TYPE: {"schema": failure}}},
         }

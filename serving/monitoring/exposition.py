@@ -8,6 +8,9 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import Metric as Family
 from prometheus_client.registry import Collector
 
+from serving.access.quotas import Quota
+from serving.commands.engine import Outcome
+from serving.commands.ids import IdGenerator
 from serving.counters import Key
 from serving.coverage import Fallback
 from serving.http.admission import Admission, Cause, Lane
@@ -22,6 +25,8 @@ MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # By the name in `Counters`. Every series starts at zero, or `increase` would miss its first rise.
 _COUNTED: dict[str, tuple[Metric, tuple[tuple[str, ...], ...]]] = {
     "published": (Metric.PUBLISHED_EVENTS, ()),
+    "commands": (Metric.COMMANDS, (get_args(Outcome),)),
+    "over_quota": (Metric.OVER_QUOTA_REQUESTS, (get_args(Quota),)),
     "admitted": (Metric.ADMITTED_REQUESTS, (get_args(Lane),)),
     "shed": (Metric.SHED_REQUESTS, (get_args(Lane), get_args(Cause))),
     "retries": (Metric.READ_RETRIES, (("made", "refused"),)),
@@ -52,6 +57,7 @@ class Exposition(Collector):
             pipeline_readings(look, status_of(service.backend, look), service.settings.data),
             _counted(service.counters.values(), self._admission.waiting),
             *(_of_route(route, tally) for route, tally in traffic.routes.items()),
+            _of_ids(service.ids) if service.ids else (),
             [(Metric.SEARCH_TOMBSTONE_LAG_SECONDS, (), tombstone_lag)],
             [(Metric.STORAGE_MIN_FREE_BYTES, (), service.settings.min_free_bytes)],
         )
@@ -75,12 +81,19 @@ def _counted(counts: dict[Key, int], waiting: Mapping[Lane, Sized]) -> Iterator[
         yield Metric.WAITING_REQUESTS, (lane,), len(queue)
 
 
+def _of_ids(ids: IdGenerator) -> Iterator[Reading]:
+    yield Metric.ID_GENERATOR, (), -1 if ids.number is None else ids.number
+    yield Metric.ID_LEASE_SECONDS, (), ids.lease_seconds
+    yield Metric.ID_CLOCK_BEHIND_SECONDS, (), ids.clock_behind_seconds
+    yield Metric.ID_CLOCK_STEPS_BACK, (), ids.steps_back
+
+
 def _of_route(route: Route, tally: Tally) -> Iterator[Reading]:
     yield Metric.REQUESTS, (route, "ok"), sum(tally.buckets)
     yield Metric.REQUESTS, (route, "rejected"), tally.rejected
     yield Metric.REQUESTS, (route, "failed"), tally.failed
     yield Metric.HOT_KEY_SHARE, (route,), max((it.share for it in tally.hot_keys()), default=0)
-    if route != "publish":
+    if route in ("home", "user_posts", "post", "search", "trends"):
         yield Metric.STALE_RESULTS, (route,), tally.stale
         yield Metric.PARTIAL_RESULTS, (route,), tally.partial
     if route in ("home", "user_posts"):

@@ -36,6 +36,20 @@ class Metric(Enum):
     PARTIAL_RESULTS = _counter("route", "Results marked `degraded`.")
     HOT_KEY_SHARE = _gauge("route", "The busiest id's share of the last minute's requests.")
 
+    COMMANDS = _counter(
+        "outcome",
+        "Commands that `changed` something or left it `unchanged`, and repeats of an"
+        " `Idempotency-Key` that were `replayed` or found it `busy`.",
+    )
+    OVER_QUOTA_REQUESTS = _counter("quota", "Requests refused with a 429.")
+    OUTBOX_EVENTS = _gauge("", "Commands' events that wait for the log.")
+    OUTBOX_AGE_SECONDS = _gauge("", "How long the oldest of them has waited.")
+    CANONICAL_UP = _gauge("", "0 while the canonical store does not answer.")
+    ID_GENERATOR = _gauge("", "The generator number that this server has leased, or -1.")
+    ID_LEASE_SECONDS = _gauge("", "How far ahead its ids are reserved. A post renews it.")
+    ID_CLOCK_BEHIND_SECONDS = _gauge("", "How far its clock is behind the last id that it made.")
+    ID_CLOCK_STEPS_BACK = _counter("", "Times that its clock was earlier than at the last id.")
+
     TIMELINE_SOURCES = _counter("route", "Accounts whose posts belonged in the pages served.")
     TIMELINE_PULLED_SOURCES = _counter("route", "Those of them that were merged from `author`.")
     TIMELINE_CANDIDATES = _counter("route source", "Candidates, from the `inbox` or by `pull`.")

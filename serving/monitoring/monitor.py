@@ -10,6 +10,7 @@ from connectors.log import Offsets
 from flows.registry import PROJECTIONS
 from flows.runtime.backend import Backend
 from flows.runtime.orders import Documents
+from serving.commands.relay import Relay
 from serving.monitoring.history import History, sample_of
 from serving.monitoring.inquiry import Inquiry
 from serving.monitoring.settings import MonitoringSettings
@@ -34,6 +35,7 @@ class Look:
     dead_letters: dict[str, int] | None = None
     safety_entries: int | None = None
     warnings: list[str] = field(default_factory=list)
+    store_trouble: str | None = None
     # Why writes are refused, if a disk is too full.
     shortages: list[str] = field(default_factory=list)
 
@@ -81,8 +83,13 @@ class Monitor:
     """Without a watch it asks the log and the control plane itself, and raises if one is down."""
 
     def __init__(
-        self, backend: Backend, settings: MonitoringSettings, watch: Watch | None = None
+        self,
+        backend: Backend,
+        settings: MonitoringSettings,
+        watch: Watch | None = None,
+        relay: Relay | None = None,
     ) -> None:
+        self._relay = relay or Relay(backend)
         self.backend = backend
         self.settings = settings
         self.history = History(settings.history_samples)
@@ -152,12 +159,13 @@ class Monitor:
 
     def _assess(self, deadline: float) -> Look:
         with self._lock:  # Tracks must see snapshots in order.
-            snapshot = Snapshot(_Glance(self.backend, self._watch, deadline))
+            snapshot = Snapshot(_Glance(self.backend, self._watch, deadline), self._relay.backlog)
             replicas = [it for name in PROJECTIONS for it in _all_replicas(snapshot, name)]
             self._tracks = tracks = {
                 it.key: self._tracks.get(it.key) or Track(self.settings) for it in replicas
             }
-            return Look(snapshot, {it.key: tracks[it.key].assess(it) for it in replicas})
+            assessments = {it.key: tracks[it.key].assess(it) for it in replicas}
+            return Look(snapshot, assessments, store_trouble=self._relay.store_trouble)
 
 
 def _all_replicas(snapshot: Snapshot, name: str) -> list[Progress]:

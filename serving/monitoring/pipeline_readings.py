@@ -35,6 +35,9 @@ _DISK_KNOWN_FOR = 600 * times.SECOND
 def pipeline_readings(look: Look, status: Status, data: Path) -> Iterator[Reading]:
     yield Metric.LOG_UP, (), look.is_head_known
     yield Metric.CONTROL_UP, (), look.is_control_up
+    yield Metric.CANONICAL_UP, (), look.store_trouble is None
+    yield Metric.OUTBOX_EVENTS, (), status.outbox.events
+    yield Metric.OUTBOX_AGE_SECONDS, (), status.outbox.age_seconds
     for partition, offset in status.log.offsets.items():
         yield Metric.LOG_HEAD_OFFSET, (partition,), offset
     if look.safety_entries is not None:

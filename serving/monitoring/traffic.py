@@ -19,7 +19,18 @@ from serving.pages import Page
 from serving.timelines import OnePost, TimelinePage
 from serving.trend_answers import TrendDetail, Trends, Volume
 
-Route = Literal["publish", "home", "user_posts", "post", "search", "trends", "handle"]
+Route = Literal[
+    "publish",
+    "home",
+    "user_posts",
+    "post",
+    "search",
+    "trends",
+    "handle",
+    "media",
+    "upload",
+    "admin",
+]
 
 BUCKET_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 _RECENT_KEYS = 1_024
@@ -42,7 +53,7 @@ class HotKeys(Struct):
 
 
 class Tally:
-    """One route. Only the event loop changes it, and any thread may read it."""
+    """One route. Only the event loop changes its counts, and any thread may read it."""
 
     def __init__(self) -> None:
         # Of requests that succeeded. The last bucket has no bound.

@@ -105,6 +105,9 @@ def fast(objective):
 HOME, NODE = {"projection": "home"}, {"node": "main/1"}
 # The series, a minute apart; the minute to look at; and all that fires then, with its labels.
 CASES = [
+    ({"outbox_age_seconds{}": "0 3 63"}, 1, {}),
+    ({"outbox_age_seconds{}": "0 3 63"}, 2, {"OutboxWaiting": {}}),
+    ({"canonical_up{}": "1 0 0 0"}, 3, {"CanonicalStoreDown": {}}),
     (verdict("stopped"), 2, {"ProjectionStopped": HOME}),
     (verdict("stopped", values="0 0 1 0 0"), 2, {}),
     (verdict("stopped", values="1 1 1 0 1"), 4, {"ProjectionStopped": HOME}),

@@ -125,7 +125,7 @@ def test_writes_are_bounded_by_bytes_and_count_and_leave_reads_alone(jam):
 
 
 def test_body_that_stalls_gives_its_room_back(deploy, monkeypatch):
-    monkeypatch.setattr("serving.http.events.BODY_SECONDS", 0.05)
+    monkeypatch.setattr("serving.http.bodies.BODY_SECONDS", 0.05)
     app = deploy(projections=()).http.app
 
     async def stalling():

@@ -1,0 +1,51 @@
+"""Feedloom's own HTTP server, whose commands only commit a post and its outbox row.
+
+`python -m benchmarks.bare_store_server` takes its settings from the environment, and prints its
+address. Nothing is looked up, checked against state or relayed.
+"""
+
+import threading
+from contextlib import closing
+from itertools import count
+from typing import Any
+from unittest.mock import patch
+
+from connectors.canonical.store import Change, Put
+from feedloom import process, terminal
+from feedloom.api_server import ApiServer
+from feedloom.configuration import load_settings
+from feedloom.data_directory import open_backend
+from serving.commands.draft import Result
+from serving.commands.engine import Command
+from serving.commands.facts import store_of
+from serving.service import Service
+
+_POST = bytes(100)
+
+
+class BareEngine:
+    def __init__(self, service: Service) -> None:
+        self._store = store_of(service.backend)
+        self._numbers = count()
+
+    def run(self, command: Command, *_: Any) -> tuple[Result, str]:
+        post_id = str(next(self._numbers))
+        change = Change(str(command.actor_id), {("post", post_id): Put(_POST, 0)}, [_POST])
+        return Result(201, post_id), str(self._store.commit(change))
+
+
+def main() -> None:
+    process.set_up("bare")
+    settings = load_settings({"server.port": 0})
+    service = Service(open_backend(settings), settings.for_service())
+    with (
+        patch("serving.http.commands.Engine", BareEngine),
+        closing(ApiServer(service, settings)) as server,
+    ):
+        server.start()
+        terminal.print_json({"url": server.url})
+        threading.Event().wait()
+
+
+if __name__ == "__main__":
+    main()

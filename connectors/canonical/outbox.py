@@ -1,0 +1,99 @@
+"""Rows that wait for the log, and where in the log the others went.
+
+A row leaves only once it is in the log, and no cursor passes over the table. So a row that commits
+after later-numbered ones is simply there the next time.
+"""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from msgspec import msgpack
+
+from connectors.canonical.sql import Sql
+from connectors.log import EventLog, Offsets, Record, highest
+
+_BATCH_ROWS = 1_000
+_MAX_BATCH_BYTES = 8 * 1024 * 1024
+# An older row's position is taken to be that of the oldest one remembered.
+_REMEMBERED_ROWS = 1_000_000
+_decode_offsets = msgpack.Decoder(Offsets).decode
+
+
+class Backlog(NamedTuple):
+    # At most this many: numbers that were never committed count too.
+    rows: int = 0
+    oldest_at: int | None = None
+
+
+class Outbox:
+    def __init__(self, sql: Sql) -> None:
+        self._sql = sql
+
+    def backlog(self) -> Backlog:
+        rows = self._sql.select(
+            "SELECT (SELECT max(id) FROM outbox) - id + 1, added_at FROM outbox ORDER BY id LIMIT 1"
+        )
+        return Backlog(*rows[0]) if rows else Backlog()
+
+    def waiting(self) -> Iterator[tuple[int, bytes]]:
+        """Each row's number and message."""
+        sql, after = (
+            f"SELECT id, message FROM outbox WHERE id > ? ORDER BY id LIMIT {_BATCH_ROWS}",
+            0,
+        )
+        while rows := self._sql.select(sql, (after,)):
+            yield from rows
+            after = rows[-1][0]
+
+    def position_of(self, row: int, log_id: str) -> Offsets | None:
+        """Offsets past the row's event. None while it waits. Empty if it went to another log."""
+        if not row:
+            return {}
+        found = self._sql.select(
+            "SELECT log_id, offsets FROM relayed WHERE last_row >= ?"
+            " AND NOT EXISTS (SELECT 1 FROM outbox WHERE id = ?) ORDER BY last_row LIMIT 1",
+            (row, row),
+        )
+        if not found:
+            return None
+        return _decode_offsets(found[0][1]) if found[0][0] == log_id else {}
+
+    def relay(self, log: EventLog) -> int | None:
+        """Moves the oldest rows, and gives their count. None while another relay has its turn.
+
+        After a kill between its two steps they are appended again, which changes no answer.
+        """
+        with self._sql.relay_turn() as is_ours:
+            if not is_ours:
+                return None
+            numbers, records, size_bytes = [], [], 0
+            for number, actor, message in self._sql.select(
+                f"SELECT id, actor, message FROM outbox ORDER BY id LIMIT {_BATCH_ROWS}"
+            ):
+                numbers.append(number)
+                records.append(Record(actor, message))
+                if (size_bytes := size_bytes + len(message)) > _MAX_BATCH_BYTES:
+                    break
+            if records:
+                self._mark_relayed(numbers, log.log_id, log.append(records))
+            return len(records)
+
+    def _mark_relayed(self, numbers: list[int], log_id: str, reached: Offsets) -> None:
+        with self._sql.transaction(b"\0relayed", is_durable=False) as it:
+            newest = "SELECT log_id, offsets FROM relayed ORDER BY last_row DESC LIMIT 1"
+            before = [_decode_offsets(b) for a, b in it.execute(newest).fetchall() if a == log_id]
+            offsets = msgpack.encode(highest([reached, *before]))
+            # By unbroken runs, as a number in a gap may be committing just now.
+            for _, run in groupby(enumerate(numbers), lambda each: each[1] - each[0]):
+                rows = [number for _, number in run]
+                it.execute("DELETE FROM outbox WHERE id BETWEEN ? AND ?", (rows[0], rows[-1]))
+                mark = "INSERT INTO relayed VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+                it.execute(mark, (rows[-1], log_id, offsets))
+            it.execute("DELETE FROM relayed WHERE last_row < ?", (numbers[-1] - _REMEMBERED_ROWS,))
+
+    def mark_republished(self, log_id: str, reached: Offsets) -> None:
+        """Positions that were given out for an earlier log now mean the end of its refill."""
+        with self._sql.transaction(b"\0relayed", is_durable=True) as it:
+            change = "UPDATE relayed SET log_id = ?, offsets = ? WHERE log_id != ?"
+            it.execute(change, (log_id, msgpack.encode(reached), log_id))

@@ -1,0 +1,55 @@
+"""The little that the store needs of a database. Statements mark their parameters with `?`."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from schemas.errors import FeedloomError
+
+FORMAT_VERSION = 1
+# `{serial}` never gives a number twice, even after its row has gone.
+TABLES = """
+    CREATE TABLE identity (store_id TEXT NOT NULL, format_version BIGINT NOT NULL);
+    CREATE TABLE facts (
+        subject {bytes} PRIMARY KEY,
+        value {bytes} NOT NULL,
+        revision BIGINT NOT NULL,
+        outbox_row BIGINT NOT NULL,
+        expires_at BIGINT
+    ) {clustered};
+    CREATE INDEX facts_by_expiry ON facts (expires_at) WHERE expires_at IS NOT NULL;
+    CREATE TABLE outbox (
+        id {serial}, actor {bytes} NOT NULL, message {bytes} NOT NULL, added_at BIGINT NOT NULL
+    );
+    CREATE TABLE relayed (
+        last_row BIGINT PRIMARY KEY, log_id TEXT NOT NULL, offsets {bytes} NOT NULL
+    );
+    CREATE TABLE audit (id {serial}, at BIGINT NOT NULL, entry {bytes} NOT NULL);
+    INSERT INTO identity VALUES ('{store_id}', {format_version});
+"""
+
+
+class CanonicalUnavailable(FeedloomError):
+    """A commit that ends so may or may not have happened."""
+
+
+class Transaction(Protocol):
+    def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Any:
+        """Gives a cursor."""
+
+
+class Sql(Protocol):
+    is_remote: bool
+
+    def select(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
+
+    def transaction(self, lock: bytes, *, is_durable: bool) -> AbstractContextManager[Transaction]:
+        """Those that name one lock take turns."""
+
+    def relay_turn(self) -> AbstractContextManager[bool]:
+        """True for one holder at a time, until it leaves or dies."""
+
+    def scrub(self) -> None:
+        """Leaves as little trace of deleted rows as the database allows."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,58 @@
+"""The canonical store's database on one machine."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from connectors.canonical.sql import FORMAT_VERSION, TABLES, CanonicalUnavailable, Transaction
+from connectors.embedded.database import Database
+from connectors.locks import FileLock
+
+_APPEND_ONLY = "".join(
+    f"CREATE TRIGGER no_{verb} BEFORE {verb} ON audit"
+    " BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END;"
+    for verb in ("update", "delete")
+)
+
+
+class SqliteSql:
+    is_remote = False
+
+    def __init__(self, path: Path) -> None:
+        tables = TABLES.format(
+            bytes="BLOB",
+            serial="INTEGER PRIMARY KEY AUTOINCREMENT",
+            clustered="WITHOUT ROWID",
+            store_id=secrets.token_hex(16),
+            format_version=FORMAT_VERSION,
+        )
+        self._durable, self._quick = (
+            Database(
+                path,
+                tables=tables + _APPEND_ONLY,
+                format_version=FORMAT_VERSION,
+                unavailable=CanonicalUnavailable,
+                survive_power_loss=is_durable,
+            )
+            for is_durable in (True, False)
+        )
+
+    def select(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        return self._durable.select(sql, parameters)
+
+    def transaction(self, lock: bytes, *, is_durable: bool) -> AbstractContextManager[Transaction]:
+        return (self._durable if is_durable else self._quick).transaction()  # All take turns.
+
+    @contextmanager
+    def relay_turn(self) -> Iterator[bool]:
+        with closing(FileLock(self._durable.path.with_suffix(".relay"))) as lock:
+            yield lock.try_acquire()
+
+    def scrub(self) -> None:
+        self._durable.scrub()
+
+    def close(self) -> None:
+        self._durable.close()
+        self._quick.close()

@@ -1,0 +1,102 @@
+"""Legal holds and withholding by country: one versioned fact, which every change audits."""
+
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
+
+from connectors.canonical.sql import CanonicalUnavailable
+from connectors.canonical.store import Audited, CanonicalStore, Change, Conflict, Put, Subject
+from schemas.errors import FeedloomError
+from serving.errors import Unavailable, Unprocessable
+
+MAX_ENTRIES = 10_000
+_SUBJECT: Subject = ("policy",)
+_KEPT_SECONDS = 1.0
+_TRIES = 20
+
+
+class Withheld(NamedTuple):
+    """In one country."""
+
+    posts: frozenset[str] = frozenset()
+    accounts: frozenset[str] = frozenset()
+
+
+class Policy(Struct, frozen=True, dict=True):
+    version: int = 0
+    # Each hold's reason, by its name.
+    holds: dict[str, str] = {}
+    # Countries, by id.
+    withheld_posts: dict[str, list[str]] = {}
+    withheld_accounts: dict[str, list[str]] = {}
+
+    @cached_property
+    def by_country(self) -> dict[str, Withheld]:
+        tables = self.withheld_posts, self.withheld_accounts
+        return {
+            country: Withheld(
+                *(frozenset(it for it, its in table.items() if country in its) for table in tables)
+            )
+            for country in {it for table in tables for its in table.values() for it in its}
+        }
+
+
+def read_policy(store: CanonicalStore) -> Policy:
+    fact = store.facts([_SUBJECT]).get(_SUBJECT)
+    return Policy() if fact is None else msgpack.decode(fact.value, type=Policy)
+
+
+def change_policy(store: CanonicalStore, edit: Callable[[Policy], Policy], why: Audited) -> Policy:
+    for _ in range(_TRIES):
+        if (new := edit(old := read_policy(store))) == old:
+            return old
+        if len(new.holds) + len(new.withheld_posts) + len(new.withheld_accounts) > MAX_ENTRIES:
+            raise Unprocessable(f"the policy is limited to {MAX_ENTRIES:,} entries")
+        new = replace(new, version=old.version + 1)
+        audited = replace(why, details=why.details | {"version": new.version})
+        try:
+            puts = {_SUBJECT: Put(msgpack.encode(new), old.version)}
+            store.commit(Change(why.caller, puts, audited=audited))
+        except Conflict:
+            continue
+        return new
+    raise Unavailable("the policy keeps changing; nothing was written")
+
+
+def refuse_under_hold(store: CanonicalStore | None, what: str) -> None:
+    if store is not None and (holds := read_policy(store).holds):
+        names = ", ".join(map(repr, list(holds)[:5]))
+        raise FeedloomError(
+            f"{what} would destroy data under legal hold ({names}): release each with"
+            " DELETE /v1/admin/holds/NAME first"
+        )
+
+
+class KnownPolicy:
+    """A server's copy. While the store is down the last one stands; with none, reads fail."""
+
+    def __init__(self, store: CanonicalStore | None) -> None:
+        self._store = store
+        self.latest: Policy | None = None if store else Policy()
+        self._read_at = -_KEPT_SECONDS
+
+    def take(self, policy: Policy) -> None:
+        if self.latest is None or policy.version > self.latest.version:
+            self.latest = policy
+
+    def withheld_in(self, country: str | None) -> Withheld:
+        if country is None or self._store is None:
+            return Withheld()
+        if self.latest is None or time.monotonic() > self._read_at + _KEPT_SECONDS:
+            self._read_at = time.monotonic()
+            try:
+                self.take(read_policy(self._store))
+            except CanonicalUnavailable:
+                if self.latest is None:
+                    raise
+        assert self.latest is not None
+        return self.latest.by_country.get(country, Withheld())

@@ -1,0 +1,58 @@
+"""Charges a request to each quota that it falls under, or to none."""
+
+import math
+from typing import Literal
+
+from connectors.quotas import BURST_SECONDS, Allowances, Charge
+from serving.access.callers import Caller
+from serving.access.settings import QuotaSettings
+from serving.counters import Counters
+from serving.errors import TooManyRequests
+
+Quota = Literal["user", "actor", "application", "target"]
+
+# A plain read, a raw event and a command on an edge or an account cost 1.
+DISCOVERY_COST = 2
+POST_COST = 5
+COSTLY_SEARCH_COST = 10
+UPLOAD_COST = 50
+_ACTORS_SHARE_OF_A_TARGET = 0.1
+
+
+def charge(
+    allowances: Allowances,
+    settings: QuotaSettings,
+    counters: Counters,
+    caller: Caller,
+    cost: float,
+    actor_id: str | None = None,
+    target: str | None = None,
+) -> None:
+    """A refused request spends nothing, so a hot actor cannot use up a quota that it shares."""
+    wanted: list[tuple[Quota, str | None, float, float | None]] = [
+        ("user", caller.subject, cost, settings.user_per_minute),
+        ("actor", actor_id, cost, settings.actor_per_minute),
+        (
+            "application",
+            None if caller.subject else caller.name,
+            cost,
+            settings.application_per_minute,
+        ),
+    ]
+    if target is not None and (limit := settings.target_per_minute) is not None:
+        share = limit * _ACTORS_SHARE_OF_A_TARGET
+        wanted += [
+            ("target", repr(target), 1, limit),
+            ("target", repr((target, actor_id)), 1, share),
+        ]
+    # One that costs more than a whole allowance takes all of it, or it could never pass.
+    charges = [
+        (quota, Charge(f"{quota}:{key}", BURST_SECONDS * min(amount / per_minute, 1)))
+        for quota, key, amount, per_minute in wanted
+        if key is not None and per_minute is not None
+    ]
+    if charges and any(waits := allowances.take([it for _, it in charges])):
+        seconds, quota = max(zip(waits, (quota for quota, _ in charges), strict=True))
+        counters.add("over_quota", quota)
+        detail = f"quotas.{quota}_per_minute is used up; nothing was done"
+        raise TooManyRequests(detail, retry_after_seconds=math.ceil(seconds))

@@ -1,0 +1,55 @@
+"""The `auth` and `quotas` settings."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from connectors.section import Section
+
+_Keys = dict[str, Annotated[SecretStr, Field(min_length=16)]]
+_SHORTEST_SECRET = 32
+
+
+class AuthSettings(Section, hide_input_in_errors=True):
+    api_key: SecretStr | None = Field(None, min_length=1, description="A key with every scope.")
+    read_keys: _Keys = Field({}, description="By application: keys that read, as any viewer.")
+    write_keys: _Keys = Field({}, description="By application: keys that write, as any account.")
+    admin_keys: _Keys = Field(
+        {}, description="By person: keys with every scope, whose reads as a viewer are audited."
+    )
+    jwt_key: SecretStr | None = Field(
+        None, description="Accepts end users' tokens: a shared secret, or a public key in PEM."
+    )
+    jwt_algorithm: Literal["HS256", "RS256", "ES256", "EdDSA"] = Field(
+        "HS256", description="The only one accepted: `HS256`, `RS256`, `ES256` or `EdDSA`."
+    )
+    jwt_audience: str | None = Field(None, description="If set, a token's `aud` must have it.")
+    jwt_issuer: str | None = Field(None, description="If set, a token's `iss` must be it.")
+
+    @property
+    def is_required(self) -> bool:
+        return any([self.api_key, self.read_keys, self.write_keys, self.admin_keys, self.jwt_key])
+
+    @model_validator(mode="after")
+    def _is_hard_to_guess(self) -> Self:
+        if self.jwt_key and len(self.jwt_key) < _SHORTEST_SECRET:
+            raise ValueError(f"jwt_key needs at least {_SHORTEST_SECRET} characters")
+        return self
+
+
+class QuotaSettings(Section):
+    user_per_minute: float | None = Field(
+        3_000, ge=1, description="Cost that one end user's tokens may spend, reads included."
+    )
+    actor_per_minute: float | None = Field(
+        None, ge=1, description="Cost of one account's commands, whoever sends them."
+    )
+    application_per_minute: float | None = Field(
+        None, ge=1, description="Cost of all requests with one service key."
+    )
+    target_per_minute: float | None = Field(
+        None,
+        ge=1,
+        description="Follows, likes, reposts, replies and quotes that one account or post takes."
+        " One actor may use a tenth.",
+    )

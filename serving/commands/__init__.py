@@ -1,0 +1,1 @@
+"""The write path. A command is decided on a `World`, and committed with its events' outbox rows."""

@@ -1,0 +1,66 @@
+"""An account's handle, status and protection."""
+
+from typing import Self
+
+from pydantic import StrictBool, model_validator
+
+from flows.graph.accounts import fold_handle
+from schemas.events import AccountStatus, AccountUpdated, Id
+from serving.commands.draft import Draft, Result
+from serving.commands.engine import Command
+from serving.commands.posts import Body
+from serving.errors import Forbidden, Taken
+
+
+class AccountChanges(Body):
+    handle: Id | None = None
+    status: AccountStatus | None = None
+    protected: StrictBool | None = None
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        if not self.model_dump(exclude_none=True):
+            raise ValueError("give handle, status or protected")
+        if self.handle is not None and not fold_handle(self.handle).strip():
+            raise ValueError("a handle must not be blank")
+        return self
+
+
+def _claim(draft: Draft, handle: str) -> None:
+    holder = draft.world.holder_of(handle)
+    draft.world.require_projections()
+    if holder not in (None, draft.actor_id):
+        raise Taken("another account has that handle")
+    draft.put(("holder", fold_handle(handle)), draft.actor_id)
+
+
+def update_account(account_id: str, body: AccountChanges) -> Command:
+    def decide(draft: Draft) -> Result:
+        world, account = draft.world, draft.world.account(account_id)
+        if draft.caller.subject is not None:
+            if body.status not in (None, "deleted"):
+                draft.is_settled = True
+                raise Forbidden("a token may set its account's status only to deleted")
+            if body.handle is not None:
+                draft.require_active()
+        wanted = body.model_dump(exclude_none=True)
+        new = {k: it for k, it in wanted.items() if world.trouble or it != getattr(account, k)}
+        for name in wanted.keys() - new.keys():
+            draft.keep_hidden(world.facts.event((name, account_id)))
+        if not new:
+            return Result()
+        if "handle" in new:
+            _claim(draft, new["handle"])
+        if "status" in new:
+            draft.audit("account.status", account_id=account_id, status=new["status"])
+        at = draft.time_after(*(getattr(account, f"{name}_at") for name in new))
+        draft.emit(
+            AccountUpdated(at=at, account_id=account_id, **new),
+            {
+                (name, account_id): AccountUpdated(at=at, account_id=account_id, **{name: it})
+                for name, it in new.items()
+            },
+        )
+        return Result(at=at)
+
+    return Command(account_id, decide)

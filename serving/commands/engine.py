@@ -1,0 +1,195 @@
+"""Runs commands. The commit to the canonical store is the acknowledgement."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from connectors.canonical.sql import CanonicalUnavailable
+from connectors.canonical.store import Conflict, Subject
+from connectors.log import covers
+from flows.registry import AUTHORITIES
+from schemas import times
+from serving.access.callers import Caller
+from serving.commands.draft import Draft, Result
+from serving.commands.facts import ACCOUNT_KINDS, store_of
+from serving.commands.world import World
+from serving.errors import Busy, Forbidden, NotFound, Unavailable, Unprocessable
+from serving.progress import Snapshot
+from serving.publishing import Publisher
+from serving.tokens import write_outbox_position
+
+if TYPE_CHECKING:
+    from serving.service import Service
+
+Outcome = Literal["changed", "unchanged", "replayed", "busy"]
+
+_TRIES = 20
+_STRIPES = 256
+_POLL_SECONDS = 0.01
+_HOUR = 3_600 * times.SECOND
+
+
+@dataclass(frozen=True)
+class Command:
+    # Or how to find out who it is.
+    actor_id: str | Callable[[World], str]
+    decide: Callable[[Draft], Result]
+    cost: float = 1
+    # What the quota of targets counts it against.
+    target: str | None = None
+    # Facts that `decide` will want, to be read in one go.
+    reads: tuple[Subject, ...] = ()
+    # Who must ask for it, if that is not its actor.
+    asked_by: str | None = None
+
+
+class _Remembered(Struct, array_like=True):
+    request: bytes
+    result: Result
+    hiding: list[bytes]
+
+
+class _InDoubt(Exception):
+    """It would be refused, or change nothing, on the word of projections that are behind."""
+
+
+class Engine:
+    def __init__(self, service: "Service") -> None:
+        self._service = service
+        self._backend = service.backend
+        # Only to spare retries: the store's own check is what keeps an actor's commands in order.
+        self._turns = [threading.Lock() for _ in range(_STRIPES)]
+        self._running: set[Subject] = set()
+        self._lock = threading.Lock()
+
+    def run(
+        self, command: Command, caller: Caller, key: str | None, request: bytes
+    ) -> tuple[Result, str]:
+        """Also gives the position. A `key` makes repeats of the same `request` harmless."""
+        self._require_room()
+        actor_id = self._actor_of(command)
+        asker = command.asked_by or actor_id
+        caller.require_to_be(asker)
+        self._service.charge(caller, command.cost, asker, command.target)
+        record = None if key is None else ("key", asker, key)
+        attempt = _Attempt(
+            self._service, command, caller, actor_id, record, sha256(request).digest()
+        )
+        with self._alone(record):
+            try:
+                result, row = self._in_turn(attempt, is_final=False)
+            except _InDoubt:
+                self._let_projections_settle()
+                result, row = self._in_turn(attempt, is_final=True)
+        return result, write_outbox_position(store_of(self._backend).store_id, row)
+
+    def _require_room(self) -> None:
+        if (shortage := self._backend.room.shortage()) is not None:
+            raise Unavailable(f"nothing was written: {shortage}")
+        if self._service.relay.backlog.rows >= self._service.settings.commands.max_outbox_events:
+            raise Unavailable(
+                "the outbox is full (commands.max_outbox_events); nothing was written"
+            )
+
+    def _actor_of(self, command: Command) -> str:
+        if isinstance(command.actor_id, str):
+            return command.actor_id
+        try:
+            return command.actor_id(World(self._backend, self._service.look))
+        except NotFound:
+            self._let_projections_settle()
+            return command.actor_id(World(self._backend, self._service.look))
+
+    @contextmanager
+    def _alone(self, record: Subject | None) -> Iterator[None]:
+        with self._lock:
+            if record in self._running:
+                self._service.counters.add("commands", "busy")
+                raise Busy("a request with this Idempotency-Key is still running")
+            self._running.update([record] if record else [])
+        try:
+            yield
+        finally:
+            self._running.difference_update([record])
+
+    def _in_turn(self, attempt: "_Attempt", *, is_final: bool) -> tuple[Result, int]:
+        with self._turns[hash(attempt.actor_id) % _STRIPES]:
+            for _ in range(_TRIES):
+                try:
+                    return attempt.make(is_final)
+                except Conflict:
+                    continue
+        raise Unavailable("the account's other commands kept getting ahead; nothing was written")
+
+    def _let_projections_settle(self) -> None:
+        give_up_at = time.monotonic() + self._service.settings.commands.settle_seconds
+        head = self._service.vantage.head()
+        while time.monotonic() < give_up_at:
+            now = Snapshot(self._service.vantage)
+            each = map(now.of, AUTHORITIES)
+            if all(it.state != "running" or covers(it.applied, head) for it in each):
+                return
+            time.sleep(_POLL_SECONDS)
+
+
+@dataclass
+class _Attempt:
+    service: "Service"
+    command: Command
+    caller: Caller
+    actor_id: str
+    record: Subject | None
+    request: bytes
+
+    def make(self, is_final: bool) -> tuple[Result, int]:
+        """The result, and the actor's last outbox row."""
+        service, backend, record = self.service, self.service.backend, self.record
+        world = World(backend, service.look)
+        own = [(kind, self.actor_id) for kind in ("actor", *ACCOUNT_KINDS)]
+        world.facts.fetch(*own, *self.command.reads, *([record] if record else []))
+        publisher = Publisher(backend, service.settings.safety)
+        if (
+            record
+            and (first := world.facts.value(record, _Remembered))
+            and (fact := world.facts[record])
+        ):
+            if first.request != self.request:
+                raise Unprocessable("this Idempotency-Key was used for another request")
+            publisher.hide_from_outbox(first.hiding, fact.outbox_row)
+            service.counters.add("commands", "replayed")
+            return first.result, fact.outbox_row
+
+        draft = Draft(world, backend.codec, self.caller, self.actor_id)
+        result = self._decide(draft, is_final)
+        hiding, change = list(map(draft.encode, draft.hiding)), draft.change
+        publisher.require_room_to_hide(len(hiding))
+        outcome: Outcome = "changed" if change.puts else "unchanged"
+        if record is not None:
+            expires_at = times.now() + round(service.settings.commands.idempotency_hours * _HOUR)
+            draft.put(record, _Remembered(self.request, result, hiding), expires_at)
+        try:
+            row = store_of(backend).commit(change) if change.puts else change.outbox_row
+        except CanonicalUnavailable as trouble:
+            advice = "it may have been written, so repeat it with its Idempotency-Key"
+            raise Unavailable(f"{advice}: {trouble}") from None
+        service.relay.wake()
+        publisher.hide_from_outbox(hiding, row)
+        service.counters.add("commands", outcome)
+        return result, row
+
+    def _decide(self, draft: Draft, is_final: bool) -> Result:
+        try:
+            result = self.command.decide(draft)
+        except (NotFound, Unprocessable, Forbidden):
+            if is_final or draft.is_settled:
+                raise
+            raise _InDoubt from None
+        if not (is_final or draft.is_settled or draft.change.puts):
+            raise _InDoubt
+        return result

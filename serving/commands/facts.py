@@ -1,0 +1,110 @@
+"""The canonical store as one request reads it. A fact's subject is its kind, then:
+
+post, text, audience, delete   post id                  the publish, and what stands of its changes
+follow, block, mute            actor, target            the edge's last event
+like, repost                   actor, post id           the same
+member                         list id, target          the same
+handle, status, protected      account id               the field's last event
+actor                          account id               `Actor`
+key                            actor, key               the result of an idempotent command
+request                        target, follower         when a follow was asked for
+list, holder, media            list id, handle, id      its owner, its holder, and `Media`
+"""
+
+from typing import TypeVar
+
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
+
+from connectors.canonical.store import CanonicalStore, Fact, Subject
+from connectors.log import Offsets, covers
+from flows.graph.accounts import Account
+from flows.post_rules import Changes, Post, published
+from flows.runtime.backend import Backend
+from schemas import times
+from schemas.events import AccountUpdated, Event, PostDeleted, PostEdited, PostPublished
+from serving.errors import NotConfigured
+
+T = TypeVar("T")
+
+POST_KINDS = ("post", "text", "audience", "delete")
+ACCOUNT_KINDS = ("handle", "status", "protected")
+# Those whose value is an event in Avro. What may hide a post comes before it.
+EVENT_KINDS = (
+    *ACCOUNT_KINDS,
+    "block",
+    "mute",
+    "follow",
+    *reversed(POST_KINDS),
+    "repost",
+    "like",
+    "member",
+)
+
+
+class Actor(Struct, array_like=True, frozen=True):
+    # No later command of this account is dated earlier.
+    at: int = times.EARLIEST
+    # The last posts that it wrote or edited, oldest first.
+    post_ids: tuple[str, ...] = ()
+
+
+def store_of(backend: Backend) -> CanonicalStore:
+    if backend.canonical is None:
+        raise NotConfigured("on a cluster this needs a canonical store: set postgres.url")
+    return backend.canonical
+
+
+class Facts:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._store = store_of(backend)
+        self._known: dict[Subject, Fact | None] = {}
+
+    def fetch(self, *subjects: Subject) -> None:
+        if wanted := [it for it in subjects if it not in self._known]:
+            self._known |= dict.fromkeys(wanted) | self._store.facts(wanted)
+
+    def __getitem__(self, subject: Subject) -> Fact | None:
+        self.fetch(subject)
+        return self._known[subject]
+
+    def value(self, subject: Subject, kind: type[T]) -> T | None:
+        fact = self[subject]
+        if fact is None or (fact.expires_at is not None and fact.expires_at <= times.now()):
+            return None
+        return msgpack.decode(fact.value, type=kind)
+
+    def event(self, subject: Subject) -> Event | None:
+        fact = self[subject]
+        return None if fact is None else self._backend.codec.decode(fact.value)
+
+    def is_applied(self, subject: Subject, applied: Offsets) -> bool:
+        fact = self[subject]
+        row = fact.outbox_row if fact else 0
+        position = self._store.outbox.position_of(row, self._backend.log.log_id)
+        return position is not None and covers(applied, position)
+
+    def account_over(self, account_id: str, projected: Account) -> Account:
+        self.fetch(*(subjects := [(kind, account_id) for kind in ACCOUNT_KINDS]))
+        account = replace(projected)
+        for event in map(self.event, subjects):
+            if isinstance(event, AccountUpdated):
+                account.take(event)
+        return account
+
+    def post_over(self, post_id: str, projected: Post | None, applied: Offsets) -> Post | None:
+        """`projected` is as `posts` has it, which has applied at least those offsets."""
+        self.fetch(*((kind, post_id) for kind in POST_KINDS))
+        post, changes = projected, Changes()
+        for kind in POST_KINDS:
+            event = self.event((kind, post_id))
+            if isinstance(event, PostPublished):
+                post = post or published(event)
+            # Once `posts` has an edit it knows better: a raw event may have followed.
+            elif isinstance(event, PostDeleted) or (
+                isinstance(event, PostEdited)
+                and not (projected and self.is_applied((kind, post_id), applied))
+            ):
+                changes.take(event)
+        return None if post is None else changes.applied_to(post)

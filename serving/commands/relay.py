@@ -1,0 +1,120 @@
+"""Takes the outbox to the log. Every server has a relay, and they take turns."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+
+from connectors.canonical.outbox import Backlog
+from connectors.canonical.sql import CanonicalUnavailable
+from connectors.canonical.store import Change, Conflict, Put
+from flows.runtime.backend import Backend
+from schemas import times
+from schemas.errors import FeedloomError
+from serving.commands import media
+from serving.repeating import repeat
+
+_POLL_SECONDS = 0.2
+# Under load, rows gather for this long.
+_LINGER_SECONDS = 0.03
+_EXPIRY_SECONDS = 30
+# So that a command which has just found a fact alive is done before it goes.
+_EXPIRY_GRACE = 60 * times.SECOND
+_DRAIN_SECONDS = 10
+
+logger = logging.getLogger(__name__)
+
+
+def drain(backend: Backend) -> None:
+    """Relays what waits now, unless another relay keeps its turn for long."""
+    if backend.canonical is None:
+        return
+    outbox, began_at = backend.canonical.outbox, times.now()
+    give_up_at = time.monotonic() + _DRAIN_SECONDS
+    while (oldest_at := outbox.backlog().oldest_at) is not None:
+        if outbox.relay(backend.log) is None:
+            if time.monotonic() > give_up_at:
+                return
+            time.sleep(_LINGER_SECONDS)
+        elif oldest_at > began_at:
+            return
+
+
+def expire(backend: Backend) -> None:
+    """Removes old idempotency keys, follow requests and unused media."""
+    store = backend.canonical
+    while store is not None and (old := store.expired(times.now() - _EXPIRY_GRACE)):
+        for subject, _ in old:
+            if subject[0] == media.KIND:
+                backend.snapshots.objects.remove(media.folder_of(subject[1]))
+        with suppress(Conflict):
+            store.commit(
+                Change("\0expiry", {subject: Put(None, it.revision) for subject, it in old})
+            )
+
+
+class Relay:
+    """It moves nothing until it is started."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._store = backend.canonical
+        self._has_news = threading.Event()
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._keep_relaying, daemon=True)
+        self._last_backlog = Backlog()
+        # Why the store does not answer, and why rows do not move.
+        self.store_trouble: str | None = None
+        self._trouble: str | None = None
+        self._is_watched = False
+
+    def _look(self) -> None:
+        try:
+            self._last_backlog = self._store.outbox.backlog() if self._store else Backlog()
+            self.store_trouble = None
+        except CanonicalUnavailable as trouble:
+            self.store_trouble = str(trouble)
+
+    @property
+    def backlog(self) -> Backlog:
+        """As last seen, if the store is down."""
+        if not self._is_watched:
+            self._look()
+        return self._last_backlog
+
+    def start(self) -> None:
+        if self._store is not None:
+            self._thread.start()
+            repeat(self._expire, _EXPIRY_SECONDS, self._closed)
+            self._is_watched = self._store.sql.is_remote
+            if self._is_watched:  # Apart, so that no read waits for PostgreSQL to tell its lag.
+                repeat(self._look, _POLL_SECONDS, self._closed)
+
+    def wake(self) -> None:
+        self._has_news.set()
+
+    def _expire(self) -> None:
+        with suppress(FeedloomError):
+            expire(self._backend)
+
+    def _keep_relaying(self) -> None:
+        assert self._store is not None
+        while not self._closed.is_set():
+            has_news = self._has_news.wait(_POLL_SECONDS)
+            self._has_news.clear()
+            try:
+                if has_news or self.backlog.rows:
+                    if self._store.outbox.relay(self._backend.log) != 0:
+                        self.wake()
+                    self._trouble = None
+            except Exception as trouble:  # Without this thread, acknowledged writes would not move.
+                if self._trouble is None and not self._closed.is_set():
+                    logger.warning("the outbox waits: %s", trouble)
+                self._trouble = str(trouble)
+            self._closed.wait(_LINGER_SECONDS)
+
+    def close(self) -> None:
+        self._closed.set()
+        self.wake()
+        if self._thread.is_alive():
+            self._thread.join(1)

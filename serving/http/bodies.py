@@ -1,0 +1,74 @@
+"""Request bodies, read within their bounds of size, time and memory."""
+
+import asyncio
+import codecs
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from fastapi import Request
+from pydantic import BaseModel, ValidationError
+from starlette.requests import ClientDisconnect
+
+from schemas.limits import MAX_REQUEST_BYTES
+from schemas.validation import did_you_mean
+from serving.errors import BadRequest, TooLarge, TooSlow, Unprocessable, UnsupportedMediaType
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+BODY_SECONDS = 60
+_MAX_REPORTED_ERRORS = 10
+
+
+def require_type(request: Request, accepted: Collection[str], advice: str) -> None:
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type and media_type not in accepted:
+        raise UnsupportedMediaType(advice)
+
+
+async def read_body(request: Request, take_room: Callable[[int], None]) -> bytes:
+    if request.headers.get("content-encoding", "identity").lower() != "identity":
+        raise UnsupportedMediaType("send the body without a Content-Encoding")
+    too_large = TooLarge(f"a request body is limited to {MAX_REQUEST_BYTES >> 20} MiB")
+    with suppress(ValueError):  # The header only makes the refusal quicker.
+        if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
+            raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                if len(body) + len(chunk) > MAX_REQUEST_BYTES:
+                    raise too_large
+                take_room(len(chunk))
+                body += chunk
+    except TimeoutError:
+        raise TooSlow(f"a request body must arrive within {BODY_SECONDS} s") from None
+    except ClientDisconnect:
+        raise BadRequest("the connection closed before the body's end") from None
+    return bytes(body)
+
+
+def parse_body(request: Request, body: bytes, model: type[ModelT]) -> ModelT:
+    """No body is an empty object."""
+    if body:
+        require_type(request, ["application/json"], "send JSON, as Content-Type: application/json")
+    try:
+        return model.model_validate_json(body.removeprefix(codecs.BOM_UTF8) or b"{}")
+    except ValidationError as error:
+        errors = [_error(it, model) for it in error.errors()[:_MAX_REPORTED_ERRORS]]
+    causes = "; ".join(": ".join(filter(None, it.values())) for it in errors)
+    raise Unprocessable(f"nothing was written; {causes}", errors=errors)
+
+
+def _error(detail: Any, model: type[BaseModel]) -> dict[str, str | None]:
+    field = ".".join(map(str, detail["loc"]))[:100]
+    message = detail["msg"].removeprefix("Value error, ")
+    if detail["type"] == "extra_forbidden":
+        message = f"unknown field{did_you_mean(field, model.model_fields)}"
+    return {"field": field or None, "detail": message}
+
+
+def documented(model: type[BaseModel], *, is_required: bool = True) -> dict[str, Any]:
+    """For a route's `openapi_extra`."""
+    content = {"application/json": {"schema": model.model_json_schema()}}
+    return {"requestBody": {"required": is_required, "content": content}}

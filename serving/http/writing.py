@@ -1,0 +1,35 @@
+"""What every route that writes does: take its body, wait for a thread, and count the outcome."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from fastapi import Request
+
+from serving.access.callers import CALLER, Caller
+from serving.http.admission import Admission
+from serving.http.bodies import read_body
+from serving.monitoring.traffic import Tally
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Writer:
+    admission: Admission
+    tally: Tally
+
+    async def __call__(self, request: Request, work: Callable[[Caller, bytes], T]) -> T:
+        caller = CALLER.get()
+        try:
+            with self.admission.room_for_body() as take_room:
+                with self.admission.parking("writes"):
+                    body = await read_body(request, take_room)
+                began_at = time.monotonic()
+                result = await self.admission.run("writes", lambda: work(caller, body))
+        except Exception as error:
+            self.tally.raised(error)
+            raise
+        self.tally.succeeded(began_at)
+        return result

@@ -1,0 +1,147 @@
+"""Every route against every kind of caller, and against generated requests."""
+
+import os
+import re
+from contextlib import suppress
+
+import httpx2
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+
+from tests.deployment import follow, post
+from tests.serving.access.callers import KEYS, SETTINGS, acting, token
+from tests.serving.commands.uploads import picture, upload
+from tests.serving.helpers import EVERYTHING
+
+# For each route.
+EXAMPLES = int(os.environ.get("SCHEMATHESIS_EXAMPLES", 4))
+ADMINS = {"all", "admin"}
+READERS, WRITERS = ADMINS | {"read"}, ADMINS | {"write"}
+# `ada` is the account that every request is about, and `eve` is another end user.
+CALLERS = {
+    **KEYS,
+    "ada": token("ada"),
+    "eve": token("eve"),
+    "nobody": None,
+    "wrong key": "not one of the keys",
+    "expired": token("ada", exp=1),
+    "endless": token("ada", exp=None),
+    "forged": token("ada", "another secret, of thirty-two characters or more"),
+    "unsigned": token("ada", None, "none"),
+}
+KNOWN = {*KEYS, "ada", "eve"}
+EDGES = ("following", "blocks", "mutes", "likes", "reposts", "lists/{list}/members")
+AS_ADA = {"params": {"viewer": "ada", "q": "a"}}
+REASONED = {"json": {"reason": "an order"}}
+ROUTES = {
+    **{f"GET {it}": (set(CALLERS), {}) for it in ("/healthz", "/readyz")},
+    **{
+        f"GET {it}": (READERS, {})
+        for it in (
+            "/metrics",
+            *(f"/v1/status{it}" for it in ("", "/history", "/hot-keys", "/dead-letters")),
+        )
+    },
+    **{
+        f"GET /v1/{it}": (READERS | {"ada"}, AS_ADA)
+        for it in (
+            *(f"users/{{id}}/{it}" for it in ("home", "posts", "follow-requests")),
+            *("posts/{id}", "search", "trends", "trends/{term}", "media/{id}"),
+        )
+    },
+    **{f"GET /v1/{it}": (READERS | {"ada", "eve"}, {}) for it in ("volume", "handles/{handle}")},
+    "POST /v1/events": (WRITERS, {}),
+    "POST /v1/posts": (WRITERS | {"ada"}, {"json": {"author_id": "ada", "text": "a"}}),
+    "PATCH /v1/posts/{id}": (WRITERS | {"ada"}, {"json": {"text": "b"}}),
+    "DELETE /v1/posts/{id}": (WRITERS | {"ada"}, {}),
+    "PATCH /v1/users/{id}": (WRITERS | {"ada"}, {"json": {"handle": "ada"}}),
+    "POST /v1/media": (WRITERS | {"ada"}, {"json": {"owner_id": "ada"}}),
+    "PUT /v1/media/{id}": (WRITERS | {"ada"}, {}),
+    **{
+        f"{method} /v1/users/{{id}}/{it}": (WRITERS | {"ada"}, {})
+        for method in ("PUT", "DELETE")
+        for it in (*(f"{edge}/{{target}}" for edge in EDGES), "followers/{follower}")
+    },
+    "GET /v1/admin/policy": (ADMINS, {}),
+    "GET /v1/admin/audit": (ADMINS, {}),
+    "PUT /v1/admin/holds/{name}": (ADMINS, REASONED),
+    "DELETE /v1/admin/holds/{name}": (ADMINS, {}),
+    "PUT /v1/admin/withheld/{kind}/{id}": (
+        ADMINS,
+        {"json": REASONED["json"] | {"countries": ["de"]}},
+    ),
+    "DELETE /v1/admin/withheld/{kind}/{id}": (ADMINS, {}),
+}
+
+
+def test_every_route_lets_in_just_those_that_it_should(deploy, store):
+    api = acting(deploy(store | SETTINGS, projections=EVERYTHING), "all")
+    api.apply([post("other", "other"), post("ada", "ada"), follow("other", "ada")])
+    api.command("PATCH", "users/other", {"handle": "other"})
+    api.catch_up()
+    media = upload(api, content := picture(size=(9, 9)))
+    paths = api.get("/openapi.json")["paths"]
+    assert {f"{it.upper()} {path}" for path in paths for it in paths[path]} == ROUTES.keys()
+
+    del api.http.headers["Authorization"]
+    for route, (allowed, options) in ROUTES.items():
+        method, path = route.split()
+        if path == "/v1/media/{id}":
+            path = path.format(id=media["reference" if method == "GET" else "media_id"])
+            options = options | ({"content": content} if method == "PUT" else {})
+        path = re.sub(
+            r"\{\w+\}",
+            "blocked" if "/blocks/" in path else "other",
+            re.sub(r"\{(kind|term)\}", "posts", path.replace("{id}", "ada")),
+        )
+        for name, credential in CALLERS.items():
+            headers = {"Authorization": f"Bearer {credential}"} if credential else {}
+            status = api.http.request(method, path, headers=headers, **options).status_code
+            # Whether another's post or upload exists is not for an end user to learn.
+            is_veiled = name == "eve" and method != "GET" and re.match("/v1/(posts|media)/", path)
+            refusal = 401 if name not in KNOWN else 404 if is_veiled else 403
+            assert status in ((200, 201) if name in allowed else (refusal,)), (route, name, status)
+
+
+schemathesis.serializer.alias("application/x-ndjson", "text/plain")
+
+
+@pytest.mark.parametrize("credential", ["admin", "ada"])
+def test_generated_requests_find_no_500(deploy, store, monkeypatch, credential):
+    monkeypatch.setattr("serving.http.reads.POSITION_WAIT_SECONDS", 0)
+    api = acting(
+        deploy(store | SETTINGS | {"quotas.user_per_minute": 1e9}, projections=EVERYTHING), "all"
+    )
+    api.apply([post("0", "0"), post("1", "ada"), follow("ada", "0")])
+    schema = schemathesis.openapi.from_dict(api.get("/openapi.json"))
+    acting(api, CALLERS[credential])
+    statuses = set()
+    for operation in (it.ok() for it in schema.get_all_operations()):
+        modes = [schemathesis.GenerationMode.POSITIVE, schemathesis.GenerationMode.NEGATIVE]
+
+        @given(st.one_of([operation.as_strategy(generation_mode=it) for it in modes]))
+        @settings(
+            max_examples=EXAMPLES,
+            derandomize=True,
+            deadline=None,
+            phases=[Phase.generate],
+            suppress_health_check=list(HealthCheck),
+        )
+        def answers(case):
+            request = case.as_transport_kwargs(base_url="http://127.0.0.1")
+            request["content"] = request.pop("data", None)
+            headers = request.pop("headers").items()
+            sendable = {k: it for k, it in headers if it.isascii() and it.isprintable()}
+            request.pop("cookies", None)
+            with suppress(httpx2.InvalidURL):  # Too long for any client.
+                statuses.add(status := api.http.request(**request, headers=sendable).status_code)
+                assert status != 500
+
+        answers()
+    assert {200, 400, 422} <= statuses
+    api.catch_up()
+    assert {
+        it["dead_letters"] for it in acting(api, "all").get("/v1/status")["projections"].values()
+    } == {0}
