@@ -1,6 +1,7 @@
 """Feedloom's search shard, Tantivy and SQLite FTS5, each set up to give the newest matches' ids.
 
-All three keep each post's id, author, time and text, and can match a phrase.
+All three keep each post's id, author, time and text, and can match a phrase. Only Tantivy syncs
+each commit, so keep `--inputs` on a RAM disk to spare it that.
 """
 
 import sqlite3
@@ -44,17 +45,28 @@ def index_feedloom(directory: Path, posts: Sequence[PostPublished]) -> float:
     """Seconds for `run search --once`: from the log through Bytewax, start-up included."""
     product = Product(directory, {"search.batch_events": COMMIT_POSTS})
     product.append(posts, COMMIT_POSTS)
-    return product.catch_up("search")[0]
+    seconds = product.catch_up("search")[0]
+    with _shard_in(directory) as shard:  # Tantivy's merges are waited for too.
+        started = time.perf_counter()
+        while shard.merge_step():
+            pass
+        return seconds + time.perf_counter() - started
 
 
 @contextmanager
-def open_feedloom(directory: Path) -> Iterator[Search]:
+def _shard_in(directory: Path) -> Iterator[SearchShard]:
     with (
         closing(Product(directory).open()) as backend,
         Worker(PROJECTIONS["search"], SearchSettings(), backend, directory / "state") as worker,
     ):
         [shard] = worker.shards.values()
         assert isinstance(shard, SearchShard)
+        yield shard
+
+
+@contextmanager
+def open_feedloom(directory: Path) -> Iterator[Search]:
+    with _shard_in(directory) as shard:
 
         def search(query: Query) -> list[str]:
             for remembered in (

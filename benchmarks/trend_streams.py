@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from random import Random
 
 import numpy as np
@@ -45,8 +46,8 @@ class Planted:
     posts: list[PostPublished] = field(default_factory=list)
     # Each burst's hashtag, and when it begins.
     bursts: dict[str, int] = field(default_factory=dict)
-    # Each spam hashtag, its kind, and the end of the bucket that it fills.
-    spam: list[tuple[str, str, int]] = field(default_factory=list)
+    # Each spam's hashtag and phrases, its kind, and the end of the bucket that it fills.
+    spam: list[tuple[list[str], str, int]] = field(default_factory=list)
 
 
 def plant(seed: int, stream: Sequence[PostPublished], bucket_starts: Sequence[int]) -> Planted:
@@ -78,6 +79,8 @@ def plant(seed: int, stream: Sequence[PostPublished], bucket_starts: Sequence[in
             ("a pasting ring", rng.sample(known, size), _PITCH),
             ("new accounts", [f"new{number}-{it}" for it in range(size)], ""),
         ):
-            planted.spam.append((tag := f"#spam{len(planted.spam)}", kind, start + FIVE_MINUTES))
+            tag, words_used = f"#spam{len(planted.spam)}", text.split()
+            pitch = [*words_used, *map(" ".join, pairwise(words_used))]
+            planted.spam.append(([tag, *pitch], kind, start + FIVE_MINUTES))
             add(tag, authors, start, FIVE_MINUTES, text)
     return planted

@@ -71,18 +71,29 @@ class Counted:
                 wanted += size
         return found / wanted
 
-    def top_ten(self, at: int) -> dict[str, set[int | None]]:
-        """By rule. Feedloom's ten items count with their groups."""
+    def top_ten(self, at: int, *, hashtags_only: bool) -> dict[str, set[int | None]]:
+        """By rule. Among all terms, Feedloom's ten items count with their groups."""
         board, exact = self._board(at), self.exact
-        trends = board.ranking(hashtags_only=False, limit=10).trends
-        ours = {term_spelled(term) for it in trends for term in (it.term, *it.related)}
+        trends = board.ranking(hashtags_only=hashtags_only, limit=10).trends
+        shown = [[it.term] if hashtags_only else [it.term, *it.related] for it in trends]
+        is_ranked = exact.terms & np.uint64(1) if hashtags_only else 1
         others = (exact.plain_counter(board.window), exact.mastodon(board.window))
-        tops: list[set[Any]] = [ours, *(exact.best(it, 10) for it in others)]
+        tops: list[set[Any]] = [
+            {term_spelled(term) for terms in shown for term in terms},
+            *(exact.best(it * is_ranked, 10) for it in others),
+        ]
         return dict(zip(_RULES, tops, strict=True))
 
-    def rules_showing(self, term: str, *ends: int) -> set[str]:
-        tops = [it for at in ends for it in self.top_ten(at).items()]
-        return {rule for rule, terms in tops if term_spelled(term) in terms}
+    def rules_showing(self, terms: list[str], *ends: int) -> set[str]:
+        """Any of them. A hashtag is looked for among hashtags, all that Mastodon itself ranks."""
+        wanted = {term_spelled(it) for it in terms}
+        return {
+            rule
+            for at in ends
+            for is_hashtag in {it.startswith("#") for it in terms}
+            for rule, top in self.top_ten(at, hashtags_only=is_hashtag).items()
+            if not top.isdisjoint(wanted)
+        }
 
 
 def _peak_mib_of_run(product: Product) -> float:
@@ -125,7 +136,7 @@ def run(bench: Bench) -> list[Comparison]:
     pheme, fight = pheme_events(bench.public_data), fight_events(bench.public_data)
     hours = Counter(floor_to(it.at, HOUR) + HOUR for it in pheme)
     rounds = sorted({floor_to(it.at, FIVE_MINUTES) for it in fight})
-    recalls, peaks, passed = {}, [], defaultdict(list)
+    recalls, peaks, passed, term_counts = {}, [], defaultdict(list), {}
     busy_hours = [at for at, posts in hours.items() if posts >= _BUSY_HOUR_POSTS]
     real: list[tuple[str, Events, WindowName, list[int], dict[str, str]]] = [
         ("PHEME", pheme, "1h", busy_hours, _PHEME_BURSTS),
@@ -135,12 +146,13 @@ def run(bench: Bench) -> list[Comparison]:
         with _counted(bench, events, window) as it:
             recalls[name] = it.recall(ends)
             for term, at in bursts.items():
-                passed["real bursts in the top 10"].append(it.rules_showing(term, parse_time(at)))
+                passed["real bursts in the top 10"].append(it.rules_showing([term], parse_time(at)))
     per_bucket = max(bench.scaled(_ZIPF_POSTS_A_BUCKET), 1_000)
     for vocabulary in (_VOCABULARY, 10 * _VOCABULARY):
         with _counted(bench, zipf_posts(bench.seed, vocabulary, per_bucket), "5m") as it:
             recalls[f"Zipf, {vocabulary:,} words"] = it.recall([bucket_end(BUCKETS - 1)])
             peaks.append(it.peak_mib)
+            term_counts[f"distinct terms of {vocabulary:,} words"] = float(len(it.exact.terms))
 
     chatter = zipf_posts(bench.seed, _VOCABULARY, per_bucket // 5)
     for stream, starts in ((fight, rounds[2:12]), (chatter, list(map(bucket_end, range(1, 11))))):
@@ -148,14 +160,24 @@ def run(bench: Bench) -> list[Comparison]:
         with _counted(bench, [*stream, *planted.posts], "5m") as it:
             for term, begins in planted.bursts.items():
                 ends = [floor_to(begins, FIVE_MINUTES) + n * FIVE_MINUTES for n in (1, 2)]
-                passed["planted bursts found in two buckets"].append(it.rules_showing(term, *ends))
-            for term, kind, end in planted.spam:
-                passed[f"spam kept out: {kind}"].append(set(_RULES) - it.rules_showing(term, end))
+                passed["planted bursts found in two buckets"].append(
+                    it.rules_showing([term], *ends)
+                )
+            for terms, kind, end in planted.spam:
+                passed[f"spam kept out: {kind}"].append(set(_RULES) - it.rules_showing(terms, end))
     return [
         *(
             Comparison(f"top-20 recall: {name}", "", [it], "exact counts", [1], at_least(0.95))
             for name, it in recalls.items()
         ),
-        Comparison("trends at 10x the words", "MiB", peaks[1:], "at 1x", peaks[:1], at_most(1.1)),
+        Comparison(
+            "trends at 10x the words",
+            "MiB",
+            peaks[1:],
+            "at 1x",
+            peaks[:1],
+            at_most(1.1),
+            term_counts,
+        ),
         *(_verdicts(*it) for it in passed.items()),
     ]

@@ -8,6 +8,7 @@ It is a cache of the outbox and the log's tail, which are read when it is down o
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import closing, suppress
 from itertools import chain
 from typing import NamedTuple
@@ -22,7 +23,8 @@ from serving.hiding import REFILLING, LogTail, Subject, hiding_in_outbox, on_the
 from serving.settings import SafetySettings
 
 _FETCH_ENTRIES = 10_000
-_EXPIRED_AT_ONCE = 10_000
+# Reads wait meanwhile, and an entry may take a query.
+_EXPIRING_SECONDS = 0.05
 # Longer than any read lasts, so that none sees an entry go while it holds older state.
 _GRACE = 60 * times.SECOND
 
@@ -39,8 +41,9 @@ class _Held(NamedTuple):
 class SafetyMirror:
     """A server's copy of the channel."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, is_store_down: Callable[[], bool] = bool) -> None:
         self._backend = backend
+        self._is_store_down = is_store_down
         self._tail = LogTail(backend)
         self._in_order: deque[_Held] = deque()
         self._by_subject: dict[Subject, tuple[_Held, ...]] = {}
@@ -140,9 +143,11 @@ class SafetyMirror:
         # Only once the oldest is well past its time, so that trims come in batches.
         if not self._in_order or self._in_order[0].held_at > old - times.SECOND:
             return
+        if self._is_store_down():  # Each read would wait for it in turn.
+            return
         gone: list[_Held] = []
-        reached = []
-        while self._in_order and self._in_order[0].held_at < old and len(gone) < _EXPIRED_AT_ONCE:
+        reached, until = [], time.monotonic() + _EXPIRING_SECONDS
+        while self._in_order and self._in_order[0].held_at < old and time.monotonic() < until:
             position = on_the_log(self._backend, self._in_order[0].position)
             if position is None or not covers(applied, position):
                 break

@@ -48,7 +48,7 @@ class Service:
         self.settings = settings
         self.watch = Watch(backend) if backend.is_remote else None
         self.vantage: Vantage = self.watch or backend
-        self._safety = SafetyMirror(backend)
+        self._safety = SafetyMirror(backend, lambda: self.relay.store_trouble is not None)
         self._pool = ConnectionPool(backend.secret)
         self._suspects = Suspects()
         self._snapshot: Snapshot | None = None

@@ -56,9 +56,9 @@ class TrendDetail(Struct):
     at: str
     window: WindowName
     locale: str
-    # These two are null unless it trends.
+    # Null if it has too few authors to trend, and 0 if its discounts hold it back.
     score: float | None
-    discounts: Discounts | None
+    discounts: Discounts
     authors: int
     expected_authors: float
     uses: int

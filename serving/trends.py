@@ -71,8 +71,8 @@ def trends(
     found = board.ranking(hashtags_only=kind == "hashtag", limit=limit)
     locales = summed(board.ask(TrendsShard.locales, board.window)).most_common()
     return Trends(
-        items=list(map(_item, found.trends)),
-        discounted=list(map(_item, found.suspects)),
+        items=[_item(it, board.window) for it in found.trends],
+        discounted=[_item(it, board.window) for it in found.suspects],
         at=scope.at,
         window=scope.window,
         locale=scope.locale,
@@ -98,16 +98,17 @@ def trend_detail(context: ReadContext, text: str, locale: str, window: str, at: 
     seen = sightings(board.ask, now, wanted, board.visible).get(term)
     spelling = commonest_spelling(seen) if seen else text
     own, story = _story_of(board, term)
+    uses = sum(it.uses for it in course.steps)
     return TrendDetail(
         term=spelling,
         at=scope.at,
         window=scope.window,
         locale=scope.locale,
         score=None if own is None else own.score,
-        discounts=None if own is None else _discounts(own),
+        discounts=_discounts(course.authors, uses, own),
         authors=round(course.authors),
         expected_authors=round(course.expected_authors, 1),
-        uses=sum(it.uses for it in course.steps),
+        uses=uses,
         expected_uses=round(sum(it.expected_uses for it in course.steps), 1),
         series=[
             Point(
@@ -204,12 +205,14 @@ def _is_public(viewer: Viewer, post: Post) -> bool:
     return post.audience == "public" and viewer.is_public(post) and viewer.is_shown(post)
 
 
-def _discounts(it: Candidate) -> Discounts:
-    repeats = 1 - it.authors / max(sum(it.series), 1)
-    return Discounts(round(it.pasted, 2), round(it.new_accounts, 2), round(repeats, 2))
+def _discounts(authors: float, uses: int, judged: Candidate | None) -> Discounts:
+    """Only a term with enough authors is judged for rings and new accounts."""
+    pasted, new_accounts = (judged.pasted, judged.new_accounts) if judged else (0.0, 0.0)
+    repeats = max(1 - authors / uses, 0) if uses else 0.0
+    return Discounts(round(pasted, 2), round(new_accounts, 2), round(repeats, 2))
 
 
-def _item(trend: Trend) -> TrendItem:
+def _item(trend: Trend, window: Window) -> TrendItem:
     head = trend.head
     return TrendItem(
         term=trend.term,
@@ -218,7 +221,7 @@ def _item(trend: Trend) -> TrendItem:
         authors=round(head.authors),
         expected_authors=round(head.expected_authors, 1),
         uses=sum(head.series),
-        series=head.series,
-        discounts=_discounts(head),
+        series=[head.series[part] for part in window.parts()],
+        discounts=_discounts(head.authors, sum(head.series), head),
         sample_post_ids=trend.sample_post_ids[:_SAMPLE_POSTS],
     )

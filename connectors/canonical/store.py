@@ -141,7 +141,8 @@ def _write(transaction: Transaction, puts: dict[Subject, Put], row: int) -> None
     # In one order everywhere, so that two commits cannot each wait for the other.
     for key, (value, replacing, expires_at) in sorted((_key(s), it) for s, it in puts.items()):
         if value is not None:
-            kept.append((key, value, replacing + 1, row, expires_at))
+            # A negative revision names the one to replace, and stays if that fact has gone.
+            kept.append((key, value, -replacing or 1, row, expires_at))
         elif replacing:
             removal = "DELETE FROM facts WHERE subject = ? AND revision = ?"
             if not transaction.execute(removal, (key, replacing)).rowcount:
@@ -150,8 +151,10 @@ def _write(transaction: Transaction, puts: dict[Subject, Put], row: int) -> None
         upsert = (
             f"INSERT INTO facts ({_COLUMNS}) VALUES {', '.join(['(?, ?, ?, ?, ?)'] * len(kept))}"
             " ON CONFLICT (subject) DO UPDATE SET value = excluded.value,"
-            " revision = excluded.revision, outbox_row = excluded.outbox_row,"
-            " expires_at = excluded.expires_at WHERE facts.revision = excluded.revision - 1"
+            " revision = facts.revision + 1, outbox_row = excluded.outbox_row,"
+            " expires_at = excluded.expires_at WHERE facts.revision = -excluded.revision"
+            " RETURNING revision"
         )
-        if transaction.execute(upsert, [it for each in kept for it in each]).rowcount < len(kept):
+        written = transaction.execute(upsert, [it for each in kept for it in each]).fetchall()
+        if sum(revision > 0 for (revision,) in written) < len(kept):
             raise Conflict

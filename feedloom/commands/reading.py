@@ -15,11 +15,13 @@ from feedloom.settings import Settings
 from feedloom.shared_settings import with_shared
 from flows.graph.shard import GraphShard
 from flows.places import TOP
+from flows.runtime.client import ShardUnavailable
 from flows.trends.windows import WindowName
 from schemas.errors import FeedloomError
 from schemas.events import check_id
 from serving import timelines
 from serving.context import ReadContext
+from serving.errors import Unavailable
 from serving.handles import accounts_by_handle
 from serving.pages import DEFAULT_LIMIT, MAX_LIMIT, Page
 from serving.search import SEARCH_NEEDS, Sort
@@ -108,7 +110,11 @@ def trends(
             terminal.note(f"The data's latest time is {found.latest}: try --at latest.")
         with process.stop_signals() as stopping:
             while watch and not stopping.wait(_WATCH_SECONDS):
-                found = service.read(read, None)
+                try:
+                    found = service.read(read, None)
+                except (Unavailable, ShardUnavailable) as trouble:  # A worker may be restarting.
+                    terminal.note(f"Not refreshed: {trouble}")
+                    continue
                 if not as_json:
                     terminal.results().clear()
                 show(found)

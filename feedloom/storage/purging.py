@@ -61,7 +61,7 @@ def purge(settings: Settings, backend: Backend, *, all_unreadable: bool, snapsho
         PURGED_AT.write(backend.control, times.now())
         _erase_from_log(turn, erasure, end)
         if backend.canonical is not None:
-            erase_from_store(backend, backend.canonical, erasure)
+            erase_from_store(backend, backend.canonical, erasure, end)
         for name in names:
             new = rebuilds.next_generation(name, replaceable(settings, backend, name))
             replace_live(settings, backend, name, new, keep_previous=False)

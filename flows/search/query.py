@@ -74,11 +74,17 @@ def filter_values(query: Query, *names: str) -> set[str]:
     return {it.value for it, _ in leaves(query) if isinstance(it, Filter) and it.name in names}
 
 
+def _joins_terms(phrase: Phrase) -> bool:
+    """Unspaced text is indexed by pairs of characters."""
+    first, *rest = phrase.units
+    return bool(rest) or (first.is_unspaced and len(first.word) > 2)
+
+
 def may_scan(query: Query) -> bool:
     """Whether it may join many lists, or have many posts read, for few matches."""
     found = [leaf for leaf, _ in leaves(query)]
     return len(found) > _MANY_TERMS or any(
-        (isinstance(it, Phrase) and (it.is_prefix or len(it.units) > 1))
+        (isinstance(it, Phrase) and (it.is_prefix or _joins_terms(it)))
         or (isinstance(it, Filter) and it.name == "to")
         for it in found
     )

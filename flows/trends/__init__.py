@@ -19,7 +19,7 @@ from schemas.events import (
     PostPublished,
 )
 
-_LAYOUT_VERSION = 1
+_LAYOUT_VERSION = 2
 
 
 def _owners(

@@ -58,40 +58,46 @@ def score_terms(
     ranked = np.argsort(-surprise, kind="stable")
     ranked = ranked[is_trending[ranked]]
     hashtags = ranked[tally.terms[ranked] & np.uint64(1) == 1]
-    finalists = np.union1d(ranked[:_FINALISTS], hashtags[:_HASHTAG_FINALISTS]).tolist()
-    if not finalists:
-        return []
-
     bounds = tally.bounds()
-    samples = {index: sample_of(tally, bounds, index) for index in [*finalists, traffic]}
-    everyone = np.unique(np.concatenate([sample.authors for sample in samples.values()]))
-    is_new = ~np.array(seen_before(everyone.tolist()), bool)
-    new = {i: int(is_new[everyone.searchsorted(it.authors)].sum()) for i, it in samples.items()}
-    usual_share = new[traffic] / max(len(samples[traffic].authors), 1)
 
-    candidates = []
-    for index in finalists:
-        sample = samples[index]
+    def new_among(indexes: list[int]) -> dict[int, tuple[Sample, int]]:
+        samples = {index: sample_of(tally, bounds, index) for index in indexes}
+        everyone = np.unique(np.concatenate([it.authors for it in samples.values()]))
+        is_new = ~np.array(seen_before(everyone.tolist()), bool)
+        return {
+            index: (it, int(is_new[everyone.searchsorted(it.authors)].sum()))
+            for index, it in samples.items()
+        }
+
+    def judged(index: int, sample: Sample, new: int, usual_share: float) -> Candidate:
         pasted = scoring.pasted_share(sample.signatures)
-        new_accounts = scoring.excess_new_share(new[index], len(sample.authors), usual_share)
+        new_accounts = scoring.excess_new_share(new, len(sample.authors), usual_share)
         voices = authors[index] * (1 - pasted) * (1 - new_accounts)
         believed = float(scoring.surprise(voices, expected_uses[index], authors[traffic]))
         is_suspect = believed < scoring.MIN_SURPRISE or voices < min_authors
-        candidates.append(
-            Candidate(
-                term=int(tally.terms[index]),
-                score=0 if is_suspect else round(believed * scoring.recency(sample.parts), 4),
-                surprise=float(surprise[index]),
-                authors=float(authors[index]),
-                expected_authors=float(expected[index]),
-                series=tally.uses[index].tolist(),
-                pasted=pasted,
-                new_accounts=new_accounts,
-                is_suspect=is_suspect,
-                sample=sample,
-            )
+        return Candidate(
+            term=int(tally.terms[index]),
+            score=0 if is_suspect else round(believed * scoring.recency(sample.parts), 4),
+            surprise=float(surprise[index]),
+            authors=float(authors[index]),
+            expected_authors=float(expected[index]),
+            series=tally.uses[index].tolist(),
+            pasted=pasted,
+            new_accounts=new_accounts,
+            is_suspect=is_suspect,
+            sample=sample,
         )
-    return sorted(candidates, key=lambda it: (-it.score, it.term))
+
+    candidates: dict[int, Candidate] = {}
+    finalists = np.union1d(ranked[:_FINALISTS], hashtags[:_HASHTAG_FINALISTS]).tolist()
+    while finalists:
+        *found, (_, (crowd, new)) = new_among([*finalists, traffic]).items()
+        usual_share = new / max(len(crowd.authors), 1)
+        candidates |= {index: judged(index, *it, usual_share) for index, it in found}
+        # A suspect takes no place, or a few rings of long text would fill them all.
+        places = _FINALISTS + sum(it.is_suspect for it in candidates.values())
+        finalists = [it for it in ranked[:places].tolist() if it not in candidates]
+    return sorted(candidates.values(), key=lambda it: (-it.score, it.term))
 
 
 def sample_of(tally: Tally, bounds: Counts, index: int) -> Sample:

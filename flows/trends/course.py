@@ -8,7 +8,7 @@ from flows.trends import scoring
 from flows.trends.asking import AskShards, measure
 from flows.trends.candidates import Sample, sample_of
 from flows.trends.terms import ALL_TRAFFIC
-from flows.trends.windows import SLOTS, Window
+from flows.trends.windows import Window
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,7 @@ def course_of(ask: AskShards, window: Window, term: int) -> Course:
     expected = scoring.expected_uses(baselines, totals, traffic)
     # What is expected of the window is spread over it as the traffic was.
     spread = expected[own] * tally.uses[traffic] / max(totals[traffic], 1)
-    # Where five-minute buckets are gone, that window is a single part.
-    parts = range(SLOTS) if window.end - window.start >= window.span else [SLOTS - 1]
+    parts = window.parts()
     return Course(
         [Step(*window.times_of(it), int(tally.uses[own, it]), float(spread[it])) for it in parts],
         float(authors[own]),

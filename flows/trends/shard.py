@@ -22,7 +22,7 @@ from flows.trends.windows import FIVE_MINUTES, HOUR, Window
 from schemas.events import Event
 
 _LATEST_KEY = b"L"
-_NOMINEES = 384
+_NOMINEES = 896
 _HASHTAG_NOMINEES = 128
 _POSTS_PER_WITNESS = 64
 _TALLY_CACHE_BYTES = 32 * MIB

@@ -47,6 +47,10 @@ class Window(Struct, array_like=True):
         starts = range(floor_to(self.start, self.span), self.end, self.span)
         return [Bucket(self.span, start, self.locale) for start in starts]
 
+    def parts(self) -> range:
+        """Its twelfths. Where five-minute buckets are gone, that window has only the last."""
+        return range(0 if self.end - self.start >= self.span else SLOTS - 1, SLOTS)
+
     def parts_of(self, bucket: Bucket) -> list[int]:
         """For each slot of the bucket, the twelfth of the window that it is in, or -1."""
         slot = self.span // SLOTS

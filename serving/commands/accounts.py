@@ -41,10 +41,10 @@ def update_account(account_id: str, body: AccountChanges) -> Command:
             if body.status not in (None, "deleted"):
                 draft.is_settled = True
                 raise Forbidden("a token may set its account's status only to deleted")
-            if body.handle is not None:
+            if body.handle is not None or body.protected is False:
                 draft.require_active()
         wanted = body.model_dump(exclude_none=True)
-        new = {k: it for k, it in wanted.items() if world.trouble or it != getattr(account, k)}
+        new = {k: it for k, it in wanted.items() if world.is_unsure or it != getattr(account, k)}
         for name in wanted.keys() - new.keys():
             draft.keep_hidden(world.facts.event((name, account_id)))
         if not new:

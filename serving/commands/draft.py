@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from msgspec import Struct, msgpack
 
 from connectors.canonical.store import Audited, Change, Put, Subject
+from flows.future_times import ALLOWED_SKEW
 from schemas import times
 from schemas.codec import Codec
 from schemas.events import Event
@@ -12,7 +13,7 @@ from schemas.validation import InvalidEvent
 from serving.access.callers import Caller
 from serving.commands.facts import Actor
 from serving.commands.world import World
-from serving.errors import Forbidden, TooLarge
+from serving.errors import TooLarge, Unavailable
 from serving.hiding import subject_of
 
 _RECENT_POSTS = 32
@@ -47,8 +48,7 @@ class Draft:
         return max([self._now, *(at + 1 for at in state_times)])
 
     def require_active(self) -> None:
-        if (status := self.world.account(self.actor_id).status) != "active":
-            raise Forbidden(f"the acting account is {status}")
+        self.world.require_active(self.actor_id, self.caller)
 
     def put(self, subject: Subject, value: object, expires_at: int | None = None) -> None:
         """None removes the fact."""
@@ -66,6 +66,11 @@ class Draft:
 
     def emit(self, event: Event, facts: dict[Subject, Event], post_id: str | None = None) -> None:
         """`facts` are the parts of it that later events replace one by one."""
+        if event.at > times.now() + ALLOWED_SKEW:  # Flows would date it earlier, and it would lose.
+            raise Unavailable(
+                "nothing was written: this server's clock is over 5 minutes behind the time of"
+                " the account's last command"
+            )
         self.change.messages.append(message := self.encode(event))
         for subject, part in facts.items():
             self._put(subject, message if part is event else self.encode(part))

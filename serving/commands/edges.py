@@ -31,7 +31,7 @@ def _stands(draft: Draft, kind: EdgeKind, target: str, is_wanted: bool) -> Resul
     stamp = draft.world.stamp(kind, draft.actor_id, target)
     # A like that came as a raw event is not known here, so its removal is always sent.
     is_known = stamp != NEVER or kind != "like"
-    if is_present(stamp) != is_wanted or not is_known or draft.world.trouble:
+    if is_present(stamp) != is_wanted or not is_known or draft.world.is_unsure:
         return None
     draft.is_settled = kind == "like"
     if is_wanted:
@@ -112,9 +112,12 @@ def answer_follower(account_id: str, follower_id: str, is_approved: bool) -> Com
             return result
         if is_approved and not was_asked:
             raise NotFound("that account has not asked to follow")
+        if is_approved:
+            draft.world.require_active(account_id, draft.caller)
         return _turn(draft, "follow", account_id, is_approved)
 
-    return Command(follower_id, decide, reads=(request,), asked_by=account_id)
+    reads = (request, ("follow", follower_id, account_id))
+    return Command(follower_id, decide, reads=reads, asked_by=account_id)
 
 
 def follow_requests(
@@ -131,7 +134,7 @@ def follow_requests(
 
 
 def set_member(actor_id: str, list_id: str, target: str, is_wanted: bool) -> Command:
-    """A list belongs to the first account that changes it."""
+    """A list belongs to the first account that adds to it."""
     owner, member = ("list", list_id), ("member", list_id, target)
 
     def decide(draft: Draft) -> Result:
@@ -143,8 +146,10 @@ def set_member(actor_id: str, list_id: str, target: str, is_wanted: bool) -> Com
             return Result(at=last.at)
         if is_wanted:
             draft.require_active()
-        if facts[owner] is None:
-            draft.put(owner, actor_id)
+            if facts[owner] is None:
+                draft.put(owner, actor_id)
+        elif facts[owner] is None and draft.caller.subject is not None:
+            return Result()
         at = draft.time_after(*([last.at] if last else []))
         event = ListChange(type=name, at=at, actor_id=actor_id, list_id=list_id, target_id=target)
         draft.emit(event, {member: event})

@@ -73,10 +73,13 @@ class Engine:
     ) -> tuple[Result, str]:
         """Also gives the position. A `key` makes repeats of the same `request` harmless."""
         self._require_room()
+        if caller.subject is not None:  # First, as even a refusal takes work.
+            self._service.charge(caller, command.cost, caller.subject, command.target)
         actor_id = self._actor_of(command)
         asker = command.asked_by or actor_id
         caller.require_to_be(asker)
-        self._service.charge(caller, command.cost, asker, command.target)
+        if caller.subject is None:
+            self._service.charge(caller, command.cost, asker, command.target)
         record = None if key is None else ("key", asker, key)
         attempt = _Attempt(
             self._service, command, caller, actor_id, record, sha256(request).digest()
@@ -85,7 +88,7 @@ class Engine:
             try:
                 result, row = self._in_turn(attempt, is_final=False)
             except _InDoubt:
-                self._let_projections_settle()
+                attempt.are_projections_behind = not self._let_projections_settle()
                 result, row = self._in_turn(attempt, is_final=True)
         return result, write_outbox_position(store_of(self._backend).store_id, row)
 
@@ -127,14 +130,15 @@ class Engine:
                     continue
         raise Unavailable("the account's other commands kept getting ahead; nothing was written")
 
-    def _let_projections_settle(self) -> None:
+    def _let_projections_settle(self) -> bool:
+        """Whether they did."""
         give_up_at = time.monotonic() + self._service.settings.commands.settle_seconds
         head = self._service.vantage.head()
-        while time.monotonic() < give_up_at:
-            now = Snapshot(self._service.vantage)
-            each = map(now.of, AUTHORITIES)
-            if all(it.state != "running" or covers(it.applied, head) for it in each):
-                return
+        while True:
+            each = map(Snapshot(self._service.vantage).of, AUTHORITIES)
+            behind = [it.state for it in each if not covers(it.applied, head)]
+            if "running" not in behind or time.monotonic() >= give_up_at:
+                return not behind
             time.sleep(_POLL_SECONDS)
 
 
@@ -146,11 +150,12 @@ class _Attempt:
     actor_id: str
     record: Subject | None
     request: bytes
+    are_projections_behind: bool = False
 
     def make(self, is_final: bool) -> tuple[Result, int]:
         """The result, and the actor's last outbox row."""
         service, backend, record = self.service, self.service.backend, self.record
-        world = World(backend, service.look)
+        world = World(backend, service.look, is_behind=self.are_projections_behind)
         own = [(kind, self.actor_id) for kind in ("actor", *ACCOUNT_KINDS)]
         world.facts.fetch(*own, *self.command.reads, *([record] if record else []))
         publisher = Publisher(backend, service.settings.safety)
@@ -161,6 +166,7 @@ class _Attempt:
         ):
             if first.request != self.request:
                 raise Unprocessable("this Idempotency-Key was used for another request")
+            publisher.require_room_to_hide(len(first.hiding))
             publisher.hide_from_outbox(first.hiding, fact.outbox_row)
             service.counters.add("commands", "replayed")
             return first.result, fact.outbox_row
@@ -169,6 +175,9 @@ class _Attempt:
         result = self._decide(draft, is_final)
         hiding, change = list(map(draft.encode, draft.hiding)), draft.change
         publisher.require_room_to_hide(len(hiding))
+        if self.command.asked_by is not None:  # The actor's last row would tell when it acts.
+            read = filter(None, (world.facts[it] for it in self.command.reads))
+            change.outbox_row = max((it.outbox_row for it in read), default=0)
         outcome: Outcome = "changed" if change.puts else "unchanged"
         if record is not None:
             expires_at = times.now() + round(service.settings.commands.idempotency_hours * _HOUR)

@@ -85,13 +85,18 @@ def _accepted(settings: MediaSettings, content: bytes) -> Cleaned:
         _decoders.release()
 
 
-def upload(
-    backend: Backend, settings: MediaSettings, media_id: str, content: bytes, by: str | None
-) -> Media:
-    """The same bytes may be sent again. `by` is an end user, who must be the owner."""
+def owner_of(backend: Backend, media_id: str, end_user: str | None) -> str:
+    media = Facts(backend).value((KIND, media_id), Media)
+    if media is None or end_user not in (None, media.owner_id):
+        raise NotFound(_NO_MEDIA)
+    return media.owner_id
+
+
+def upload(backend: Backend, settings: MediaSettings, media_id: str, content: bytes) -> Media:
+    """The same bytes may be sent again."""
     facts, subject = Facts(backend), (KIND, media_id)
     media, fact = facts.value(subject, Media), facts[subject]
-    if media is None or fact is None or by not in (None, media.owner_id):
+    if media is None or fact is None:
         raise NotFound(_NO_MEDIA)
     reference = f"{media_id}.{sha256(content).hexdigest()[:16]}"
     if media.reference == reference:
@@ -106,7 +111,7 @@ def upload(
         put = Put(msgpack.encode(ready), fact.revision, fact.expires_at)
         store_of(backend).commit(Change(media.owner_id, {subject: put}))
     except Conflict:  # Another upload, or the expiry, came first.
-        return upload(backend, settings, media_id, content, by)
+        return upload(backend, settings, media_id, content)
     return ready
 
 

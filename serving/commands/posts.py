@@ -126,8 +126,8 @@ def edit_post(post_id: str, body: PostChanges, caller: Caller) -> Command:
             raise Unprocessable("a post needs text, media or a quote")
         earlier = (world.facts.event((kind, post_id)) for kind in ("text", "audience"))
         last_at = max(post.edited_at or post.at, *(it.at if it else post.at for it in earlier))
-        text = None if body.text == post.text and not world.trouble else body.text
-        audience = None if body.audience == post.audience and not world.trouble else body.audience
+        text = None if body.text == post.text and not world.is_unsure else body.text
+        audience = None if body.audience == post.audience and not world.is_unsure else body.audience
         if text is None and audience is None:
             return Result(200, post_id, last_at)
         at, author_id = draft.time_after(last_at), post.author_id

@@ -74,6 +74,8 @@ class Relay:
             self.store_trouble = None
         except CanonicalUnavailable as trouble:
             self.store_trouble = str(trouble)
+            # Or one row that waited then would in time refuse every read as lag.
+            self._last_backlog = self._last_backlog._replace(oldest_at=None)
 
     @property
     def backlog(self) -> Backlog:

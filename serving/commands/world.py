@@ -14,9 +14,10 @@ from flows.posts.shard import PostsShard
 from flows.runtime.backend import Backend
 from flows.runtime.client import ShardUnavailable
 from schemas.events import Engagement, Relationship
+from serving.access.callers import Caller
 from serving.commands.facts import Facts
 from serving.context import ReadContext
-from serving.errors import Unavailable
+from serving.errors import Forbidden, Unavailable
 from serving.handles import accounts_by_handle
 
 T = TypeVar("T")
@@ -27,13 +28,21 @@ EdgeKind = Literal["follow", "block", "mute", "like", "repost"]
 class World:
     """`look` gives a context for asking projections as some viewer."""
 
-    def __init__(self, backend: Backend, look: Callable[[str | None], ReadContext]) -> None:
+    def __init__(
+        self, backend: Backend, look: Callable[[str | None], ReadContext], is_behind: bool = False
+    ) -> None:
+        self._is_behind = is_behind
         self.facts = Facts(backend)
         self._look = look
         self._contexts: dict[str | None, ReadContext] = {}
         self._edges: dict[tuple[str, str], Edges] = {}
         # Why some projection could not be asked.
         self.trouble: str | None = None
+
+    @property
+    def is_unsure(self) -> bool:
+        """A raw event may have undone what seems to stand, so a command must be sent anyway."""
+        return self._is_behind or self.trouble is not None
 
     def _ask(self, viewer_id: str | None, ask: Callable[[ReadContext], T], otherwise: T) -> T:
         try:
@@ -55,6 +64,13 @@ class World:
             return context.viewer.met[account_id].account
 
         return self.facts.account_over(account_id, self._ask(None, ask, Account()))
+
+    def require_active(self, account_id: str, caller: Caller) -> None:
+        """A service vouches for its accounts while `graph` is down. An end user cannot."""
+        if (status := self.account(account_id).status) != "active":
+            raise Forbidden(f"the acting account is {status}")
+        if caller.subject is not None:
+            self.require_projections()
 
     def holder_of(self, handle: str) -> str | None:
         known = self._ask(None, lambda it: accounts_by_handle(it, [handle]).get(handle), None)

@@ -8,6 +8,7 @@ from serving.access.callers import Caller
 from serving.access.quotas import UPLOAD_COST
 from serving.commands import media
 from serving.commands.posts import Body
+from serving.commands.world import World
 from serving.errors import Unavailable, Unprocessable
 from serving.http.admission import Admission
 from serving.http.bodies import documented, parse_body
@@ -32,6 +33,10 @@ def media_routes(
     if (scanner := service.settings.media.scanner) is not None:
         media.load_scanner(scanner)  # A wrong name stops the start, not the first upload.
 
+    def admit(caller: Caller, cost: float, owner_id: str) -> None:
+        service.charge(caller, cost, owner_id)
+        World(service.backend, service.look).require_active(owner_id, caller)
+
     @router.post(
         "/media",
         status_code=201,
@@ -46,7 +51,7 @@ def media_routes(
             if owner_id is None:
                 raise Unprocessable("owner_id: required")
             caller.require_to_be(owner_id)
-            service.charge(caller, 1, owner_id)
+            admit(caller, 1, owner_id)
             return media.reserve(service.backend, service.settings.media, owner_id)
 
         return json_response(await write(request, work), 201)
@@ -62,9 +67,10 @@ def media_routes(
         def work(caller: Caller, content: bytes) -> media.Media:
             if (shortage := service.backend.room.shortage()) is not None:
                 raise Unavailable(f"nothing was stored: {shortage}")
-            service.charge(caller, UPLOAD_COST)
+            owner_id = media.owner_of(service.backend, id, caller.subject)
+            admit(caller, UPLOAD_COST, owner_id)
             settings = service.settings.media
-            return media.upload(service.backend, settings, id, content, caller.subject)
+            return media.upload(service.backend, settings, id, content)
 
         return json_response(await write(request, work))
 

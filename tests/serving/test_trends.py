@@ -137,6 +137,13 @@ def test_a_ring_is_no_item_and_the_answer_shows_why(deploy):
     assert (ring["term"], ring["score"], ring["discounts"]["pasted_text"]) == ("#ad", 0, 1)
 
 
+def test_what_one_account_repeats_shows_why_it_is_no_item(deploy):
+    deployment = deploy(projections=PROJECTIONS)
+    deployment.apply([post(f"s{n}", "solo", n, "#mine") for n in range(20)])
+    detail = deployment.get("/v1/trends/%23mine", at="latest")
+    assert (detail["score"], detail["discounts"]["repeats"]) == (None, 0.95)
+
+
 def test_term_goes_at_once_when_no_post_with_it_may_be_shown(deploy):
     deployment = deploy(projections=PROJECTIONS, shards=3)
     assert deployment.get("/v1/trends", at="latest")["latest"] is None

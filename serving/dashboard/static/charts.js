@@ -4,6 +4,7 @@ import { h, svg } from "./dom.js";
 import { clock, compact, date, moment } from "./format.js";
 
 export function sparkline(values, ceiling = Math.max(...values, 1)) {
+  if (values.length === 1) values = [...values, ...values];
   const step = 100 / Math.max(values.length - 1, 1);
   const points = values.map((it, index) => [index * step, 27 - (24 * it) / ceiling]);
   const line = points.map((it) => it.map((part) => part.toFixed(1)).join(",")).join(" ");

@@ -4,7 +4,7 @@ import { Problem, get, inTurn } from "./api.js";
 import { fill, h } from "./dom.js";
 import { feed, firstPage } from "./feed.js";
 import { choices, empty, trouble } from "./notices.js";
-import { changed, go } from "./route.js";
+import { changed, current, go } from "./route.js";
 
 const EVERYTHING = "since:0001-01-02";
 const SYNTAX = {
@@ -57,7 +57,9 @@ export function explore(root, signal) {
   const form = (label, input, action, changes) => {
     const onsubmit = (event) => {
       event.preventDefault();
+      const before = location.hash;
       go(changes(input.value.trim()));
+      if (location.hash === before) show(current().state);
     };
     return h(
       "form",
@@ -80,7 +82,7 @@ export function explore(root, signal) {
       h(
         "aside",
         { class: "card" },
-        form("Account", account, "Open", (it) => ({ account: it, tab: null })),
+        form("Account", account, "Open", (it) => ({ account: it, id: null, tab: null })),
         form("Search", query, "Find", (it) => ({ q: it, tab: "search" })),
         h("dl", { class: "syntax" }, help),
       ),
@@ -91,9 +93,14 @@ export function explore(root, signal) {
 
   async function load(tab, state) {
     const own = nextSignal();
+    const hadFocus = results.contains(document.activeElement);
     results.ariaBusy = "true";
     try {
-      const wanted = request(tab, await accountId(state.account, own), state);
+      const wanted = request(
+        tab,
+        state.id ? state.account : await accountId(state.account, own),
+        state,
+      );
       const first = await firstPage(wanted.parts, wanted.parameters, own);
       const parts = feed({ ...wanted, first, reload: () => load(tab, state) }, own);
       results.replaceChildren(...parts.filter(Boolean));
@@ -105,9 +112,10 @@ export function explore(root, signal) {
       results.replaceChildren(trouble(error), error.status === 400 ? place : again);
     }
     results.ariaBusy = "false";
+    if (hadFocus) results.querySelector("a, button")?.focus({ preventScroll: true });
   }
 
-  return (state) => {
+  function show(state) {
     const names = { ...(state.account && { home: "Home", posts: "Posts" }), search: "Search" };
     const tab = Object.hasOwn(names, state.tab) ? state.tab : Object.keys(names)[0];
     if (!state.q) names.search = "Everyone";
@@ -121,5 +129,6 @@ export function explore(root, signal) {
     const kinds = choices("Timeline", Object.entries(names).map(option));
     fill(tabs, kinds, tab === "search" && choices("Order", orders));
     load(tab, state);
-  };
+  }
+  return show;
 }

@@ -3,7 +3,7 @@
 import { Problem, get, repeat } from "./api.js";
 import { fill, h } from "./dom.js";
 import { count, several } from "./format.js";
-import { banner, freshness, trouble } from "./notices.js";
+import { banner, freshness, outdated, trouble } from "./notices.js";
 import { post } from "./posts.js";
 
 const PAGE = 25;
@@ -23,7 +23,14 @@ export function feed({ parts, parameters, first, whenEmpty, reload }, signal) {
   const [bar, news, list, foot] = [h("div", { class: "facts" }), h("div"), h("div"), h("div")];
   const ask = (cursor) => get(parts, { ...parameters, limit: PAGE, cursor }, signal);
 
+  // What a page on screen lacks stays missing, however well later reads go.
+  const degraded = new Set();
+  const tell = (it) =>
+    fill(bar, facts({ ...first, freshness: { ...it, degraded: [...degraded] } }));
+
   function add(page) {
+    for (const name of page.freshness.degraded) degraded.add(name);
+    tell(page.freshness);
     const added = page.items.map(post);
     const hadFocus = foot.contains(document.activeElement);
     list.append(...added);
@@ -32,14 +39,16 @@ export function feed({ parts, parameters, first, whenEmpty, reload }, signal) {
     if (hadFocus) (added[0]?.querySelector("a") ?? more).focus({ preventScroll: true });
   }
 
+  const failure = h("div");
   let isTurning = false;
   async function turn(cursor) {
     if (isTurning) return;
     isTurning = true;
     try {
       add(await ask(cursor));
+      fill(failure);
     } catch (error) {
-      if (error instanceof Problem) fill(news, trouble(error));
+      if (error instanceof Problem) fill(failure, trouble(error));
       else if (!signal.aborted) throw error;
     }
     isTurning = false;
@@ -56,17 +65,21 @@ export function feed({ parts, parameters, first, whenEmpty, reload }, signal) {
     const text =
       found.length < PAGE ? `Show ${several(found.length, "new post")}` : "Show new posts";
     fill(news, found.length > 0 && h("button", { class: "news", onclick: reload }, text));
-    fill(bar, facts({ ...first, freshness: page.freshness }));
+    tell(page.freshness);
   }
 
-  fill(bar, facts(first));
+  function fail(problem) {
+    fill(bar, outdated());
+    fill(news, trouble(problem));
+  }
+
   add(first);
   if (parameters.sort !== "top") {
-    const watch = () => repeat(signal, NEWS_MS, lookForNews, (it) => fill(news, trouble(it)));
+    const watch = () => repeat(signal, NEWS_MS, lookForNews, fail);
     setTimeout(watch, NEWS_MS);
   }
   const sampled = "This reader follows very many accounts, and gets a sample of their posts.";
-  return [bar, first.lossy && banner("info", sampled), news, list, foot];
+  return [bar, first.lossy && banner("info", sampled), news, list, failure, foot];
 }
 
 export const firstPage = (parts, parameters, signal) =>

@@ -31,6 +31,8 @@ export function freshness({ stale, lag_seconds, degraded, partial, projections }
   return h("span", { class: `pill freshness ${tone}`, title: lags.join("\n") }, words.join(" · "));
 }
 
+export const outdated = () => h("span", { class: "pill freshness warn" }, "Not refreshed");
+
 /** Links, of which one is the present choice. */
 export const choices = (label, options) =>
   h(

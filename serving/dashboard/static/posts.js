@@ -6,8 +6,11 @@ import { link } from "./route.js";
 
 const nameOf = (id, handle) => (handle ? `@${handle.replace(/^@/, "")}` : id);
 
+/** `id` says that the account's name is no handle, though it looks like one. */
+const homeOf = (id) => link("explore", { account: id, id: id.startsWith("@") });
+
 const account = (id, handle) =>
-  h("a", { class: "who", href: link("explore", { account: id }) }, theirs(nameOf(id, handle)));
+  h("a", { class: "who", href: homeOf(id) }, theirs(nameOf(id, handle)));
 
 function avatar(id, handle) {
   const hue = [...id].reduce((sum, it) => (sum * 131 + it.codePointAt(0)) % 360, 7);

@@ -10,7 +10,7 @@ import { changed, link } from "./route.js";
 
 const REFRESH_MS = 5000;
 export const WINDOWS_MS = { "5m": 300_000, "1h": 3_600_000, "24h": 86_400_000 };
-const STEPS = { "5m": "25 seconds", "1h": "5 minutes", "24h": "2 hours" };
+const STEPS = { 25: "25 seconds", 300: "5 minutes", 7200: "2 hours" };
 // A discount's least share that is worth a word, its badge, and what it means.
 const DISCOUNTS = {
   pasted_text: [0.1, "pasted", "of its authors pasted near-identical text"],
@@ -37,7 +37,9 @@ export function lift({ authors, expected_authors }) {
 const figure = (name, value) => h("div", {}, h("dt", {}, name), h("dd", {}, value));
 
 function heading(it) {
-  const q = `${it.term.includes(" ") ? `"${it.term}"` : it.term} until:${it.at}`;
+  const { start, end } = it.series.at(-1) ?? { start: it.at, end: it.at };
+  const step = STEPS[(Date.parse(end) - Date.parse(start)) / 1000];
+  const q = `${it.term.includes(" ") ? `"${it.term}"` : it.term} until:${end}`;
   const why = discountsOf(it.discounts).map((discount) => discount.why);
   return [
     h(
@@ -52,10 +54,10 @@ function heading(it) {
       figure("Authors", count(it.authors)),
       figure("Expected", compact(it.expected_authors)),
       figure("Lift", lift(it)),
-      figure("Score", it.score === null ? "not trending" : it.score.toFixed(1)),
+      figure("Score", it.score ? it.score.toFixed(1) : "not trending"),
     ),
     why.length > 0 && banner("warn", h("strong", {}, "Discounted: "), `${why.join("; ")}.`),
-    h("h3", {}, `Posts and reposts in each ${STEPS[it.window]}`),
+    h("h3", {}, `Posts and reposts in each ${step}`),
   ];
 }
 
@@ -68,7 +70,8 @@ function story(it) {
     ],
     h("h3", {}, "Sample posts"),
     it.posts.map(post),
-    !it.posts.length && empty("No posts", "No public post in this window has the term."),
+    !it.posts.length &&
+      empty("No posts", "The term is unused in this window, or too rare to be sampled."),
   ];
 }
 

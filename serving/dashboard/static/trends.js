@@ -4,7 +4,7 @@ import { get, inTurn, repeat } from "./api.js";
 import { sparkline } from "./charts.js";
 import { fill, h, theirs } from "./dom.js";
 import { count, language, moment } from "./format.js";
-import { banner, choices, empty, freshness, trouble } from "./notices.js";
+import { banner, choices, empty, freshness, outdated, trouble } from "./notices.js";
 import { changed, go, slide } from "./route.js";
 import { scrubber, stopsOf } from "./scrubber.js";
 import { WINDOWS_MS, discountsOf, lift, trendDetail } from "./trend_detail.js";
@@ -99,9 +99,12 @@ export function trends(root, signal) {
     const stops = stopsOf(volume, window);
     const ask = (at) =>
       get(["trends"], { locale: state.locale, window, at, kind: state.kind, limit: SHOWN }, own);
-    const isHistory = stops.length > 0 && stops.at(-1).end < Date.now() - QUIET_MS;
-    let at = state.at ?? (isHistory ? "latest" : null);
+    const isQuiet = stops.length > 0 && stops.at(-1).end < Date.now() - QUIET_MS;
+    let at = state.at ?? (isQuiet ? "latest" : null);
     let board = await ask(at);
+    // One language may be quiet while others are live.
+    const isHistory = isQuiet && Date.parse(board.latest) < Date.now() - QUIET_MS;
+    if (!isHistory && !state.at) at = null;
     let opening = isHistory && !state.at && "its newest posts";
     if (opening && !board.items.length) {
       const busiest = stops.reduce((best, it) => (it.rate >= best.rate ? it : best));
@@ -168,6 +171,9 @@ export function trends(root, signal) {
     );
     columns.classList.toggle("has-term", Boolean(state.term));
     const work = async () => draw(state, await load(state, window, own));
-    repeat(own, REFRESH_MS, work, (problem) => fill(notice, trouble(problem)));
+    repeat(own, REFRESH_MS, work, (problem) => {
+      fill(standing, outdated());
+      fill(notice, trouble(problem));
+    });
   };
 }

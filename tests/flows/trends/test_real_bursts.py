@@ -97,3 +97,15 @@ def test_planted_spam_stays_out_of_the_top_ten_and_shows_why(new_rig):
     assert "#solo" not in heads
     assert heads["#ring"].pasted > 0.9
     assert heads["#crowd"].new_accounts > 0.9
+
+
+def test_rings_of_long_text_do_not_crowd_out_a_word(new_rig):
+    start = FIGHT_ENDS - 5 * MINUTE
+    events = [it for it in fight() if start - 30 * MINUTE <= it.at < FIGHT_ENDS]
+    known = list(dict.fromkeys(it.author_id for it in events if it.at < start))
+    for ring in range(8):
+        pitch = " ".join(f"ring{ring}word{n}" for n in range(30))
+        events += [post(f"r{ring}-{n}", known[n], start + n * 999_999, pitch) for n in range(150)]
+    events += chatter("honest", 40, start, FIGHT_ENDS, "eclipse", authors=known[200:])
+    found, _ = new_rig().feed(events).ranking(FIGHT_ENDS, "5m", limit=10)
+    assert "eclipse" in _all_terms(found)

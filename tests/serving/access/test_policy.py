@@ -178,3 +178,24 @@ def test_tls_can_require_a_clients_certificate(cli, tmp_path):
         health()
     trust.load_cert_chain(pem)
     assert url.startswith("https://") and health() == 200
+
+
+def test_a_suspended_user_adds_nothing_even_with_graph_down(deploy):
+    api = acting(deploy(SETTINGS), "all")
+    media_id = api.command("POST", "media", {"owner_id": "ada"})["media_id"]
+    api.apply([update("ada", status="suspended", protected=True)])
+    acting(api, token("ada")).command("POST", "media", {}, 403)
+    api.command("PUT", f"media/{media_id}", None, 403)
+    api.command("PATCH", "users/ada", {"protected": False}, 403)
+    api.command("DELETE", "users/ada/lists/news/members/bo")
+    acting(api, token("bo")).command("PUT", "users/bo/lists/news/members/cy")
+    api.stop("graph")
+    acting(api, token("ada")).command("POST", "posts", {"text": "a"}, 503)
+
+
+def test_a_position_does_not_tell_when_another_account_acts(deploy):
+    api = deploy(SETTINGS)
+    before = acting(api, token("eve")).command("DELETE", "users/eve/followers/ada")
+    acting(api, token("ada")).command("PUT", "users/ada/mutes/bo")
+    api.catch_up()
+    assert acting(api, token("eve")).command("DELETE", "users/eve/followers/ada") == before

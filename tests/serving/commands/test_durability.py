@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from connectors.canonical.sql import CanonicalUnavailable
-from connectors.canonical.store import Audited, Change
+from connectors.canonical.store import Audited, Change, Conflict, Put
 from connectors.log import LogUnavailable
 from feedloom.configuration import load_settings
 from feedloom.data_directory import open_backend
@@ -160,8 +160,9 @@ def test_republish_refills_a_lost_log(cli, store):
         api.catch_up()
         before = api.home("bo")
     assert [(it["text"], it["author_handle"]) for it in before] == [("mended", "lovelace")]
-    for path in [*cli.data.glob("log.sqlite*"), *cli.data.glob("[cr][oe][np]*.sqlite*")]:
-        path.unlink()
+    for name in ("log", "control", "reports"):
+        for path in cli.data.glob(f"{name}.sqlite*"):
+            path.unlink()
     (cli.data / "state").rename(cli.directory / "lost")
     assert cli.json("republish") == {"events": 8}
     with closing(Deployment(cli.data, store)) as api:
@@ -199,6 +200,16 @@ def test_ids_rise_and_never_repeat_whatever_the_clocks_do(backend, monkeypatch):
     second.close()
     take(IdGenerator(backend.canonical), 10, -50)
     assert len({it for each in made for it in each}) == sum(map(len, made))
+
+
+def test_a_fact_that_has_gone_is_not_replaced(backend):
+    def put(value, replacing):
+        backend.canonical.commit(Change("ada", {("media", "1"): Put(value, replacing)}))
+
+    put(b"a", 0), put(b"b", 1), put(None, 2)
+    with pytest.raises(Conflict):
+        put(b"c", 2)
+    assert backend.canonical.facts([("media", "1")]) == {}
 
 
 def test_the_audit_log_cannot_be_changed(backend):

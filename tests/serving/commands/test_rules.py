@@ -128,7 +128,11 @@ def test_a_handle_has_one_holder(api):
 def test_a_command_waits_for_a_raw_event_that_it_depends_on(deploy, monkeypatch):
     api = deploy()
     api.send([post("raw", "cy")])
-    settle = lambda _: api.catch_up("posts", "graph")  # noqa: E731
+
+    def settle(_):
+        api.catch_up("posts", "graph")
+        return True
+
     monkeypatch.setattr("serving.commands.engine.Engine._let_projections_settle", settle)
     api.write("ada", reply_to="raw")
     api.apply([follow("ada", "cy")])
@@ -164,3 +168,18 @@ def test_random_commands_end_as_the_last_word_on_each_thing_says(api, seed):
     model = Model(expected)
     for reader in accounts:
         assert_same(api.home(reader), model.home(reader), reader)
+
+
+def test_a_seeming_repeat_is_sent_while_projections_lag(api):
+    api.apply([post("1", "bo"), edge("block.created", "ada", "bo")])
+    api.send([edge("block.removed", "ada", "bo", 1)])
+    api.command("PUT", "users/ada/blocks/bo")
+    api.catch_up()
+    assert api.post("1", "ada") is None
+
+
+def test_a_clock_far_behind_refuses_what_would_be_lost(api, monkeypatch):
+    api.command("PUT", "users/ada/following/bo")
+    real = times.now
+    monkeypatch.setattr(times, "now", lambda: real() - 3_600 * times.SECOND)
+    assert "clock" in api.command("DELETE", "users/ada/following/bo", None, 503)["detail"]
