@@ -21,6 +21,7 @@ NAMES = (
     "trends",
     "trends_quality",
     "commands",
+    "for_you",
     "scale",
 )
 

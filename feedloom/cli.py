@@ -12,6 +12,7 @@ from feedloom.commands import (
     canonical,
     dead_letters,
     demo,
+    exporting,
     ingesting,
     log,
     operating,
@@ -56,6 +57,7 @@ for command in (
     storing.restore,
     storing.trim,
     storing.purge,
+    exporting.export,
     canonical.republish,
     canonical.audit,
 ):

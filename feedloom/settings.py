@@ -17,6 +17,7 @@ from flows.registry import PROJECTIONS
 from flows.shard import ProjectionSettings
 from serving.access.settings import AuthSettings, QuotaSettings
 from serving.commands.settings import CommandSettings, MediaSettings
+from serving.for_you.settings import ForYouSettings
 from serving.monitoring.settings import MonitoringSettings
 from serving.settings import OverloadSettings, ReadSettings, SafetySettings, ServiceSettings
 
@@ -48,7 +49,9 @@ class RebuildSettings(Section):
         3_600, ge=0, le=10**9, description="The previous generation keeps up for this long."
     )
     yield_above_seconds: float = Field(
-        0.5, gt=0, description="A rebuild slows to a fifth while a live projection lags longer."
+        0.5,
+        gt=0,
+        description="Rebuilds and `notifications` slow to a fifth while a projection lags longer.",
     )
     shadow_reads: int = Field(
         100, ge=0, le=10_000, description="Reads made on both generations before a cut-over."
@@ -71,6 +74,7 @@ class Settings(Section):
     schema_registry: SchemaRegistrySettings = SchemaRegistrySettings()
     rebuild: RebuildSettings = RebuildSettings()
     reads: ReadSettings = ReadSettings()
+    for_you: ForYouSettings = ForYouSettings()
     safety: SafetySettings = SafetySettings()
     overload: OverloadSettings = OverloadSettings()
     monitoring: MonitoringSettings = MonitoringSettings()
@@ -106,6 +110,7 @@ class Settings(Section):
             self.quotas,
             self.commands,
             self.media,
+            self.for_you,
         )
 
 

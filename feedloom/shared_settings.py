@@ -11,7 +11,16 @@ from flows.registry import PROJECTIONS
 from flows.runtime.orders import Documents, Order
 
 # The others say how to reach the control plane, or belong to one process.
-SHARED_SECTIONS = ("rebuild", "reads", "safety", "overload", "quotas", "commands", *PROJECTIONS)
+SHARED_SECTIONS = (
+    "rebuild",
+    "reads",
+    "for_you",
+    "safety",
+    "overload",
+    "quotas",
+    "commands",
+    *PROJECTIONS,
+)
 _KEPT_CHANGES = 100
 
 logger = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""Slows a generation that is being built, so that those that serve stay fresh."""
+"""Slows a generation that is being built, or a deferred projection, so that others stay fresh."""
 
 import time
 
@@ -15,7 +15,14 @@ _BEYOND_HELP_SECONDS = 300
 
 
 class Throttle:
-    def __init__(self, worker: Worker, backend: Backend, yield_above_seconds: float) -> None:
+    def __init__(
+        self,
+        worker: Worker,
+        backend: Backend,
+        yield_above_seconds: float,
+        is_deferred: bool = False,
+    ) -> None:
+        self._is_deferred = is_deferred
         self._worker = worker
         self._backend = backend
         self._yield_above_seconds = yield_above_seconds
@@ -24,19 +31,22 @@ class Throttle:
 
     def look(self) -> None:
         """Call a few times a second, on another thread than the dataflow's."""
-        if self._worker.own_rebuild is not None:
+        if self._worker.own_rebuild is not None or self._is_deferred:
             snapshot = Snapshot(self._backend)
             self._is_strained = any(
                 it.state == "running"
                 and self._yield_above_seconds < it.lag_seconds < _BEYOND_HELP_SECONDS
-                for it in map(snapshot.of, PROJECTIONS)
+                for it in (
+                    snapshot.of(it.name) for it in PROJECTIONS.values() if not it.is_deferred
+                )
             )
 
     def is_held(self) -> bool:
         rebuild = self._worker.own_rebuild
         if rebuild is None or rebuild.stage != "building":
-            return False
-        if rebuild.events_per_second is not None:
+            if not self._is_deferred:
+                return False
+        elif rebuild.events_per_second is not None:
             self._budget = self._budget or Budget(
                 rebuild.events_per_second, lambda: sum(self._worker.applied.values())
             )

@@ -52,12 +52,14 @@ def _work(name: str, generation: Generation, settings: Settings, stopping: threa
         place = directory.state, generation, topology
         with Worker(PROJECTIONS[name], own, backend, *place, handlers(settings)) as it:
             threading.Thread(target=_keep_beating, daemon=True).start()
-            throttle = Throttle(it, backend, settings.rebuild.yield_above_seconds)
+            is_once = "--once" in sys.argv[3:]
+            is_deferred = PROJECTIONS[name].is_deferred and not is_once
+            throttle = Throttle(it, backend, settings.rebuild.yield_above_seconds, is_deferred)
             it.holds.append(throttle.is_held)
             put_compaction_last()
             process.collect_garbage_seldom()
             with closing(Chore(throttle.look, _BEAT_SECONDS)):
-                it.run(stopping, once="--once" in sys.argv[3:])
+                it.run(stopping, once=is_once)
             it.finish()
 
 

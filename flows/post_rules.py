@@ -110,8 +110,9 @@ class PostTable:
     changes either, and a new post costs one read.
     """
 
-    def __init__(self, store: ShardStore) -> None:
+    def __init__(self, store: ShardStore, *, keeps_text: bool = True) -> None:
         self._store = store
+        self._keeps_text = keeps_text
 
     def get_many(self, post_ids: list[str]) -> dict[str, Post]:
         stored = self._store.get_many([b"P" + post_id.encode() for post_id in post_ids])
@@ -124,6 +125,8 @@ class PostTable:
         for event in events:
             if isinstance(event, PostPublished):
                 post, rival = published(event), offered.get(event.post_id)
+                if not self._keeps_text:
+                    post = replace(post, text="", mentions=(), links=(), media=())
                 offered[event.post_id] = post if rival is None else standing_publish(rival, post)
             elif isinstance(event, PostEdited | PostDeleted):
                 edits.append(event)
@@ -165,6 +168,8 @@ class PostTable:
         }
         for key, edit in zip(keys, edits, strict=True):
             changes[key].take(edit)
+            if not self._keeps_text:
+                changes[key].text = None
         for key, own in changes.items():
             writes.put(key, _encode(own))
         return changes

@@ -11,6 +11,8 @@ from schemas.errors import FeedloomError
 
 POST_EVENTS = frozenset({"post.published", "post.edited", "post.deleted"})
 REPOST_EVENTS = frozenset({"repost.created", "repost.removed"})
+LIKE_EVENTS = frozenset({"like.created", "like.removed"})
+FOLLOW_EVENTS = frozenset({"follow.created", "follow.removed"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +32,8 @@ class Projection:
     analyse: Callable[[list[Any]], list[Any]] | None = None
     # Its workers' niceness. Where cores are short, timelines go before what can wait.
     niceness: int = 0
+    # It slows to a fifth while any other projection lags.
+    is_deferred: bool = False
     # Counters that the status shows from the start, at zero.
     counters: tuple[str, ...] = ()
     # Values of this size or more go to RocksDB's blob files.

@@ -1,7 +1,10 @@
-"""Every projection. A new one is a folder and a line here."""
+"""Every projection: a folder and a line here, or another package's entry point."""
 
-from flows import author, graph, home, posts, search, trends
+from importlib.metadata import entry_points
+
+from flows import author, counters, graph, home, notifications, posts, search, trends
 from flows.projection import Projection
+from schemas.errors import FeedloomError
 
 PROJECTIONS: dict[str, Projection] = {
     projection.name: projection
@@ -12,8 +15,14 @@ PROJECTIONS: dict[str, Projection] = {
         home.PROJECTION,
         search.PROJECTION,
         trends.PROJECTION,
+        counters.PROJECTION,
+        notifications.PROJECTION,
     )
 }
+for _entry in sorted(entry_points(group="feedloom.projections"), key=lambda it: it.name):
+    if (_added := _entry.load()).name in PROJECTIONS:
+        raise FeedloomError(f"{_entry.value} is a second projection called {_added.name}")
+    PROJECTIONS[_added.name] = _added
 
 # What a viewer may see is decided from these, so no content is served without them.
 AUTHORITIES = ("posts", "graph")

@@ -1,5 +1,8 @@
 """One read: its viewer, its shards, its deadline, and how fresh all that was."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from msgspec import Struct
@@ -7,8 +10,10 @@ from msgspec import Struct
 from connectors.log import lowest
 from connectors.rpc import ConnectionPool
 from flows.registry import AUTHORITIES
+from flows.runtime.backend import Backend
 from flows.runtime.client import ShardClient
 from serving.counters import Counters
+from serving.for_you.trending import TrendingPosts
 from serving.progress import Progress
 from serving.routing import Routing
 from serving.safety import SafetyMirror
@@ -39,9 +44,10 @@ class ReadContext:
         routing: Routing,
         safety: SafetyMirror,
         pool: ConnectionPool,
-        secret: bytes,
+        backend: Backend,
         settings: ServiceSettings,
         counters: Counters,
+        trending: TrendingPosts,
         deadline: float,
     ) -> None:
         self.counters = counters
@@ -50,7 +56,9 @@ class ReadContext:
         # On the clock of `time.monotonic`.
         self.deadline = deadline
         self._pool = pool
-        self._secret = secret
+        self.backend = backend
+        self.trending = trending
+        self._relied_on: dict[str, None] = {}
         self._clients: dict[str, ShardClient] = {}
         self._degraded: list[str] = []
         # Set while the log or the outbox cannot be reached, when no lag can be measured.
@@ -61,12 +69,33 @@ class ReadContext:
 
     def shards(self, projection: str) -> ShardClient:
         """Asking for a projection also counts it in the read's freshness."""
+        self._relied_on[projection] = None
+        return self.aside(projection)
+
+    def aside(self, projection: str) -> ShardClient:
+        """For what only adorns a page. Its lag is reported, but makes nothing stale."""
         if projection not in self._clients:
             it, patience = self.routing.of(projection), self._patience_seconds(projection)
             self._clients[projection] = ShardClient(
                 projection, it.shard_count, it.owners, self._pool, self.deadline, patience
             )
         return self._clients[projection]
+
+    @contextmanager
+    def within(self, seconds: float) -> Iterator[float]:
+        """An earlier deadline, except for `posts` and `graph`: no read can do without those."""
+
+        def set_deadline(deadline: float) -> None:
+            self.deadline = deadline
+            for name in self._clients.keys() - AUTHORITIES:
+                self._clients[name].read_deadline = deadline
+
+        whole = self.deadline
+        set_deadline(min(whole, time.monotonic() + seconds))
+        try:
+            yield self.deadline
+        finally:
+            set_deadline(whole)
 
     def _patience_seconds(self, projection: str) -> float:
         """A call must leave time for whatever the read would do without its answer."""
@@ -83,7 +112,7 @@ class ReadContext:
 
     def cursors(self, *query: object) -> Cursors:
         """Cursors that work only for this viewer and these arguments."""
-        return Cursors(self._secret, (self.viewer.account_id, *query))
+        return Cursors(self.backend.secret, (self.viewer.account_id, *query))
 
     def degrade(self, projection: str) -> None:
         self.shards(projection)  # Its lag is reported, whether or not it was asked.
@@ -91,7 +120,8 @@ class ReadContext:
             self._degraded.append(projection)
 
     def freshness(self) -> Freshness:
-        used = {name: self.routing.of(name) for name in self._clients}
+        used = {name: self.routing.of(name) for name in self._relied_on}
+        asked = map(self.routing.of, self._clients)
         lag_seconds = max(progress.lag_seconds for progress in used.values())
         is_held_up = self.is_head_unknown or any(
             not it.is_alive or (it.state == "paused" and it.lag_events > 0) for it in used.values()
@@ -100,6 +130,6 @@ class ReadContext:
             stale=is_held_up or lag_seconds > self.settings.reads.stale_after_seconds,
             lag_seconds=lag_seconds,
             degraded=self._degraded,
-            projections={name: Lag(it.lag_events, it.lag_seconds) for name, it in used.items()},
+            projections={it.projection: Lag(it.lag_events, it.lag_seconds) for it in asked},
             partial=list(filter(self.routing.is_partial, used)),
         )

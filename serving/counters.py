@@ -15,6 +15,8 @@ class Counters:
     ("retries", OUTCOME)     reads that lost a shard: `made`, or `refused` by the budget
     ("fallbacks", CAUSE)     home pages that merged all their sources
     ("duplicates",)          timeline candidates whose post stands at another place
+    ("rankings", OUTCOME)    For You pages: `ranked`, or why not
+    ("failed_sources",)      sources that a page went on without
     ("published",)           events acknowledged
     ("commands", OUTCOME)    `changed`, `unchanged`, `replayed` or `busy`
     ("over_quota", QUOTA)    requests refused with a 429

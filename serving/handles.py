@@ -13,7 +13,12 @@ from serving.errors import NotFound, Unavailable
 
 class Named(Struct):
     account_id: str
-    handle: str
+    handle: str | None
+
+
+def named(context: ReadContext, account_id: str) -> Named:
+    """The viewer must have met it."""
+    return Named(account_id, context.viewer.met[account_id].account.handle)
 
 
 def account_with_handle(context: ReadContext, handle: str) -> Named:

@@ -8,6 +8,8 @@ from msgspec import UNSET, Struct, UnsetType
 from flows.post_rules import Post
 from schemas.events import Audience
 from schemas.times import format_time
+from serving.context import ReadContext
+from serving.counts import Counts, counts_of
 from serving.viewer import Viewer
 
 
@@ -35,6 +37,14 @@ class Quoted(Struct):
     at: str | None = None
 
 
+class Scoring(Struct):
+    source: str
+    score: float
+    features: dict[str, float]
+    # Each one's part of the score.
+    contributions: dict[str, float]
+
+
 class Item(Struct, gc=False):
     post_id: str
     author_id: str
@@ -54,6 +64,10 @@ class Item(Struct, gc=False):
     mentions: tuple[str, ...]
     links: tuple[str, ...]
     media: tuple[str, ...]
+    # Null while `counters` does not answer.
+    counts: Counts | None = None
+    # In For You, with `explain`.
+    explanation: Scoring | UnsetType = UNSET
     # In search results: where the text matched, as start and end offsets in code points.
     highlights: list[tuple[int, int]] | UnsetType = UNSET
 
@@ -64,10 +78,17 @@ def format_times(times: list[int]) -> list[str]:
     return formatted
 
 
-def present(viewer: Viewer, shown: Sequence[Shown], looked_at: str | None = None) -> list[Item]:
+def present(
+    context: ReadContext, shown: Sequence[Shown], looked_at: str | None = None
+) -> list[Item]:
     """`looked_at` is the account whose posts the viewer asked for; a mute of it does not apply."""
+    viewer = context.viewer
     quotes = _quotes(viewer, {it.post.quote_of for it in shown if it.post.quote_of}, looked_at)
     met, posts = viewer.met, [it.post for it in shown]
+    counts: Sequence[Counts | None] = counts_of(context, [it.post_id for it in posts]) or [
+        None
+    ] * len(posts)
+    times = format_times([it.at for it in posts])
     return [
         Item(
             post.post_id,
@@ -88,8 +109,9 @@ def present(viewer: Viewer, shown: Sequence[Shown], looked_at: str | None = None
             post.mentions,
             post.links,
             post.media,
+            count,
         )
-        for it, post, at in zip(shown, posts, format_times([it.at for it in posts]), strict=True)
+        for it, post, at, count in zip(shown, posts, times, counts, strict=True)
     ]
 
 

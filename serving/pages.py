@@ -80,6 +80,6 @@ def fill(
 
 
 def page(context: ReadContext, cursors: Cursors, filled: Filled[PlaceT]) -> Page:
-    items = present(context.viewer, filled.shown)
+    items = present(context, filled.shown)
     cursor = None if filled.resume_after is None else cursors.write(filled.resume_after)
     return Page(items, cursor, context.freshness())

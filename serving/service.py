@@ -24,6 +24,7 @@ from serving.context import ReadContext
 from serving.counters import Counters
 from serving.coverage import is_inbox_late
 from serving.errors import BadRequest, Behind, Unavailable
+from serving.for_you.trending import TrendingPosts
 from serving.monitoring.monitor import Monitor
 from serving.progress import Snapshot, Vantage
 from serving.publishing import Prepared, Publisher
@@ -38,6 +39,7 @@ T = TypeVar("T")
 
 _MAX_TRIES = 6
 _LOOK_SECONDS = 2
+_COUNTS_WAIT_SECONDS = 0.5
 
 
 class Service:
@@ -53,6 +55,7 @@ class Service:
         self._suspects = Suspects()
         self._snapshot: Snapshot | None = None
         self._retries = RetryBudget()
+        self._trending = TrendingPosts()
         self.counters = Counters()
         self.relay = Relay(backend)
         self.policy = KnownPolicy(backend.canonical)
@@ -165,6 +168,13 @@ class Service:
         route = partial(
             Routing, snapshot, self._suspects, reads.stale_after_seconds, viewer_id, pinned
         )
+        if wanted and (counters := snapshot.of("counters")).state == "running":
+            # Counts include the write too, unless that would hold the page up.
+            needs = (
+                dict.fromkeys([*needs, "counters"])
+                if counters.lag_seconds <= _COUNTS_WAIT_SECONDS
+                else needs
+            )
         if wanted and "home" in needs:
             # A read that will do without the inbox need not wait for it.
             routing = route(wanted, [name for name in needs if name != "home"])
@@ -192,8 +202,8 @@ class Service:
 
     def _context(self, viewer_id: str | None, routing: Routing, deadline: float) -> ReadContext:
         self._pool.keep_only({peer_of(report) for report in routing.snapshot.reports})
-        shared = self._safety, self._pool, self.backend.secret, self.settings, self.counters
-        return ReadContext(viewer_id, routing, *shared, deadline)
+        shared = self._safety, self._pool, self.backend, self.settings, self.counters
+        return ReadContext(viewer_id, routing, *shared, self._trending, deadline)
 
     def _make_safe(self, routing: Routing, deadline: float) -> None:
         limit = self.settings.safety.max_lag_seconds

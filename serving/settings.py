@@ -11,6 +11,7 @@ from connectors.section import Section
 from flows.shard import ProjectionSettings
 from serving.access.settings import QuotaSettings
 from serving.commands.settings import CommandSettings, MediaSettings
+from serving.for_you.settings import ForYouSettings
 from serving.monitoring.settings import MonitoringSettings
 
 SettingsT = TypeVar("SettingsT", bound=ProjectionSettings)
@@ -80,6 +81,7 @@ class ServiceSettings:
     quotas: QuotaSettings
     commands: CommandSettings
     media: MediaSettings
+    for_you: ForYouSettings
 
     def of(self, projection: str, kind: type[SettingsT]) -> SettingsT:
         settings = self.projections[projection]

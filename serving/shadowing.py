@@ -8,6 +8,8 @@ from itertools import islice
 from random import Random
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from connectors.log import LogDamaged, Share
 from flows.registry import AUTHORITIES, PROJECTIONS
 from flows.runtime.backend import Backend
@@ -15,9 +17,10 @@ from flows.runtime.plans import Generation, Shadowed
 from schemas.errors import FeedloomError
 from schemas.events import Event, PostPublished, actor_of
 from schemas.validation import InvalidEvent
-from serving import timelines
+from serving import accounts, timelines
 from serving.context import ReadContext
 from serving.errors import Behind, NotFound
+from serving.notifications import NOTIFICATIONS_NEEDS, notifications
 from serving.pages import Page
 from serving.progress import Snapshot
 from serving.search import SEARCH_NEEDS, search
@@ -53,7 +56,7 @@ def needed_beside(name: str) -> Collection[str]:
 def _of_page(page: Page) -> Answer:
     if page.lossy or page.freshness.degraded:
         return None
-    return [(item.post_id, item) for item in page.items]
+    return [(item.post_id, replace(item, counts=None)) for item in page.items]
 
 
 def _one_post(post_id: str, context: ReadContext) -> Answer:
@@ -81,6 +84,16 @@ def _probes(event: Event, other: str, settings: ServiceSettings) -> Iterator[Pro
     def posts(context: ReadContext) -> Answer:
         return _of_page(timelines.user_posts(context, actor, True, None, _PAGE))
 
+    def followers(context: ReadContext) -> Answer:
+        with suppress(NotFound):
+            return [(actor, accounts.profile(context, actor).followers)]
+        return None
+
+    def notified(context: ReadContext) -> Answer:
+        return [(it.id, it.actor_count) for it in notifications(context, None, _PAGE).items]
+
+    yield Probe(f"followers of {actor}", None, (*AUTHORITIES, "counters"), followers)
+    yield Probe(f"notifications of {actor}", actor, NOTIFICATIONS_NEEDS, notified)
     yield Probe(f"home of {actor}", actor, timelines.home_needs(settings), home)
     yield Probe(f"posts of {actor} for {other}", other, timelines.USER_POSTS_NEEDS, posts)
     if isinstance(event, PostPublished):

@@ -1,10 +1,12 @@
-"""The reads of posts: a home timeline, an account's posts, and one post."""
+"""The reads of posts: a home timeline, a list's, an account's posts, and one post."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 from msgspec.structs import astuple
 
+from flows.graph.shard import GraphShard
 from flows.home.settings import HomeSettings
 from flows.keys import id_hash
 from flows.places import Place
@@ -15,15 +17,36 @@ from serving.coverage import Coverage
 from serving.errors import NotFound
 from serving.items import Item, Shown, present
 from serving.pages import Candidates, Page, batch_for
-from serving.refresh import Bookmark, Source, turn
+from serving.pipelines.pipeline import Candidate, Pipeline, Source
+from serving.pipelines.stages import AT_EARLIEST_ROUTE, HYDRATE, VISIBLE, Timeline
+from serving.refresh import Bookmark, turn
 from serving.reply_targets import ReplyTargets
-from serving.routes import Routes
 from serving.settings import ServiceSettings
 from serving.sources import HomeSource, pull
 from serving.tokens import Cursors
 
 USER_POSTS_NEEDS = (*AUTHORITIES, "author")
+MAX_LIST_MEMBERS = 5_000
 _HASH_BYTES = 8
+
+
+def _places(request: Timeline, after: Place, limit: int) -> Candidates[Place]:
+    return request.places(after, limit)
+
+
+def _places_and_own_writes(request: Timeline, after: Place, limit: int) -> Candidates[Place]:
+    found, viewer = request.places(after, limit), request.context.viewer
+    if viewer.own is None or request.looked_at not in (None, viewer.account_id):
+        return found
+    end = found.resume_after
+    among = (it for it in viewer.own.places() if after < it and (end is None or it <= end))
+    return Candidates(sorted({*found.places, *among}), end, found.is_cut_short)
+
+
+_IN_ORDER_OF_TIME = (HYDRATE, VISIBLE, AT_EARLIEST_ROUTE)
+FOLLOWING = Pipeline("following", [Source("inbox", _places_and_own_writes)], _IN_ORDER_OF_TIME)
+LIST = Pipeline("list", [Source("members", _places)], _IN_ORDER_OF_TIME)
+USER_POSTS = Pipeline("user_posts", [Source("author", _places_and_own_writes)], _IN_ORDER_OF_TIME)
 
 
 class TimelinePage(Page, kw_only=True):
@@ -43,30 +66,50 @@ def home_needs(settings: ServiceSettings) -> tuple[str, ...]:
     return (*USER_POSTS_NEEDS, "home") if uses_inbox else USER_POSTS_NEEDS
 
 
+def following(context: ReadContext, after: Place, batch: int) -> tuple[Timeline, HomeSource]:
+    """The viewer's network. Its first batch of places is fetched at once."""
+    viewer, settings = context.viewer, context.settings.of("home", HomeSettings)
+    reader_id, coverage = viewer.account_id, Coverage(1)
+    assert reader_id is not None
+    source = HomeSource(context, reader_id, coverage)
+    hashes = viewer.following_hashes(meanwhile=partial(source.fetch_ahead, after, batch))
+    coverage.sources += (follows := len(hashes) // _HASH_BYTES)
+    source.sample = sample_for(reader_id, follows, settings.reasonable_follows)
+    hashes, targets = with_hash(hashes, reader_id), ReplyTargets(context.shards("posts"))
+    return Timeline(context, coverage, source, viewer.is_source, hashes, targets, reader_id), source
+
+
 def home(context: ReadContext, cursor: str | None, limit: int) -> TimelinePage:
     """The viewer's home."""
-    viewer, settings = context.viewer, context.settings.of("home", HomeSettings)
-    reader_id = viewer.account_id
-    assert reader_id is not None
-    cursors, coverage = context.cursors("home"), Coverage(1)
-    bookmark = _bookmark(cursors, cursor)
-    source = HomeSource(context, reader_id, coverage)
-    following = viewer.following_hashes(
-        meanwhile=partial(source.fetch_ahead, bookmark.after, batch_for(limit))
-    )
-    coverage.sources += (follows := len(following) // _HASH_BYTES)
-    source.sample = sample_for(reader_id, follows, settings.reasonable_follows)
-    routes = Routes(
-        context,
-        coverage,
-        viewer.is_source,
-        with_hash(following, reader_id),
-        ReplyTargets(context.shards("posts")),
-    )
-    result = _page(routes, source, cursors, bookmark, limit)
+    bookmark = _bookmark(cursors := context.cursors("home"), cursor)
+    request, source = following(context, bookmark.after, batch_for(limit))
+    result = _page(FOLLOWING, request, cursors, bookmark, limit)
     result.lossy = source.sample is not None
-    if coverage.fallback is not None:
-        context.counters.add("fallbacks", coverage.fallback)
+    if request.coverage.fallback is not None:
+        context.counters.add("fallbacks", request.coverage.fallback)
+    return result
+
+
+def list_timeline(
+    context: ReadContext, list_id: str, cursor: str | None, limit: int
+) -> TimelinePage:
+    viewer, cursors = context.viewer, context.cursors("list", list_id)
+    found = context.shards("graph").ask(list_id, GraphShard.members, list_id, MAX_LIST_MEMBERS + 1)
+    members = set(found[:MAX_LIST_MEMBERS])
+    coverage = Coverage(len(members))
+
+    def is_source(account_id: str) -> bool:
+        it = viewer.met[account_id]
+        is_open = it.is_followed or not it.account.protected
+        return account_id in members and is_open and not viewer.is_hidden(account_id)
+
+    places = partial(pull, context, members, with_reposts=True, coverage=coverage)
+    hashes = np.sort(np.fromiter(map(id_hash, members), "<u8")).tobytes()
+    request = Timeline(
+        context, coverage, places, is_source, hashes, ReplyTargets(context.shards("posts"))
+    )
+    result = _page(LIST, request, cursors, _bookmark(cursors, cursor), limit)
+    result.lossy = len(found) > MAX_LIST_MEMBERS
     return result
 
 
@@ -75,29 +118,23 @@ def user_posts(
 ) -> TimelinePage:
     context.viewer.meet([account_id])
     author, coverage = context.viewer.met[account_id], Coverage(1)
-    source: Source = _nothing
-    if not author.is_barred and (author.is_followed or not author.account.protected):
-        source = partial(
-            pull, context, [account_id], with_reposts=include_reposts, coverage=coverage
-        )
+    is_open = not author.is_barred and (author.is_followed or not author.account.protected)
+    places = partial(pull, context, [account_id], with_reposts=include_reposts, coverage=coverage)
     hashes = with_hash(b"", account_id) if include_reposts else b""
-    routes = Routes(context, coverage, account_id.__eq__, hashes, looked_at=account_id)
+    request = Timeline(
+        context,
+        coverage,
+        places if is_open else _nothing,
+        account_id.__eq__,
+        hashes,
+        looked_at=account_id,
+    )
     cursors = context.cursors("posts", account_id, include_reposts)
-    return _page(routes, source, cursors, _bookmark(cursors, cursor), limit)
+    return _page(USER_POSTS, request, cursors, _bookmark(cursors, cursor), limit)
 
 
 def _nothing(after: Place, limit: int) -> Candidates[Place]:
     return Candidates([], None)
-
-
-def _with_places(more: list[Place], source: Source) -> Source:
-    def both(after: Place, limit: int) -> Candidates[Place]:
-        found = source(after, limit)
-        end = found.resume_after
-        among = (it for it in more if after < it and (end is None or it <= end))
-        return Candidates(sorted({*found.places, *among}), end, found.is_cut_short)
-
-    return both
 
 
 def _bookmark(cursors: Cursors, cursor: str | None) -> Bookmark:
@@ -105,25 +142,33 @@ def _bookmark(cursors: Cursors, cursor: str | None) -> Bookmark:
 
 
 def _page(
-    routes: Routes, source: Source, cursors: Cursors, bookmark: Bookmark, limit: int
+    pipeline: Pipeline[Timeline],
+    request: Timeline,
+    cursors: Cursors,
+    bookmark: Bookmark,
+    limit: int,
 ) -> TimelinePage:
-    context, own = routes.context, routes.context.viewer.own
-    if own is not None and routes.looked_at in (None, context.viewer.account_id):
-        source = _with_places(own.places(), source)
-    turned = turn(context, source, routes.admit, bookmark, limit)
+    context, [source] = request.context, pipeline.sources
+
+    def admit(places: Sequence[Place]) -> list[Shown | None]:
+        candidates = [Candidate(place, source.name) for place in places]
+        request.coverage.filtered += len(places) - len(pipeline.run(request, candidates))
+        return [it.shown for it in candidates]
+
+    turned = turn(context, partial(source.ask, request), admit, bookmark, limit)
     return TimelinePage(
-        present(context.viewer, turned.shown, routes.looked_at),
+        present(context, turned.shown, request.looked_at),
         None if turned.next is None else cursors.write(turned.next),
         context.freshness(),
         newer_cursor=cursors.write(turned.newer),
         gap=turned.is_gap,
-        coverage=routes.coverage,
+        coverage=request.coverage,
     )
 
 
 def one_post(context: ReadContext, post_id: str) -> OnePost:
     if (post := context.viewer.visible_post(post_id)) is not None:
-        [item] = present(context.viewer, [Shown(post)], looked_at=post.author_id)
+        [item] = present(context, [Shown(post)], looked_at=post.author_id)
         return OnePost(*astuple(item), freshness=context.freshness())
     # The same words either way: that a hidden post exists is itself not for this viewer.
     raise NotFound("there is no such post, or this viewer may not see it")

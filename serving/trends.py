@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -35,6 +36,7 @@ R = TypeVar("R")
 
 TRENDS_NEEDS = (*AUTHORITIES, "trends")
 _SAMPLE_POSTS = 3
+_TRENDS_FOR_YOU = 10
 _DETAIL_POSTS = 8
 _DETAIL_WITNESSES = 48
 _EARLIER_WINDOWS = 2
@@ -121,7 +123,7 @@ def trend_detail(context: ReadContext, text: str, locale: str, window: str, at: 
             if times.EARLIEST <= it.start < it.end <= times.LATEST
         ],
         related=[it for it in story if term_spelled(it) != term],
-        posts=_most_spread(context.viewer, [it.post_id for it in seen or ()]),
+        posts=_most_spread(context, [it.post_id for it in seen or ()]),
         freshness=context.freshness(),
     )
 
@@ -134,13 +136,20 @@ def _story_of(board: Board, term: int) -> tuple[Candidate | None, list[str]]:
     return None, []
 
 
-def _most_spread(viewer: Viewer, post_ids: list[str]) -> list[Item]:
+def _most_spread(context: ReadContext, post_ids: list[str]) -> list[Item]:
     """An id is there once for each sampled author who wrote or reposted the post."""
-    spread = Counter(post_ids)
+    viewer, spread = context.viewer, Counter(post_ids)
     posts = [it.post for it in viewer.posts(spread).values()]
     posts.sort(key=lambda it: (-spread[it.post_id], -it.at, it.post_id))
     shown = [Shown(it) for it in posts if _is_public(viewer, it)]
-    return present(viewer, shown[:_DETAIL_POSTS])
+    return present(context, shown[:_DETAIL_POSTS])
+
+
+def trending_post_ids(context: ReadContext) -> list[str]:
+    """Of the last hour that has posts, whoever may see them."""
+    board = replace(_Scope(context, ALL_LOCALES, "1h", "latest").board, visible=set)
+    found = board.ranking(hashtags_only=False, limit=_TRENDS_FOR_YOU).trends
+    return [post_id for it in found for post_id in it.sample_post_ids[:_SAMPLE_POSTS]]
 
 
 def volume(context: ReadContext, locale: str) -> Volume:

@@ -91,6 +91,12 @@ class Viewer:
         self.meet([stored.post.author_id])
         return stored.post if self.can_see(stored.post) else None
 
+    def shown_posts(self, post_ids: Iterable[str]) -> dict[str, Post]:
+        """By the rule for everywhere else."""
+        posts = [it.post for it in self.posts(post_ids).values()]
+        self.meet(post.author_id for post in posts)
+        return {post.post_id: post for post in posts if self.is_shown(post)}
+
     def following_hashes(self, meanwhile: Callable[[], None]) -> bytes:
         assert self.account_id is not None
         graph = self._graph

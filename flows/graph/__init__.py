@@ -1,13 +1,18 @@
-"""`graph`: accounts, handles, and the follows, blocks and mutes between them. Placed by account."""
+"""`graph`: accounts, handles, and the follows, blocks and mutes between them, and lists.
+
+Placed by account, or by list.
+"""
 
 from flows.graph.accounts import fold_handle
 from flows.graph.contents import CONTENTS
 from flows.graph.shard import GraphShard
 from flows.projection import Projection
-from schemas.events import AccountUpdated, Relationship
+from schemas.events import AccountUpdated, ListChange, Relationship
 
 
-def _owners(event: Relationship | AccountUpdated) -> tuple[str, ...]:
+def _owners(event: Relationship | AccountUpdated | ListChange) -> tuple[str, ...]:
+    if isinstance(event, ListChange):
+        return (event.list_id,)
     if isinstance(event, AccountUpdated):
         if event.handle is None:
             return (event.account_id,)
@@ -24,7 +29,7 @@ PROJECTION = Projection(
     event_types=frozenset(
         f"{kind}.{verb}" for kind in ("follow", "block", "mute") for verb in ("created", "removed")
     )
-    | {"account.updated"},
+    | {"account.updated", "list.member_added", "list.member_removed"},
     owners=_owners,
     shard_class=GraphShard,
     contents=CONTENTS,

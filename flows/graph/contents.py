@@ -12,6 +12,7 @@ from flows.contents import (
     last_id,
     show_rank,
     show_stamp,
+    show_stored_stamp,
 )
 from flows.graph.circle import STAMPS, Edges
 
@@ -27,6 +28,7 @@ def _differences(comparison: Comparison) -> Iterator[Difference]:
         Table("edges", b"E", (an_id, last_id), _edges),
         Table("handle taken", b"T", (an_id, last_id), show_rank),
         Table("handle holder", b"H", (an_id, a_rank, last_id)),
+        Table("list member", b"L", (an_id, last_id), show_stored_stamp),
     )
     yield from comparison.counters("follows")
 

@@ -4,9 +4,11 @@ A account                 its fields
 E account, other          the edges between the two, as the account sees them
 T handle, account         when the account last took this handle
 H handle, -at, account    the same, newest first
+L list, member            the membership's edge
 """
 
 from collections.abc import Iterator
+from heapq import nsmallest
 from itertools import islice
 from typing import Any
 
@@ -14,19 +16,20 @@ from msgspec import Raw, Struct, msgpack
 
 from connectors.shard_store import MIB, Writes
 from flows.bounded_cache import BoundedCache
-from flows.edges import NEVER, edge_stamp, is_present
+from flows.edges import NEVER, edge_stamp, is_present, take_edges
 from flows.graph.accounts import Account, fold_handle
 from flows.graph.circle import STAMPS, Circle, Edges, Ties, ties_in
-from flows.keys import id_part, read_signed, signed_part
+from flows.keys import id_hash, id_part, read_signed, signed_part
 from flows.read_through import ReadThrough
 from flows.shard import ProjectionSettings, Shard, query
-from schemas.events import AccountUpdated, Event, Relationship
+from schemas.events import AccountUpdated, Event, ListChange, Relationship
 
 _FOLLOW, _BLOCK, _MUTE, _BLOCKED_BY = range(4)
 _SLOTS = {"follow": _FOLLOW, "block": _BLOCK, "mute": _MUTE}
 _CIRCLE_CACHE_BYTES = 32 * MIB
 _ACCOUNT_CACHE_BYTES = 32 * MIB
 HOLDERS_PER_PAGE = 100
+_SAMPLED_EDGES = 2_000
 _decode_account = msgpack.Decoder(Account).decode
 
 
@@ -50,6 +53,9 @@ class GraphShard(Shard[ProjectionSettings]):
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
         self._apply_edges([it for it in events if isinstance(it, Relationship)], writes)
         self._apply_accounts([it for it in events if isinstance(it, AccountUpdated)], writes)
+        changes = [it for it in events if isinstance(it, ListChange)]
+        keys = [b"L" + id_part(it.list_id) + it.target_id.encode() for it in changes]
+        take_edges(self.store, keys, changes, writes)
 
     def _apply_edges(self, events: list[Relationship], writes: Writes) -> None:
         offers: list[tuple[bytes, int, int]] = []
@@ -136,13 +142,35 @@ class GraphShard(Shard[ProjectionSettings]):
         stored = self.store.get(_edge_prefix(account_id) + other.encode())
         return Edges(*STAMPS.unpack(stored)) if stored else Edges()
 
-    def _edge_rows(self, account_id: str) -> Iterator[tuple[bytes, bytes]]:
+    def _edge_rows(self, account_id: str, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         prefix = _edge_prefix(account_id)
-        return ((key[len(prefix) :], stamps) for key, stamps in self.store.scan(prefix))
+        return ((key[len(prefix) :], stamps) for key, stamps in self.store.scan(prefix, start))
 
     @query
     def following(self, account_id: str) -> list[str]:
         return [other.decode() for other in ties_in(self._edge_rows(account_id))[0]]
+
+    @query
+    def following_after(
+        self, account_id: str, after: str, limit: int
+    ) -> tuple[list[str], str | None]:
+        """Those among the next edges, by id, and where to go on from."""
+        rows = list(islice(self._edge_rows(account_id, after.encode() + b"\x00"), limit))
+        followed = [other.decode() for other in ties_in(rows)[0]]
+        return followed, rows[-1][0].decode() if len(rows) == limit else None
+
+    @query
+    def some_following(self, account_id: str, count: int) -> list[str]:
+        """The same ones each time, but others for another account."""
+        followed, _ = self.following_after(account_id, "", _SAMPLED_EDGES)
+        return nsmallest(count, followed, key=lambda it: id_hash(account_id + it))
+
+    @query
+    def members(self, list_id: str, limit: int) -> list[str]:
+        """The first by id."""
+        rows = self.store.scan(prefix := b"L" + id_part(list_id))
+        standing = (key for key, stamp in rows if is_present(int.from_bytes(stamp)))
+        return [key[len(prefix) :].decode() for key in islice(standing, limit)]
 
     @query
     def following_hashes(self, account_id: str) -> bytes:

@@ -56,7 +56,7 @@ class ShardClient:
     ) -> None:
         self.projection = projection
         self.shard_count = shard_count
-        self._read_deadline = deadline
+        self.read_deadline = deadline
         self.has_failed = False
         self._patience_seconds = patience_seconds
         self._owners = dict(owners)
@@ -65,7 +65,7 @@ class ShardClient:
     @property
     def deadline(self) -> float:
         """Of a call that is made now."""
-        return min(self._read_deadline, time.monotonic() + self._patience_seconds)
+        return min(self.read_deadline, time.monotonic() + self._patience_seconds)
 
     @property
     def most_on_a_worker(self) -> int:

@@ -1,7 +1,7 @@
 """`search`: an inverted index of the posts, newest first. Placed by post."""
 
 from connectors.shard_store import FamilyLayout
-from flows.projection import POST_EVENTS, REPOST_EVENTS, Projection
+from flows.projection import LIKE_EVENTS, POST_EVENTS, REPOST_EVENTS, Projection
 from flows.search.contents import CONTENTS
 from flows.search.sealed import SEGMENTS
 from flows.search.settings import SearchSettings
@@ -14,7 +14,7 @@ _LAYOUT_VERSION = 2
 PROJECTION = Projection(
     name="search",
     version=_LAYOUT_VERSION + ANALYZER_VERSION - 1,
-    event_types=POST_EVENTS | REPOST_EVENTS | {"like.created", "like.removed"},
+    event_types=POST_EVENTS | REPOST_EVENTS | LIKE_EVENTS,
     owners=lambda event: (event.post_id,),
     shard_class=SearchShard,
     contents=CONTENTS,

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from connectors.shard_store import ShardStore, Writes
-from flows.edges import NEVER, edge_stamp, is_present
+from flows.edges import is_present, take_edges
 from flows.keys import id_part
 from schemas.events import Engagement
 
@@ -21,15 +21,8 @@ class EngagementTable:
 
     def apply(self, events: list[Engagement], writes: Writes) -> None:
         keys = [_EDGES + id_part(it.post_id) + (it.type[0] + it.actor_id).encode() for it in events]
-        stamps = {
-            key: int.from_bytes(stored) if stored else NEVER
-            for key, stored in zip(keys, self._store.get_many(keys), strict=True)
-        }
         gains: Counter[str] = Counter()
-        for key, event in zip(keys, events, strict=True):
-            if (stamp := edge_stamp(event)) > stamps[key]:
-                gains[event.post_id] += is_present(stamp) - is_present(stamps[key])
-                stamps[key] = stamp
-                writes.put(key, stamp.to_bytes(8))
+        for event, before, after in take_edges(self._store, keys, events, writes):
+            gains[event.post_id] += is_present(after) - is_present(before)
         for (post_id, gain), total in zip(gains.items(), self.totals(list(gains)), strict=True):
             writes.put(_TOTALS + post_id.encode(), (total + gain).to_bytes(5))

@@ -1,15 +1,18 @@
-"""An account's handle, status and protection."""
+"""An account's handle, status and protection, and how far it has read its notifications."""
 
 from typing import Self
 
-from pydantic import StrictBool, model_validator
+from pydantic import Field, StrictBool, model_validator
 
 from flows.graph.accounts import fold_handle
+from flows.runtime.backend import Backend
+from schemas import times
 from schemas.events import AccountStatus, AccountUpdated, Id
 from serving.commands.draft import Draft, Result
 from serving.commands.engine import Command
+from serving.commands.facts import Facts
 from serving.commands.posts import Body
-from serving.errors import Forbidden, Taken
+from serving.errors import Forbidden, Taken, Unprocessable
 
 
 class AccountChanges(Body):
@@ -64,3 +67,32 @@ def update_account(account_id: str, body: AccountChanges) -> Command:
         return Result(at=at)
 
     return Command(account_id, decide)
+
+
+class ReadMark(Body):
+    until: str | None = Field(
+        None, max_length=64, description="The `at` of the newest one that was seen; else now."
+    )
+
+
+def read_until(backend: Backend, account_id: str) -> int:
+    mark = Facts(backend).value(("read", account_id), int) if backend.canonical else None
+    return times.EARLIEST - 1 if mark is None else mark
+
+
+def mark_read(account_id: str, body: ReadMark) -> Command:
+    """The mark never moves back, or past the present."""
+    subject, until = ("read", account_id), times.now()
+    try:
+        until = until if body.until is None else min(times.parse_time(body.until), until)
+    except ValueError as error:
+        raise Unprocessable(f"until: {error}") from None
+
+    def decide(draft: Draft) -> Result:
+        draft.is_settled, mark = True, draft.world.facts.value(subject, int)
+        if mark is not None and mark >= until:
+            return Result(at=mark)
+        draft.put(subject, until)
+        return Result(at=until)
+
+    return Command(account_id, decide, reads=(subject,))

@@ -17,8 +17,10 @@ from serving.http.media import media_routes
 from serving.http.operations import operation_routes
 from serving.http.parameters import RequireUtf8Query, RouteOnRawPath
 from serving.http.problems import explain_errors
+from serving.http.reading import Reader
 from serving.http.reads import read_routes
 from serving.http.responses import Documentation
+from serving.http.social import social_routes
 from serving.monitoring.traffic import Traffic
 from serving.service import Service
 
@@ -45,8 +47,9 @@ def create_app(
     app.documentation = Documentation()
     app.state.admission = admission = Admission(service)
     traffic = Traffic()
-    for routes in (read_routes, event_routes):
-        app.include_router(routes(service, admission, traffic, tracer, app.documentation))
+    for routes in (read_routes, social_routes):
+        app.include_router(routes(Reader(service, admission, traffic, tracer), app.documentation))
+    app.include_router(event_routes(service, admission, traffic, tracer, app.documentation))
     for more in (command_routes, media_routes, admin_routes, operation_routes):
         app.include_router(more(service, admission, traffic, app.documentation))
     app.include_router(dashboard_routes())

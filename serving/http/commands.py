@@ -71,7 +71,7 @@ def command_routes(
         status: int = 200,
         summary: str | None = None,
     ) -> Callable[[EndpointT], EndpointT]:
-        body = documented(model, is_required=method != "DELETE") if model else {}
+        body = documented(model, is_required=method in ("POST", "PATCH")) if model else {}
         return router.api_route(
             path,
             methods=[method],
@@ -123,6 +123,11 @@ def command_routes(
         return await run(
             request, lambda it, _: accounts.update_account(id, it), accounts.AccountChanges
         )
+
+    @route("PUT", "/users/{id}/notifications/read", accounts.ReadMark)
+    async def mark_notifications_read(request: Request, id: PathId) -> Response:
+        """Marks as read all up to a time."""
+        return await run(request, lambda it, _: accounts.mark_read(id, it), accounts.ReadMark)
 
     def add_edge_route(method: str, name: str, kind: EdgeKind) -> None:
         verb = "Add" if method == "PUT" else "Remove"

@@ -1,41 +1,26 @@
 """The routes that read content."""
 
-import asyncio
-import time
-from collections.abc import Callable, Collection
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
 from flows.registry import AUTHORITIES
 from flows.trends.windows import WindowName
 from serving import timelines
-from serving.access.callers import CALLER
-from serving.access.quotas import COSTLY_SEARCH_COST, DISCOVERY_COST
 from serving.commands.images import Size
 from serving.commands.media import read_file
 from serving.context import ReadContext
-from serving.errors import Behind, Unavailable
 from serving.handles import Named, account_with_handle
-from serving.http.admission import Admission, Lane
 from serving.http.parameters import Cursor, Limit, Locale, MinPosition, PathId, ViewerId, WindowEnd
 from serving.http.quick_route import QuickRoute
-from serving.http.responses import Documentation, json_response
-from serving.monitoring.traffic import Route, Tally, Traffic
+from serving.http.reading import Reader
+from serving.http.responses import Documentation
 from serving.pages import DEFAULT_LIMIT, Page
 from serving.search import SEARCH_NEEDS, Sort, is_costly, search
-from serving.service import Service
 from serving.trend_answers import TrendDetail, Trends, Volume
 from serving.trends import TRENDS_NEEDS, trend_detail, trends, volume
 
-if TYPE_CHECKING:
-    from serving.monitoring.tracing import Tracer
-
-POSITION_WAIT_SECONDS = 5
-_FIRST_POLL_SECONDS = 0.005
-_LAST_POLL_SECONDS = 0.04
-_COSTS = {"timelines": 1, "discovery": DISCOVERY_COST, "costly": COSTLY_SEARCH_COST}
 # Who may see it can change at any moment, and it must never run as a page.
 _MEDIA_HEADERS = {
     "Cache-Control": "private, no-store",
@@ -44,66 +29,9 @@ _MEDIA_HEADERS = {
 }
 
 
-def read_routes(
-    service: Service,
-    admission: Admission,
-    traffic: Traffic,
-    tracer: "Tracer | None",
-    docs: Documentation,
-) -> APIRouter:
+def read_routes(serve: Reader, docs: Documentation) -> APIRouter:
+    service = serve.service
     router = APIRouter(prefix="/v1", tags=["reads"], route_class=QuickRoute)
-
-    async def serve(
-        route: Route,
-        subject_id: str | None,
-        read: Callable[[ReadContext], object],
-        viewer_id: str | None,
-        min_position: str | None,
-        needs: Collection[str],
-        lane: Lane = "timelines",
-    ) -> Response:
-        tally, began_at = traffic.routes[route], time.monotonic()
-        if subject_id is not None:
-            tally.keys.append((began_at, subject_id))
-        caller, is_admitted = CALLER.get(), False
-
-        def work(read: Callable[[ReadContext], object]) -> object:
-            nonlocal is_admitted
-            if not is_admitted:  # Once, however often it looks for its position.
-                service.admit_reader(caller, viewer_id, _COSTS[lane], route, subject_id)
-                is_admitted = True
-            viewer = caller.viewer(viewer_id)
-            return service.read(read, viewer, min_position, needs, country=caller.country)
-
-        try:
-            if tracer is None:
-                return await answer(partial(work, read), lane, tally, began_at)
-            with tracer.reading(route, read) as traced:
-                return await answer(partial(work, traced), lane, tally, began_at)
-        except Exception as error:
-            tally.raised(error)
-            raise
-
-    async def answer(
-        work: Callable[[], object], lane: Lane, tally: Tally, began_at: float
-    ) -> Response:
-        """Waits for a position on the event loop, so that a waiting read holds no thread."""
-        give_up_at, pause = began_at + POSITION_WAIT_SECONDS, _FIRST_POLL_SECONDS
-        while True:
-            try:
-                result = await admission.run(lane, work)
-            except Behind as behind:
-                if time.monotonic() >= give_up_at:
-                    raise Unavailable(f"{behind} in {POSITION_WAIT_SECONDS} s") from None
-            else:
-                response = result if isinstance(result, Response) else json_response(result)
-                tally.gave(result)
-                tally.succeeded(began_at)
-                return response
-            with admission.parking(lane):
-                await asyncio.sleep(pause)
-            # That wait was for freshness, which has objectives of its own.
-            began_at, pause = time.monotonic(), min(pause * 1.5, _LAST_POLL_SECONDS)
 
     @router.get("/users/{id}/home", responses=docs.returns(timelines.TimelinePage))
     async def home(

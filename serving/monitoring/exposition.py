@@ -13,6 +13,7 @@ from serving.commands.engine import Outcome
 from serving.commands.ids import IdGenerator
 from serving.counters import Key
 from serving.coverage import Fallback
+from serving.for_you.feed import Outcome as RankingOutcome
 from serving.http.admission import Admission, Cause, Lane
 from serving.monitoring.metrics import Metric, Reading
 from serving.monitoring.pipeline_readings import pipeline_readings
@@ -32,6 +33,8 @@ _COUNTED: dict[str, tuple[Metric, tuple[tuple[str, ...], ...]]] = {
     "retries": (Metric.READ_RETRIES, (("made", "refused"),)),
     "fallbacks": (Metric.TIMELINE_FALLBACKS, (get_args(Fallback),)),
     "duplicates": (Metric.TIMELINE_DUPLICATES, ()),
+    "rankings": (Metric.RANKINGS, (get_args(RankingOutcome),)),
+    "failed_sources": (Metric.FAILED_SOURCES, ()),
     "scatters": (Metric.SEARCH_SCATTERS, ()),
     "scattered_to": (Metric.SEARCH_SCATTER_SHARDS, (("answered", "missing"),)),
 }
@@ -93,10 +96,10 @@ def _of_route(route: Route, tally: Tally) -> Iterator[Reading]:
     yield Metric.REQUESTS, (route, "rejected"), tally.rejected
     yield Metric.REQUESTS, (route, "failed"), tally.failed
     yield Metric.HOT_KEY_SHARE, (route,), max((it.share for it in tally.hot_keys()), default=0)
-    if route in ("home", "user_posts", "post", "search", "trends"):
+    if route in ("home", "for_you", "list", "user_posts", "post", "search", "trends"):
         yield Metric.STALE_RESULTS, (route,), tally.stale
         yield Metric.PARTIAL_RESULTS, (route,), tally.partial
-    if route in ("home", "user_posts"):
+    if route in ("home", "list", "user_posts"):
         yield Metric.TIMELINE_SOURCES, (route,), tally.sources
         yield Metric.TIMELINE_PULLED_SOURCES, (route,), tally.pulled_sources
         yield Metric.TIMELINE_CANDIDATES, (route, "inbox"), tally.from_inbox

@@ -56,6 +56,8 @@ class Metric(Enum):
     TIMELINE_FILTERED = _counter("route", "Candidates dropped, as hidden or as duplicates.")
     TIMELINE_DUPLICATES = _counter("", "Candidates dropped as their post stands at another place.")
     TIMELINE_FALLBACKS = _counter("cause", "Home pages that merged all their sources.")
+    RANKINGS = _counter("outcome", "For You pages: `ranked`, or why they were in order of time.")
+    FAILED_SOURCES = _counter("", "Sources of For You that failed or came too late.")
     SEARCH_SCATTERS = _counter("", "Rounds of search queries sent to shards.")
     SEARCH_SCATTER_SHARDS = _counter("outcome", "Shards asked in them: `answered` or `missing`.")
     SEARCH_TOMBSTONE_LAG_SECONDS = _gauge(

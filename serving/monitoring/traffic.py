@@ -22,6 +22,10 @@ from serving.trend_answers import TrendDetail, Trends, Volume
 Route = Literal[
     "publish",
     "home",
+    "for_you",
+    "list",
+    "notifications",
+    "account",
     "user_posts",
     "post",
     "search",

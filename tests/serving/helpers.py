@@ -3,12 +3,17 @@ import time
 from flows.runtime.orders import pause_of
 from tests.deployment import TIMELINES, event
 
-EVERYTHING = (*TIMELINES, "search", "trends")
+EVERYTHING = (*TIMELINES, "search", "trends", "counters", "notifications")
 SEARCH = ("posts", "graph", "search")
 CONTENT_READS = (
     "/v1/users/ada/home",
     "/v1/users/ada/posts",
+    "/v1/users/ada",
+    "/v1/users/ada/for-you",
+    "/v1/users/ada/notifications",
+    "/v1/lists/news/timeline",
     "/v1/posts/1",
+    "/v1/posts/1/thread",
     "/v1/search?q=post",
     "/v1/trends",
     "/v1/trends/post",

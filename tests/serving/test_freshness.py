@@ -16,7 +16,7 @@ NO_LAG = {"lag_events": 0, "lag_seconds": 0.0}
 
 @pytest.fixture
 def short_wait(monkeypatch):
-    monkeypatch.setattr("serving.http.reads.POSITION_WAIT_SECONDS", 0.02)
+    monkeypatch.setattr("serving.http.reading.POSITION_WAIT_SECONDS", 0.02)
 
 
 def at_position(api, path, position):
@@ -90,7 +90,7 @@ def test_traversal_keeps_its_place_while_its_index_is_away(shared, absent, path,
 
 
 def test_read_waits_for_the_write(shared, monkeypatch):
-    monkeypatch.setattr("serving.http.reads.POSITION_WAIT_SECONDS", 60)
+    monkeypatch.setattr("serving.http.reading.POSITION_WAIT_SECONDS", 60)
     position = shared.send([follow("cy", "dee"), post("awaited", "dee")])
     with ThreadPoolExecutor(1) as pool:
         reading = pool.submit(shared.home, "cy", min_position=position)

@@ -141,7 +141,7 @@ def test_body_that_stalls_gives_its_room_back(deploy, monkeypatch):
 
 
 def test_reads_that_wait_for_a_position_are_bounded_too(deploy, monkeypatch):
-    monkeypatch.setattr("serving.http.reads.POSITION_WAIT_SECONDS", 60)
+    monkeypatch.setattr("serving.http.reading.POSITION_WAIT_SECONDS", 60)
     monkeypatch.setattr("serving.http.reads._FIRST_POLL_SECONDS", 0.05)
     deployment = deploy({"overload.max_waiting": 1})
     path = f"{HOME}?min_position={deployment.send([post('1', 'ada')])}"

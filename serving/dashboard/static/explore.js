@@ -116,7 +116,8 @@ export function explore(root, signal) {
   }
 
   function show(state) {
-    const names = { ...(state.account && { home: "Home", posts: "Posts" }), search: "Search" };
+    const own = { home: "Home", "for-you": "For You", posts: "Posts" };
+    const names = { ...(state.account && own), search: "Search" };
     const tab = Object.hasOwn(names, state.tab) ? state.tab : Object.keys(names)[0];
     if (!state.q) names.search = "Everyone";
     account.value = state.account ?? "";

@@ -74,12 +74,14 @@ export function feed({ parts, parameters, first, whenEmpty, reload }, signal) {
   }
 
   add(first);
-  if (parameters.sort !== "top") {
+  if (parameters.sort !== "top" && !first.ranking) {
     const watch = () => repeat(signal, NEWS_MS, lookForNews, fail);
     setTimeout(watch, NEWS_MS);
   }
   const sampled = "This reader follows very many accounts, and gets a sample of their posts.";
-  return [bar, first.lossy && banner("info", sampled), news, list, failure, foot];
+  const cause = first.ranking?.fallback?.replace("_", " ");
+  const unranked = cause && banner("warn", `In order of time, not ranked: ${cause}.`);
+  return [bar, first.lossy && banner("info", sampled), unranked, news, list, failure, foot];
 }
 
 export const firstPage = (parts, parameters, signal) =>

@@ -10,7 +10,7 @@ import { projection } from "./projections.js";
 const REFRESH_MS = 1000;
 const KEPT_SAMPLES = 300;
 const RATE_SAMPLES = 5;
-const TINTS = ["accent", "blue", "violet", "amber", "rose", "olive"];
+const TINTS = ["accent", "blue", "violet", "amber", "rose", "olive", "orchid", "slate"];
 const tintOf = (index) => TINTS[index % TINTS.length];
 
 const card = (title, ...content) => h("section", { class: "card" }, h("h2", {}, title), content);

@@ -1,7 +1,7 @@
 // A post, as timelines, search and trends show it.
 
 import { h, theirs } from "./dom.js";
-import { ago, moment, several } from "./format.js";
+import { ago, count, moment, several } from "./format.js";
 import { link } from "./route.js";
 
 const nameOf = (id, handle) => (handle ? `@${handle.replace(/^@/, "")}` : id);
@@ -34,6 +34,16 @@ function quote(it) {
   return h("blockquote", {}, account(it.author_id, it.author_handle), marked(it.text));
 }
 
+function tally({ likes, reposts, replies, quotes }) {
+  const parts = [
+    replies && `${count(replies)} ${replies === 1 ? "reply" : "replies"}`,
+    reposts && several(reposts, "repost"),
+    quotes && several(quotes, "quote"),
+    likes && several(likes, "like"),
+  ].filter(Boolean);
+  return parts.length > 0 && h("small", { class: "muted" }, parts.join(" · "));
+}
+
 export function post(it) {
   const notes = [
     it.reply_to && "reply",
@@ -59,6 +69,7 @@ export function post(it) {
       ),
       marked(it.text, it.highlights),
       it.quoted && quote(it.quoted),
+      it.counts && tally(it.counts),
     ),
   );
 }

@@ -6,11 +6,13 @@ import { compact, count, duration, moment, percent, several } from "./format.js"
 
 const PURPOSES = {
   posts: "Each post as it now stands",
-  graph: "Follows, blocks and accounts",
+  graph: "Follows, blocks, lists and accounts",
   author: "Each account's posts, by time",
   home: "Readers' inboxes",
   search: "The inverted index",
   trends: "Sketches of terms",
+  counters: "Exact counts",
+  notifications: "What was done to each account",
 };
 const TONES = { ok: "good", rebuilding: "info", stalled: "bad", stopped: "bad" };
 const SPARK_SAMPLES = 60;

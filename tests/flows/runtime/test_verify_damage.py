@@ -22,6 +22,7 @@ HISTORY = [
     [post(f"p{number}", "bo", number + 1, f"hello #world w{number}") for number in range(6)],
     [post("gone", "bo", 7), event("post.deleted", 8, post_id="gone", author_id="bo")],
     [repost("cy", "p1", 9), event("like.created", 9, actor_id="ada", post_id="p1")],
+    [event("list.member_added", actor_id="ada", list_id="news", target_id="bo")],
     [post("fresh", "bo", 10)],
 ]
 
@@ -85,6 +86,13 @@ DAMAGE = [
         lambda it: it.replace(b"follows\x02", b"follows\x03"),
         "counter",
     ),
+    ("graph", None, b"L", lose, "list member"),
+    ("counters", None, b"N", with_field(0, 7), "post's counts"),
+    ("counters", None, b"U", lose, "account's counts"),
+    ("counters", None, b"E", lose, "like or repost"),
+    ("notifications", None, b"N", lose, "notification"),
+    ("notifications", None, b"G", with_field(1, 7), "group"),
+    ("notifications", None, b"W", lose, "anchor"),
     ("author", None, b"P", lose, "written"),
     ("author", None, b"R", lose, "reposted"),
     ("author", None, b"H", lambda it: b"\x80" + bytes(7), "newest"),

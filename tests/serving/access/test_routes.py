@@ -47,7 +47,9 @@ ROUTES = {
     **{
         f"GET /v1/{it}": (READERS | {"ada"}, AS_ADA)
         for it in (
-            *(f"users/{{id}}/{it}" for it in ("home", "posts", "follow-requests")),
+            *(f"users/{{id}}/{it}" for it in ("home", "posts", "follow-requests", "for-you")),
+            *(f"users/{{id}}{it}" for it in ("", "/followers", "/following", "/notifications")),
+            *("posts/{id}/thread", "lists/{id}/timeline"),
             *("posts/{id}", "search", "trends", "trends/{term}", "media/{id}"),
         )
     },
@@ -57,6 +59,7 @@ ROUTES = {
     "PATCH /v1/posts/{id}": (WRITERS | {"ada"}, {"json": {"text": "b"}}),
     "DELETE /v1/posts/{id}": (WRITERS | {"ada"}, {}),
     "PATCH /v1/users/{id}": (WRITERS | {"ada"}, {"json": {"handle": "ada"}}),
+    "PUT /v1/users/{id}/notifications/read": (WRITERS | {"ada"}, {}),
     "POST /v1/media": (WRITERS | {"ada"}, {"json": {"owner_id": "ada"}}),
     "PUT /v1/media/{id}": (WRITERS | {"ada"}, {}),
     **{
@@ -110,7 +113,7 @@ schemathesis.serializer.alias("application/x-ndjson", "text/plain")
 
 @pytest.mark.parametrize("credential", ["admin", "ada"])
 def test_generated_requests_find_no_500(deploy, store, monkeypatch, credential):
-    monkeypatch.setattr("serving.http.reads.POSITION_WAIT_SECONDS", 0)
+    monkeypatch.setattr("serving.http.reading.POSITION_WAIT_SECONDS", 0)
     api = acting(
         deploy(store | SETTINGS | {"quotas.user_per_minute": 1e9}, projections=EVERYTHING), "all"
     )

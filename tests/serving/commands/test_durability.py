@@ -101,7 +101,7 @@ def test_with_the_log_down_commands_succeed_hide_and_show_to_their_author(api, m
         6,
     )
     assert status["projections"]["home"]["lag_seconds"] == status["outbox"]["age_seconds"] > 0
-    monkeypatch.setattr("serving.http.reads.POSITION_WAIT_SECONDS", 0)
+    monkeypatch.setattr("serving.http.reading.POSITION_WAIT_SECONDS", 0)
     waited = api.http.get("/v1/users/bo/home", params={"min_position": made["position"]})
     assert "outbox" in problem(waited, 503)["detail"]
 

@@ -1,0 +1,74 @@
+"""`export`."""
+
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+from msgspec import Struct, json
+
+from connectors.log import Offsets, read_through
+from connectors.shard_store import ShardStore, StoreTuning
+from feedloom import terminal
+from feedloom.auditing import audit_command
+from feedloom.commands.options import Data, Json, settings_for
+from feedloom.data_directory import open_backend
+from feedloom.export.files import COLUMNS, FORMAT_VERSION, Format, writer_for
+from feedloom.export.state import State
+from schemas import times
+from schemas.errors import FeedloomError
+from serving.access.policy import Policy, read_policy
+from serving.commands.relay import drain
+
+
+class Manifest(Struct):
+    format_version: int
+    exported_at: str
+    log_id: str
+    # Each partition's first offset that it does not have.
+    offsets: Offsets
+    policy_version: int
+    # By file.
+    rows: dict[str, int]
+
+
+def export(
+    directory: Annotated[Path, typer.Argument(metavar="DIRECTORY", help="New, or empty.")],
+    format: Annotated[Format, typer.Option(help="parquet or avro.")] = "parquet",
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Write the public posts, follows, likes and reposts, as of the log's present end."""
+    write, settings = writer_for(format), settings_for(data)
+    directory.mkdir(parents=True, exist_ok=True)
+    if any(directory.iterdir()):
+        raise FeedloomError(f"{directory} is not empty")
+    with (
+        closing(open_backend(settings)) as backend,
+        TemporaryDirectory(prefix="exporting-", dir=settings.data) as scratch,
+        closing(ShardStore(Path(scratch), StoreTuning())) as store,
+    ):
+        audit_command(backend, "export")
+        drain(backend)
+        policy = read_policy(backend.canonical) if backend.canonical else Policy()
+        state, end = State(store, backend.codec, policy), backend.log.head()
+        for batch in read_through(backend.log, end):
+            state.apply(batch)
+        rows = {
+            f"{table}.{format}": write(
+                directory / f"{table}.{format}", table, getattr(state, table)()
+            )
+            for table in COLUMNS
+        }
+        now = times.format_time(times.now())
+        manifest = Manifest(FORMAT_VERSION, now, backend.log.log_id, end, policy.version, rows)
+    # Last: without it, an export was cut short.
+    (directory / "manifest.json").write_bytes(json.format(json.encode(manifest)))
+    if as_json:
+        terminal.print_json(manifest)
+    else:
+        print(
+            f"As of {sum(end.values()):,} events:",
+            ", ".join(f"{n:,} rows in {it}" for it, n in rows.items()),
+        )

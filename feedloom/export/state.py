@@ -1,0 +1,113 @@
+"""The log replayed into a scratch RocksDB, and what of it may leave."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from msgspec import msgpack
+
+from connectors.log import RecordBatch
+from connectors.shard_store import ShardStore
+from feedloom.storage.winners import decoded
+from flows.contents import an_id
+from flows.edges import is_present, stamp_time, take_edges
+from flows.future_times import FutureTimes
+from flows.graph.accounts import Account
+from flows.keys import id_part
+from flows.post_rules import Post, PostTable, decode_post
+from schemas.codec import Codec
+from schemas.events import AccountUpdated, Engagement, Relationship
+from serving.access.policy import Policy
+
+Row = dict[str, Any]
+
+_KINDS = {b"f": "follow", b"l": "like", b"r": "repost"}
+_REMEMBERED = 200_000
+
+
+class State:
+    def __init__(self, store: ShardStore, codec: Codec, policy: Policy) -> None:
+        self._store, self._codec, self._policy = store, codec, policy
+        self._posts, self._future_times = PostTable(store), FutureTimes(store)
+        # Only once all is applied.
+        self._is_open = lru_cache(_REMEMBERED)(self._is_open_account)
+        self._is_exported = lru_cache(_REMEMBERED)(self._is_exported_id)
+
+    def apply(self, batch: RecordBatch) -> None:
+        arrivals = zip(
+            (decoded(self._codec, it) for it in batch.values), batch.appended_at, strict=True
+        )
+        valid = [(event, at) for event, at in arrivals if event is not None]
+        writes = self._store.new_writes()
+        events = self._future_times.settle([it for it, _ in valid], [at for _, at in valid], writes)
+        self._posts.apply(events, writes)
+        edges = [
+            it
+            for it in events
+            if isinstance(it, Engagement) or (isinstance(it, Relationship) and it.type[0] == "f")
+        ]
+        objects = (it.post_id if isinstance(it, Engagement) else it.target_id for it in edges)
+        keys = [
+            b"E" + it.type[0].encode() + id_part(it.actor_id) + other.encode()
+            for it, other in zip(edges, objects, strict=True)
+        ]
+        take_edges(self._store, keys, edges, writes)
+        accounts: dict[str, Account] = {}
+        for it in events:
+            if isinstance(it, AccountUpdated):
+                account = accounts.setdefault(it.account_id, self._account(it.account_id))
+                account.take(it)
+                writes.put(b"A" + it.account_id.encode(), msgpack.encode(account))
+        self._store.commit(writes)
+
+    def _account(self, account_id: str) -> Account:
+        stored = self._store.get(b"A" + account_id.encode())
+        return msgpack.decode(stored, type=Account) if stored else Account()
+
+    def _is_open_account(self, account_id: str) -> bool:
+        account = self._account(account_id)
+        is_withheld = account_id in self._policy.withheld_accounts
+        return account.status == "active" and not account.protected and not is_withheld
+
+    def _may_leave(self, post: Post) -> bool:
+        is_withheld = post.post_id in self._policy.withheld_posts
+        is_public = post.audience == "public" and not post.deleted and not is_withheld
+        return is_public and self._is_open(post.author_id)
+
+    def _is_exported_id(self, post_id: str | None) -> bool:
+        return post_id is not None and any(
+            map(self._may_leave, self._posts.get_many([post_id]).values())
+        )
+
+    def posts(self) -> Iterator[Row]:
+        for post in (decode_post(it) for _, it in self._store.scan(b"P") if it):
+            if self._may_leave(post):
+                row = {
+                    it: getattr(post, it) for it in ("post_id", "author_id", "at", "text", "lang")
+                }
+                referred = {"reply_to": post.reply_to, "quote_of": post.quote_of}
+                yield row | {
+                    name: it if self._is_exported(it) else None for name, it in referred.items()
+                }
+
+    def _edges(self, letter: bytes) -> Iterator[tuple[str, str, int]]:
+        for key, stored in self._store.scan(b"E" + letter):
+            (actor_id, other), stamp = an_id(key[2:]), int.from_bytes(stored)
+            if is_present(stamp) and self._is_open(actor_id):
+                yield actor_id, other.decode(), stamp_time(stamp)
+
+    def follows(self) -> Iterator[Row]:
+        for actor_id, target_id, at in self._edges(b"f"):
+            if actor_id != target_id and self._is_open(target_id):
+                yield {"actor_id": actor_id, "target_id": target_id, "at": at}
+
+    def engagement(self) -> Iterator[Row]:
+        for letter in (b"l", b"r"):
+            for actor_id, post_id, at in self._edges(letter):
+                if self._is_exported(post_id):
+                    yield {
+                        "kind": _KINDS[letter],
+                        "actor_id": actor_id,
+                        "post_id": post_id,
+                        "at": at,
+                    }

@@ -1,0 +1,29 @@
+"""`counters`: exact counts, and the features that ranking uses.
+
+A count is the sum of every shard's part. So likes can be placed by who gives them, and a post that
+everyone likes is hot on no shard.
+"""
+
+from flows.counters.contents import CONTENTS
+from flows.counters.shard import CountersShard
+from flows.projection import FOLLOW_EVENTS, LIKE_EVENTS, POST_EVENTS, REPOST_EVENTS, Projection
+from schemas.events import Engagement, PostDeleted, PostEdited, PostPublished, Relationship
+
+
+def _owners(
+    event: PostPublished | PostEdited | PostDeleted | Engagement | Relationship,
+) -> tuple[str]:
+    if isinstance(event, Engagement):
+        return (event.actor_id,)
+    return (event.target_id if isinstance(event, Relationship) else event.post_id,)
+
+
+PROJECTION = Projection(
+    name="counters",
+    version=1,
+    event_types=POST_EVENTS | REPOST_EVENTS | LIKE_EVENTS | FOLLOW_EVENTS,
+    owners=_owners,
+    shard_class=CountersShard,
+    contents=CONTENTS,
+    niceness=3,
+)

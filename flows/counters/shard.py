@@ -1,0 +1,154 @@
+"""A shard of `counters` and its queries.
+
+P, C                          posts as they stand, without text (see `PostTable`)
+E actor, l|r, post            a like's or a repost's edge
+A actor, rank, l|r, post      those that stand, newest first
+F target, actor               a follow's edge
+K parent, time, post          a reply that stands
+N post                        this shard's part of its likes, reposts, replies and quotes
+V post, hour                  of those, how many have a time in that hour
+U account                     this shard's part of its followers and following
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+
+from connectors.shard_store import MIB, Writes
+from flows.counters.sums import Sums
+from flows.edges import is_present, stamp_time, take_edges
+from flows.keys import id_part, read_signed, signed_part
+from flows.post_rules import Post, PostTable
+from flows.read_through import ReadThrough
+from flows.shard import ProjectionSettings, Shard, query
+from schemas.events import Engagement, Event, Relationship
+from schemas.times import SECOND
+
+# Goes up whenever a feature would mean something else to the weights that were set for it.
+FEATURES_VERSION = 1
+HOUR = 3_600 * SECOND
+
+_LIKES, _REPOSTS, _REPLIES, _QUOTES = range(4)
+_FOLLOWERS, _FOLLOWING = range(2)
+_VELOCITY_HOURS = 3
+_CACHE_BYTES = 32 * MIB
+
+
+class Engaged(Struct, array_like=True, gc=False):
+    at: int
+    actor_id: str
+    post_id: str
+
+
+def _hour_key(post_id: str, at: int) -> bytes:
+    return id_part(post_id) + signed_part(at // HOUR)
+
+
+class CountersShard(Shard[ProjectionSettings]):
+    def load(self) -> None:
+        self._posts = PostTable(self.store, keeps_text=False)
+        self._of_posts = Sums(self.store, b"N", 4)
+        self._by_hour = Sums(self.store, b"V", 1)
+        self._of_accounts = Sums(self.store, b"U", 2)
+        self._held = ReadThrough(_CACHE_BYTES // self.identity.count, self._load_counts)
+
+    def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
+        for before, after in self._posts.apply(events, writes):
+            if before is not None:
+                self._count_post(before, -1, writes)
+            if after.reply_to is not None or after.quote_of is not None:
+                self._count_post(after, 1, writes)
+        self._apply_engagement([it for it in events if isinstance(it, Engagement)], writes)
+        self._apply_follows([it for it in events if isinstance(it, Relationship)], writes)
+        self._held.forget(key.decode() for key in self._of_posts.save(writes))
+        self._by_hour.save(writes)
+        self._of_accounts.save(writes)
+
+    def _count(self, post_id: str, column: int, at: int, gain: int) -> None:
+        self._of_posts.gains[post_id.encode()][column] += gain
+        self._by_hour.gains[_hour_key(post_id, at)][0] += gain
+
+    def _count_post(self, post: Post, gain: int, writes: Writes) -> None:
+        if post.deleted:
+            return
+        if post.reply_to is not None:
+            key = b"K" + id_part(post.reply_to) + signed_part(post.at) + post.post_id.encode()
+            writes.put(key, b"") if gain > 0 else writes.delete(key)
+        # A count must not tell of a post that is only for followers.
+        for column, target in ((_REPLIES, post.reply_to), (_QUOTES, post.quote_of)):
+            if target is not None and post.audience != "followers":
+                self._count(target, column, post.at, gain)
+
+    def _apply_engagement(self, events: list[Engagement], writes: Writes) -> None:
+        keys = [b"E" + id_part(it.actor_id) + (it.type[0] + it.post_id).encode() for it in events]
+        for event, *stamps in take_edges(self.store, keys, events, writes):
+            column = _LIKES if event.type[0] == "l" else _REPOSTS
+            start, end = b"A" + id_part(event.actor_id), (event.type[0] + event.post_id).encode()
+            for stamp, gain in zip(stamps, (-1, 1), strict=True):
+                if is_present(stamp):
+                    self._count(event.post_id, column, at := stamp_time(stamp), gain)
+                    key = start + signed_part(-at) + end
+                    writes.put(key, b"") if gain > 0 else writes.delete(key)
+
+    def _apply_follows(self, events: list[Relationship], writes: Writes) -> None:
+        events = [it for it in events if it.actor_id != it.target_id]
+        keys = [b"F" + id_part(it.target_id) + it.actor_id.encode() for it in events]
+        for event, before, after in take_edges(self.store, keys, events, writes):
+            if gain := is_present(after) - is_present(before):
+                self._of_accounts.gains[event.target_id.encode()][_FOLLOWERS] += gain
+                self._of_accounts.gains[event.actor_id.encode()][_FOLLOWING] += gain
+
+    def _load_counts(self, post_ids: list[str]) -> Iterator[tuple[list[int], int]]:
+        found = self._of_posts.get_many([it.encode() for it in post_ids])
+        return zip(found, map(len, post_ids), strict=True)
+
+    @query
+    def post_counts(self, post_ids: list[str]) -> list[list[int]]:
+        """Likes, reposts, replies and quotes."""
+        return self._held.get_many(post_ids)
+
+    @query
+    def account_counts(self, account_id: str) -> list[int]:
+        """Followers and following."""
+        return self._of_accounts.get_many([account_id.encode()])[0]
+
+    @query
+    def velocities(self, post_ids: list[str], at: int) -> list[float]:
+        """Each post's engagements in the hour of `at`, plus half of the hour before, and so on."""
+        found = [0.0] * len(post_ids)
+        engaged = [n for n, counts in enumerate(self._held.get_many(post_ids)) if any(counts)]
+        for age in range(_VELOCITY_HOURS):
+            keys = [_hour_key(post_ids[n], at - age * HOUR) for n in engaged]
+            for n, (count,) in zip(engaged, self._by_hour.get_many(keys), strict=True):
+                found[n] += count / 2**age
+        return found
+
+    @query
+    def engaged(self, actor_ids: list[str], until: int, each: int) -> list[Engaged]:
+        """Each one's last likes and reposts up to that time."""
+        found = []
+        for actor_id in actor_ids:
+            start = len(prefix := b"A" + id_part(actor_id))
+            for key, _ in islice(self.store.scan(prefix, signed_part(-until)), each):
+                at = -read_signed(key[start : start + 8])
+                found.append(Engaged(at, actor_id, key[start + 9 :].decode()))
+        return found
+
+    @query
+    def followers(self, account_id: str, after: str, limit: int) -> tuple[list[str], str | None]:
+        """Those among the next edges, by id, and where to go on from."""
+        prefix = b"F" + id_part(account_id)
+        rows = islice(self.store.scan(prefix, after.encode() + b"\x00"), limit)
+        edges = [(key[len(prefix) :].decode(), int.from_bytes(stamp)) for key, stamp in rows]
+        standing = [actor_id for actor_id, stamp in edges if is_present(stamp)]
+        return standing, edges[-1][0] if len(edges) == limit else None
+
+    @query
+    def replies(self, post_id: str, after: tuple[int, str], limit: int) -> list[tuple[int, str]]:
+        """Each one's time and id, oldest first."""
+        start = len(prefix := b"K" + id_part(post_id))
+        rows = self.store.scan(prefix, signed_part(after[0]) + after[1].encode() + b"\x00")
+        keys = (key[start:] for key, _ in islice(rows, limit))
+        return [(read_signed(key[:8]), key[8:].decode()) for key in keys]

@@ -1,0 +1,29 @@
+"""`notifications`: what was done to each account and to its posts, in groups.
+
+A group is placed by its anchor: the account, or a post whose author may not be known yet. So a
+read asks every shard. Like any index it only proposes, and `posts` and `graph` decide.
+"""
+
+from flows.notifications.contents import CONTENTS
+from flows.notifications.groups import anchors_of
+from flows.notifications.shard import NotificationsShard
+from flows.projection import FOLLOW_EVENTS, LIKE_EVENTS, REPOST_EVENTS, Projection
+from schemas.events import Engagement, PostPublished, Relationship
+
+
+def _owners(event: PostPublished | Engagement | Relationship) -> tuple[str, ...]:
+    if isinstance(event, PostPublished):
+        return event.post_id, *(it.anchor for it in anchors_of(event))
+    return (event.post_id if isinstance(event, Engagement) else event.target_id,)
+
+
+PROJECTION = Projection(
+    name="notifications",
+    version=1,
+    event_types=REPOST_EVENTS | LIKE_EVENTS | FOLLOW_EVENTS | {"post.published"},
+    owners=_owners,
+    shard_class=NotificationsShard,
+    contents=CONTENTS,
+    niceness=15,
+    is_deferred=True,
+)

@@ -1,0 +1,50 @@
+"""What makes one notification."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from flows.keys import id_part
+from flows.post_rules import Post
+from schemas.events import PostPublished
+from schemas.times import SECOND
+
+Kind = Literal["mention", "reply", "quote", "like", "repost", "follow"]
+
+# Later mentions in one post notify nobody.
+MAX_MENTIONS = 50
+_DAY = 24 * 3_600 * SECOND
+
+
+class Group(Struct, array_like=True, frozen=True, order=True, gc=False):
+    """All likes of a post, all its reposts, an account's follows of one day, or one post."""
+
+    kind: Kind
+    # The recipient's id or, if `is_on_post`, that of a post of theirs.
+    anchor: str
+    is_on_post: bool
+    # The day, or the post that mentions, replies or quotes.
+    detail: str = ""
+
+    @property
+    def key(self) -> bytes:
+        return anchor_key(self.anchor, self.is_on_post) + id_part(self.kind) + id_part(self.detail)
+
+
+def anchor_key(anchor: str, is_on_post: bool) -> bytes:
+    return (b"p" if is_on_post else b"a") + id_part(anchor)
+
+
+def follows_of(account_id: str, at: int) -> Group:
+    return Group("follow", account_id, False, str(at // _DAY))
+
+
+def anchors_of(post: PostPublished | Post) -> list[Group]:
+    """The groups that a publish proposes."""
+    groups = [Group("mention", it, False, post.post_id) for it in post.mentions[:MAX_MENTIONS]]
+    if post.reply_to is not None:
+        named = post.reply_to_author_id
+        groups.append(Group("reply", named or post.reply_to, named is None, post.post_id))
+    if post.quote_of is not None:
+        groups.append(Group("quote", post.quote_of, True, post.post_id))
+    return groups

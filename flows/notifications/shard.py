@@ -1,0 +1,168 @@
+"""A shard of `notifications` and its queries.
+
+U post                     the time and author of its standing publish
+E l|r|f, object, actor     a like's, a repost's or a follow's edge
+M group, rank, actor       a group's members, newest first
+G group                    `_Head`
+N recipient, rank, group   the recipient's groups, by their newest member
+W post                     some group has had it as its anchor
+"""
+
+from collections import defaultdict
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct, msgpack
+
+from connectors.shard_store import Writes
+from flows.edges import is_present, stamp_time, take_edges
+from flows.keys import id_part, read_signed, signed_part
+from flows.notifications.groups import Group, anchor_key, anchors_of, follows_of
+from flows.shard import ProjectionSettings, Shard, query
+from schemas.events import Engagement, Event, PostPublished, Relationship
+
+# By group: each member's key, and whether it now stands.
+_Moves = defaultdict[Group, dict[bytes, bool]]
+
+
+class _Head(Struct, array_like=True, gc=False):
+    group: Group
+    count: int = 0
+    # The rank of the newest member, as stored.
+    rank: bytes = b""
+    # None while the anchor's author is unknown.
+    recipient: str | None = None
+
+    @property
+    def index_key(self) -> bytes | None:
+        if self.recipient is None or not self.count:
+            return None
+        return b"N" + id_part(self.recipient) + self.rank + self.group.key
+
+
+class Proposal(Struct, array_like=True, gc=False):
+    # Rising in these is newest first.
+    place: bytes
+    group: Group
+    count: int
+    # The newest members' times and ids.
+    members: list[tuple[int, str]]
+
+
+_decode_head = msgpack.Decoder(_Head).decode
+_decode_publish = msgpack.Decoder(tuple[int, str]).decode
+
+
+def _member(at: int, actor_id: str) -> bytes:
+    return signed_part(-at) + actor_id.encode()
+
+
+def _object(event: Engagement | Relationship) -> str:
+    return event.post_id if isinstance(event, Engagement) else event.target_id
+
+
+class NotificationsShard(Shard[ProjectionSettings]):
+    def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
+        posts = [it for it in events if isinstance(it, PostPublished)]
+        moves: _Moves = defaultdict(dict)
+        for post in posts:
+            for group in anchors_of(post):
+                if self.holds(group.anchor):
+                    moves[group][_member(post.at, post.author_id)] = True
+        self._take_edges(events, moves, writes)
+        authors = self._take_authors([it for it in posts if self.holds(it.post_id)], writes)
+        self._wake_groups(authors, moves)
+        self._settle(moves, authors, writes)
+
+    def _take_edges(self, events: list[Event], moves: _Moves, writes: Writes) -> None:
+        edges = [it for it in events if isinstance(it, Engagement | Relationship)]
+        keys = [
+            b"E" + it.type[0].encode() + id_part(_object(it)) + it.actor_id.encode() for it in edges
+        ]
+        for event, *stamps in take_edges(self.store, keys, edges, writes):
+            for stamp, stands in zip(stamps, (False, True), strict=True):
+                if is_present(stamp):
+                    if isinstance(event, Relationship):
+                        group = follows_of(event.target_id, stamp_time(stamp))
+                    else:
+                        group = Group(
+                            "like" if event.type[0] == "l" else "repost", event.post_id, True
+                        )
+                    moves[group][_member(stamp_time(stamp), event.actor_id)] = stands
+
+    def _take_authors(self, posts: list[PostPublished], writes: Writes) -> dict[str, str]:
+        """Of the posts whose author has just become known, or has changed."""
+        standing: dict[str, tuple[int, str]] = {}
+        keys = [b"U" + it.post_id.encode() for it in posts]
+        for post, key, stored in zip(posts, keys, self.store.get_many(keys), strict=True):
+            known = standing.get(post.post_id) or (_decode_publish(stored) if stored else None)
+            if known is None or (-post.at, post.author_id) > (-known[0], known[1]):
+                standing[post.post_id] = post.at, post.author_id
+                writes.put(key, msgpack.encode(standing[post.post_id]))
+        return {post_id: author_id for post_id, (_, author_id) in standing.items()}
+
+    def _wake_groups(self, authors: dict[str, str], moves: _Moves) -> None:
+        """A mark spares nearly every post the scan: few are anchors before their publish."""
+        marks = self.store.get_many([b"W" + it.encode() for it in authors])
+        for post_id, mark in zip(authors, marks, strict=True):
+            for _, stored in self.store.scan(b"G" + anchor_key(post_id, True)) if mark else ():
+                moves.setdefault(_decode_head(stored).group, {})
+
+    def _settle(self, moves: _Moves, authors: dict[str, str], writes: Writes) -> None:
+        anchors = list({it.anchor for it in moves if it.is_on_post} - authors.keys())
+        known = zip(
+            anchors, self.store.get_many([b"U" + it.encode() for it in anchors]), strict=True
+        )
+        authors = authors | {post_id: _decode_publish(it)[1] for post_id, it in known if it}
+        keys = [group.key for group in moves]
+        heads = self.store.get_many([b"G" + key for key in keys])
+        for (group, members), key, stored in zip(moves.items(), keys, heads, strict=True):
+            head = _decode_head(stored) if stored else _Head(group)
+            if (old_key := head.index_key) is not None:
+                writes.delete(old_key)
+            self._move_members(head, b"M" + key, members, writes)
+            head.recipient = authors.get(group.anchor) if group.is_on_post else group.anchor
+            writes.put(b"G" + key, msgpack.encode(head)) if head.count else writes.delete(
+                b"G" + key
+            )
+            if (new_key := head.index_key) is not None:
+                writes.put(new_key, b"")
+            if group.is_on_post and not stored:
+                writes.put(b"W" + group.anchor.encode(), b"1")
+
+    def _move_members(
+        self, head: _Head, prefix: bytes, members: dict[bytes, bool], writes: Writes
+    ) -> None:
+        keys = [prefix + member for member in members]
+        stood = self.store.get_many(keys) if head.count else [None] * len(keys)
+        ranks = [head.rank] if head.count else []
+        if head.count and not all(members.values()):
+            kept = (key[len(prefix) :] for key, _ in self.store.scan(prefix))
+            ranks = [it[:8] for it in islice((it for it in kept if members.get(it, True)), 1)]
+        for (member, stands), key, before in zip(members.items(), keys, stood, strict=True):
+            head.count += stands - (before is not None)
+            if stands:
+                writes.put(key, b"")
+                ranks.append(member[:8])
+            else:
+                writes.delete(key)
+        head.rank = min(ranks, default=b"")
+
+    @query
+    def proposals(self, recipient: str, after: bytes, limit: int, members: int) -> list[Proposal]:
+        """The recipient's next groups, each with at most so many members."""
+        start = len(prefix := b"N" + id_part(recipient))
+        places = [key[start:] for key, _ in islice(self.store.scan(prefix, after + b"\x00"), limit)]
+        found = []
+        for place, stored in zip(
+            places, self.store.get_many([b"G" + it[8:] for it in places]), strict=True
+        ):
+            if stored is None:
+                raise LookupError("a notification's group is not stored")
+            head, skipped = _decode_head(stored), 1 + len(place) - 8
+            newest = (
+                key[skipped:] for key, _ in islice(self.store.scan(b"M" + place[8:]), members)
+            )
+            each = [(-read_signed(it[:8]), it[8:].decode()) for it in newest]
+            found.append(Proposal(place, head.group, head.count, each))
+        return found

@@ -1,0 +1,1 @@
+"""For You: a ranked timeline. `feed` declares it; `plugins` says how to add to it."""

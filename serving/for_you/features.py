@@ -1,0 +1,57 @@
+"""What a scorer is told of each candidate. Counts are logarithms, so no one of them runs away."""
+
+from math import log1p
+
+from flows.counters.shard import HOUR, CountersShard
+from serving.counts import ask_counters, counts_of
+from serving.for_you.request import IN_NETWORK, ForYou
+from serving.pipelines.pipeline import Candidate
+
+_RECENT_ENGAGEMENTS = 100
+
+
+def learn_reader(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
+    """Also decides whether features can be trusted at all."""
+    context, reader_id = request.context, request.reader_id
+    counters = context.routing.of("counters")
+    if "chronological" in request.failed.values():
+        request.fallback = "source_failed"
+    elif counters.lag_seconds > context.settings.for_you.max_feature_lag_seconds:
+        request.fallback = "stale_features"
+    else:
+        parts = ask_counters(
+            context, CountersShard.engaged, [reader_id], request.at, _RECENT_ENGAGEMENTS
+        )
+        if parts is None:
+            request.fallback = "stale_features"
+        request.engaged = {it.post_id for part in parts or () for it in part}
+        liked = context.viewer.posts(request.engaged).values()
+        request.affinities.update(it.post.author_id for it in liked)
+    return candidates
+
+
+def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
+    posts = [it.post for it in candidates if it.post is not None]
+    if request.fallback is not None or not posts:
+        return candidates
+    # From the newest candidate, not the clock, so that imported history ranks as it would have.
+    newest = max(it.shown.at for it in candidates if it.shown is not None)
+    post_ids = [it.post_id for it in posts]
+    counts = counts_of(request.context, post_ids)
+    parts = ask_counters(request.context, CountersShard.velocities, post_ids, newest)
+    if counts is None or parts is None:
+        request.fallback = "stale_features"
+        return candidates
+    velocities = map(sum, zip(*parts, strict=True))
+    for it, post, count, velocity in zip(candidates, posts, counts, velocities, strict=True):
+        it.features = {
+            "in_network": float(it.source == IN_NETWORK),
+            "affinity": log1p(request.affinities.get(post.author_id, 0)),
+            "social_proof": log1p(len(request.engagers.get(post.post_id, ()))),
+            "velocity": log1p(velocity),
+            "popularity": log1p(count.likes + count.reposts + count.replies + count.quotes),
+            "trending": float(post.post_id in request.trending),
+            "reply": float(post.reply_to is not None),
+            "age": log1p(max(newest - post.at, 0) / HOUR),
+        }
+    return candidates

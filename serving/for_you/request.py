@@ -1,0 +1,39 @@
+"""One page of For You, as its sources and stages share it."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from xxhash import xxh32_digest
+
+from serving.pipelines.pipeline import Candidate
+from serving.pipelines.stages import Timeline
+
+IN_NETWORK = "in_network"
+MARK_BYTES = 4
+
+
+def mark_of(post_id: str) -> bytes:
+    return xxh32_digest(post_id.encode())
+
+
+@dataclass(kw_only=True)
+class ForYou(Timeline):
+    reader_id: str
+    # The traversal's snapshot: nothing later is a candidate.
+    at: int
+    version: str
+    limit: int
+    # Of the posts on its earlier pages.
+    marks: frozenset[bytes]
+    # Why the page is in order of time, if it is.
+    fallback: str | None = None
+    # The posts that the reader has lately liked or reposted, and how many each author has of them.
+    engaged: set[str] = field(default_factory=set)
+    affinities: Counter[str] = field(default_factory=Counter)
+    # By post id, the followed accounts that have liked or reposted it.
+    engagers: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    trending: set[str] = field(default_factory=set)
+    # All that were scored, of which selection keeps a page.
+    scored: list[Candidate] = field(default_factory=list)
+    has_more: bool = False
+    suggested: list[tuple[str, int]] = field(default_factory=list)

@@ -1,0 +1,47 @@
+"""Which ranking a reader gets, and the log of both where a second is being tried."""
+
+import json
+import logging
+
+from msgspec.structs import replace
+
+from flows.keys import id_hash
+from serving.for_you.request import ForYou
+from serving.for_you.scoring import score
+from serving.for_you.selection import choose
+from serving.for_you.settings import ForYouSettings
+from serving.pipelines.pipeline import Candidate
+
+logger = logging.getLogger(__name__)
+
+
+def versions_for(settings: ForYouSettings, reader_id: str) -> list[str]:
+    """The one that serves comes first."""
+    trial = settings.trial_version
+    if trial is None or id_hash(f"{trial}/{reader_id}") % 100 >= settings.trial_percent:
+        return [settings.version]
+    return (
+        [trial, settings.version] if settings.trial_mode == "serve" else [settings.version, trial]
+    )
+
+
+def log_both(request: ForYou, page: list[Candidate]) -> list[Candidate]:
+    settings = request.context.settings.for_you
+    versions = versions_for(settings, request.reader_id)
+    if len(versions) == 1 or request.version not in versions or request.fallback is not None:
+        return page
+    versions.remove(request.version)
+    try:
+        score(settings, versions[0], others := [replace(it) for it in request.scored])
+    except Exception as error:  # A ranking in shadow must not cost a reader the page.
+        logger.warning("the ranking %s failed in shadow: %r", versions[0], error)
+        return page
+    rankings = {request.version: page, versions[0]: choose(request, others)}
+    facts = {
+        "reader": request.reader_id,
+        "served": request.version,
+        "candidates": [it.place.post_id for it in request.scored],
+        "rankings": {name: [it.place.post_id for it in its] for name, its in rankings.items()},
+    }
+    logger.info("ranked %s", json.dumps(facts), extra=facts)
+    return page

@@ -1,0 +1,1 @@
+"""A timeline is a declared list of sources and named stages. These are the shared parts."""

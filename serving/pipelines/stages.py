@@ -1,0 +1,128 @@
+"""The stages that settle, from the current state, whether a place shows its post.
+
+A candidate says no more than "this post may stand at this time", which is why inboxes need no
+repair after an unfollow, delete or block.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from flows.keys import shard_of
+from flows.places import Place
+from flows.post_rules import Post
+from flows.posts.shard import Hydrated, PostsShard
+from serving.coverage import Coverage
+from serving.items import Shown
+from serving.pages import Candidates
+from serving.pipelines.pipeline import Candidate, Request, Stage
+from serving.reply_targets import ReplyTargets
+
+
+@dataclass
+class Timeline(Request):
+    """A read of the posts and reposts of some accounts."""
+
+    coverage: Coverage
+    # Their next places, unfiltered.
+    places: Callable[[Place, int], Candidates[Place]]
+    is_source: Callable[[str], bool]
+    # Of every account that may be a source, rising; empty to leave reposts out.
+    source_hashes: bytes
+    # Set where a reply counts only if it is addressed to a source, unless `reader_id` wrote it.
+    reply_targets: ReplyTargets | None = None
+    reader_id: str | None = None
+    # The account that the viewer is looking at directly; a mute of it does not apply.
+    looked_at: str | None = None
+    # By post id, for the candidates under way.
+    reposts: dict[str, list[tuple[int, str]]] = field(default_factory=dict, init=False)
+    targets: dict[str, str | None] = field(default_factory=dict, init=False)
+
+
+def _ask_posts(request: Timeline, places: Sequence[Place]) -> Hydrated:
+    shards = request.context.shards("posts")
+    held: defaultdict[int, list[Place]] = defaultdict(list)
+    if shards.shard_count == 1 and places:
+        held[0] = list(places)
+    else:
+        for place in places:
+            held[shard_of(place.post_id, shards.shard_count)].append(place)
+    with_links = request.reply_targets is not None
+    calls = {shard: (its, request.source_hashes, with_links) for shard, its in held.items()}
+    parts = shards.complete(shards.scatter(PostsShard.hydrate, calls))
+    whole = parts.pop() if parts else Hydrated({}, {}, {}, {})
+    for part in parts:
+        whole.posts |= part.posts
+        whole.quoted |= part.quoted
+        whole.reposts |= part.reposts
+        whole.links |= part.links
+    return whole
+
+
+def _hydrate(request: Timeline, candidates: list[Candidate]) -> list[Candidate]:
+    """It drops those whose post is unknown, deleted or withheld."""
+    viewer, places = request.context.viewer, [it.place for it in candidates]
+    found = _ask_posts(request, places)
+    stored = viewer.standing((place.post_id for place in places), found.posts)
+    posts = {post_id: it.post for post_id, it in stored.items()}
+    request.reposts = found.reposts
+    if request.reply_targets is not None:
+        request.reply_targets.learn(found.links)
+        request.targets = request.reply_targets.of(
+            it
+            for it in posts.values()
+            if it.reply_to is not None and it.author_id != request.reader_id
+        )
+    viewer.at_hand |= found.quoted
+    viewer.meet(
+        [post.author_id for post in posts.values()]
+        + [it.post.author_id for it in found.quoted.values()]
+        + [actor_id for each in found.reposts.values() for _, actor_id in each]
+        + [target for target in request.targets.values() if target is not None]
+    )
+    for it in candidates:
+        it.post = posts.get(it.place.post_id)
+    return [it for it in candidates if it.post is not None]
+
+
+def _visible(request: Timeline, candidates: list[Candidate]) -> list[Candidate]:
+    viewer, looked_at = request.context.viewer, request.looked_at
+    return [
+        it
+        for it in candidates
+        if (post := it.post) is not None
+        and (viewer.can_see(post) if post.author_id == looked_at else viewer.is_shown(post))
+    ]
+
+
+def earliest_route(request: Timeline, post: Post) -> Shown | None:
+    """For a visible post. None if no source wrote or reposts it."""
+    is_source, reposts = request.is_source, request.reposts.get(post.post_id)
+    is_written = is_source(post.author_id)
+    if is_written and post.reply_to is not None:
+        target = request.targets.get(post.post_id, post.author_id)
+        is_written = target is not None and is_source(target)
+    if reposts and request.context.viewer.is_public(post):
+        for reposted_at, actor_id in reposts:
+            if is_written and post.at <= reposted_at:
+                break
+            if is_source(actor_id):
+                return Shown(post, actor_id, reposted_at)
+    return Shown(post) if is_written else None
+
+
+def _at_earliest_route(request: Timeline, candidates: list[Candidate]) -> list[Candidate]:
+    kept = []
+    for it in candidates:
+        if it.post is not None and (route := earliest_route(request, it.post)) is not None:
+            if route.at == -it.place.rank:
+                it.shown = route
+                kept.append(it)
+            else:
+                request.context.counters.add("duplicates")
+    return kept
+
+
+HYDRATE = Stage("hydrate", _hydrate)
+VISIBLE = Stage("visible", _visible)
+AT_EARLIEST_ROUTE = Stage("at_earliest_route", _at_earliest_route)

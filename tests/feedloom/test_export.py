@@ -1,0 +1,40 @@
+import json
+
+import fastavro
+import pyarrow.parquet as pq
+
+from tests.deployment import Deployment, edge, event, follow, post, repost
+from tests.serving.helpers import edit
+
+
+def test_both_formats_hold_what_stands_at_the_stated_position(cli, keep):
+    api = keep(Deployment(cli.data, projections=("posts", "graph")))
+    api.apply(
+        [
+            post("1", "ada"),
+            edit("1", "ada", 1, text="=1+1 é"),
+            post("2", "bo", 2, reply_to="1", quote_of="3"),
+            post("3", "bo", audience="unlisted"),
+            post("4", "bo"),
+            *(follow("bo", "ada"), follow("cy", "ada"), edge("follow.removed", "cy", "ada", 1)),
+            *(
+                repost("bo", "1"),
+                repost("bo", "1"),
+                event("like.created", actor_id="cy", post_id="3"),
+            ),
+        ]
+    )
+    api.command("PUT", "admin/withheld/posts/4", {"reason": "an order", "countries": ["de"]})
+    manifest = cli.json("export", "p")
+    assert manifest["rows"] == {"posts.parquet": 2, "follows.parquet": 1, "engagement.parquet": 1}
+    assert sum(manifest["offsets"].values()) == 11
+    assert json.loads((cli.directory / "p/manifest.json").read_text()) == manifest
+    assert "not empty" in cli.run("export", "p", status=2).stderr
+
+    cli.run("export", "a", "--format", "avro")
+    for table in ("engagement", "follows", "posts"):
+        rows = pq.read_table(cli.directory / f"p/{table}.parquet").to_pylist()
+        with (cli.directory / f"a/{table}.avro").open("rb") as file:
+            assert list(fastavro.reader(file)) == rows
+    found = [(it["text"], it["reply_to"], it["quote_of"]) for it in rows]
+    assert found == [("=1+1 é", None, None), ("post 2", "1", None)]
