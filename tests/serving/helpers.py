@@ -5,20 +5,21 @@ from tests.deployment import TIMELINES, event
 
 EVERYTHING = (*TIMELINES, "search", "trends", "counters", "notifications")
 SEARCH = ("posts", "graph", "search")
-CONTENT_READS = (
-    "/v1/users/ada/home",
-    "/v1/users/ada/posts",
-    "/v1/users/ada",
-    "/v1/users/ada/for-you",
-    "/v1/users/ada/notifications",
-    "/v1/lists/news/timeline",
-    "/v1/posts/1",
-    "/v1/posts/1/thread",
-    "/v1/search?q=post",
-    "/v1/trends",
-    "/v1/trends/post",
-    "/v1/volume",
-)
+# Each with the projections that it waits for, beside `posts` and `graph`.
+CONTENT_READS = {
+    "/v1/users/ada/home": ("author", "home"),
+    "/v1/users/ada/for-you": ("author", "home"),
+    "/v1/users/ada/posts": ("author",),
+    "/v1/lists/news/timeline": ("author",),
+    "/v1/users/ada": (),
+    "/v1/posts/1": (),
+    "/v1/search?q=post": ("search",),
+    "/v1/trends": ("trends",),
+    "/v1/trends/post": ("trends",),
+    "/v1/volume": ("trends",),
+    "/v1/posts/1/thread": ("counters",),
+    "/v1/users/ada/notifications": ("notifications",),
+}
 
 
 def delete(post_id, author_id, second=0):

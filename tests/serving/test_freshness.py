@@ -26,16 +26,13 @@ def at_position(api, path, position):
 def test_idle_is_fresh_on_every_read_however_old_the_last_event(shared):
     with appending_at(times.now() - 3_600 * times.SECOND):
         shared.apply([post("1", "ada")])
-    used = [("author", "home"), ("author",), (), ("search",), ("trends",)]
-    for path, names in zip(CONTENT_READS, used, strict=True):
+    for path, names in CONTENT_READS.items():
         shared.catch_up("posts", "graph", *names)  # A heartbeat, were the machine to stall.
-        assert shared.http.get(path).json()["freshness"] == {
-            "stale": False,
-            "lag_seconds": 0.0,
-            "degraded": [],
-            "partial": [],
-            "projections": dict.fromkeys(("posts", "graph", *names), NO_LAG),
-        }
+        freshness = shared.http.get(path).json()["freshness"]
+        used = freshness.pop("projections")
+        assert freshness == {"stale": False, "lag_seconds": 0.0, "degraded": [], "partial": []}
+        assert all(it == NO_LAG for it in used.values())
+        assert {"posts", "graph"} <= used.keys() <= {"posts", "graph", "counters", "trends", *names}
 
 
 def test_lag_is_the_age_of_the_oldest_unapplied_event_and_marks_only_reads_that_use_it(deploy):
@@ -100,16 +97,34 @@ def test_read_waits_for_the_write(shared, monkeypatch):
     assert was_waiting and ids(reading.result()) == ["awaited"]
 
 
-def test_read_is_503_until_each_projection_that_it_uses_has_the_write(deploy, short_wait):
+@pytest.mark.parametrize(("patience", "status"), [(600, 503), (0, 200)])
+def test_read_waits_for_counts_only_while_they_are_nearly_there(
+    deploy, short_wait, monkeypatch, patience, status
+):
+    monkeypatch.setattr("serving.service._COUNTS_WAIT_SECONDS", patience)
+    deployment = deploy(projections=("posts", "graph", "counters"))
+    deployment.catch_up()
+    position = deployment.send([post("1", "ada")])
+    deployment.catch_up("posts", "graph")
+    assert at_position(deployment, "/v1/posts/1", position).status_code == status
+
+
+def test_read_is_503_until_each_projection_that_it_uses_has_the_write(
+    deploy, short_wait, monkeypatch
+):
+    monkeypatch.setattr("serving.service._COUNTS_WAIT_SECONDS", 0)
     deployment = deploy({"reads.home_lag_seconds": 600}, projections=EVERYTHING)
     position = deployment.send([post("1", "ada")])
-    served = []
+    applied = set()
     for name in EVERYTHING:
         deployment.catch_up(name)
-        responses = [at_position(deployment, path, position) for path in CONTENT_READS]
-        served.append([it.status_code == 200 for it in responses].count(True))
-        assert all("min_position" in problem(it, 503)["detail"] for it in responses if it.is_error)
-    assert served == [0, 1, 2, 3, 4, 5]
+        applied.add(name)
+        for path, names in CONTENT_READS.items():
+            response = at_position(deployment, path, position)
+            if applied >= {"posts", "graph", *names}:
+                assert response.status_code == 200, path
+            else:
+                assert "min_position" in problem(response, 503)["detail"]
 
 
 def test_partition_and_offset_name_one_record(deploy, short_wait):

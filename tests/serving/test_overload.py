@@ -32,7 +32,11 @@ class Jam:
         self.deployment, self.admission = deployment, deployment.http.app.state.admission
         self.clients, self._cleared = ThreadPoolExecutor(16), threading.Event()
         real = getattr(deployment.service, method)
-        setattr(deployment.service, method, lambda *it: self._cleared.wait(60) and real(*it))
+        setattr(
+            deployment.service,
+            method,
+            lambda *it, **named: self._cleared.wait(60) and real(*it, **named),
+        )
 
     def _held(self):
         return sum(self.admission.running.values()) + sum(map(len, self.admission.waiting.values()))
@@ -142,7 +146,7 @@ def test_body_that_stalls_gives_its_room_back(deploy, monkeypatch):
 
 def test_reads_that_wait_for_a_position_are_bounded_too(deploy, monkeypatch):
     monkeypatch.setattr("serving.http.reading.POSITION_WAIT_SECONDS", 60)
-    monkeypatch.setattr("serving.http.reads._FIRST_POLL_SECONDS", 0.05)
+    monkeypatch.setattr("serving.http.reading._FIRST_POLL_SECONDS", 0.05)
     deployment = deploy({"overload.max_waiting": 1})
     path = f"{HOME}?min_position={deployment.send([post('1', 'ada')])}"
     with ThreadPoolExecutor(2) as clients:

@@ -139,7 +139,7 @@ def test_content_is_503_past_the_lag_bound_while_status_still_answers(shared, la
 
     shared.send([follow("ada", "cy")])
     shared.catch_up()
-    assert [shared.http.get(path).status_code for path in CONTENT_READS] == [200] * 5
+    assert {shared.http.get(path).status_code for path in CONTENT_READS} == {200}
 
 
 @pytest.mark.parametrize("absent", ["posts", "graph"])
