@@ -22,6 +22,7 @@ NAMES = (
     "trends_quality",
     "commands",
     "for_you",
+    "viral",
     "scale",
 )
 

@@ -12,6 +12,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import httpx2
+
 from connectors.log import Record
 from feedloom.configuration import load_settings
 from feedloom.data_directory import open_backend
@@ -79,3 +81,10 @@ class Product:
         started = time.perf_counter()
         status = self.command("run", *names, "--once")
         return time.perf_counter() - started, status["projections"]
+
+
+def timed_get(http: httpx2.Client, path: str, **parameters: Any) -> tuple[Any, float]:
+    """The answer, and its milliseconds."""
+    started = time.perf_counter()
+    response = http.get(f"/v1/{path}", params=parameters).raise_for_status()
+    return response.json(), (time.perf_counter() - started) * 1_000
