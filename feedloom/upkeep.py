@@ -4,13 +4,16 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from feedloom.shared_settings import LiveSettings
 from flows.registry import PROJECTIONS
 from flows.runtime.backend import Backend
 from schemas.errors import FeedloomError
 from serving.progress import Snapshot
-from serving.service import Service
+
+if TYPE_CHECKING:  # Workers have chores too, and start sooner without it.
+    from serving.service import Service
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +47,6 @@ def mirror_progress(backend: Backend) -> None:
             backend.log.mirror_progress(name, applied)
 
 
-def refresh_service(service: Service, settings: LiveSettings) -> None:
+def refresh_service(service: "Service", settings: LiveSettings) -> None:
     service.settings = settings.under(service.vantage.documents()).for_service()
     service.check_ready()  # Reads trim the safety channel too, but there may be none.
