@@ -52,9 +52,13 @@ SHARED = Order("settings", Shared)
 
 
 def with_shared(own: Settings, documents: Documents) -> Settings:
+    return under(own, SHARED.read(documents) or Shared())
+
+
+def under(own: Settings, shared: Shared) -> Settings:
     """A setting that this release cannot use is passed over, as it may be meant for a later one."""
     settings = own
-    for dotted, value in (SHARED.read(documents) or Shared()).values.items():
+    for dotted, value in shared.values.items():
         section, _, name = dotted.partition(".")
         if section not in SHARED_SECTIONS or name in getattr(own, section).model_fields_set:
             continue

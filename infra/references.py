@@ -52,7 +52,8 @@ _METRICS_INTRO = """# Metrics
 
 Figures of requests are each server's own: add them up. Those of the log, projections and shards
 are the same from every server: take their `max`. A `route` is `publish` (events and commands),
-`home`, `user_posts`, `post`, `search`, `trends`, `handle`, `media`, `upload` or `admin`.
+`home`, `for_you`, `list`, `notifications`, `account`, `user_posts`, `post`, `search`, `trends`,
+`handle`, `media`, `upload` or `admin`.
 No label holds a user's id or text.
 
 | name | type | labels | meaning |

@@ -1,7 +1,8 @@
 """The read of notifications. What the index proposes is checked against the present state."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from heapq import nsmallest
+from itertools import chain
 
 from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
@@ -18,10 +19,11 @@ from serving.handles import Named, named
 from serving.items import Item, Shown, present
 
 NOTIFICATIONS_NEEDS = (*AUTHORITIES, "notifications")
-# A traversal looks at no more groups than this.
+# A traversal shows no more groups than this, and a page looks at about as many at most.
 MAX_GROUPS = 1_000
 MAX_UNREAD = 100
-_CHECKED_MEMBERS = 30
+# The second is for a group in which none of the first may be named.
+_CHECKED_MEMBERS, _MOST_CHECKED_MEMBERS = 30, 500
 _NAMED_ACTORS = 3
 _BATCH = 110
 
@@ -50,11 +52,10 @@ class Notifications(Struct):
 
 class _Position(Struct, array_like=True, frozen=True):
     after: bytes = b""
-    looked_at: int = 0
+    shown: int = 0
 
 
 class _Settled(Struct):
-    position: _Position
     proposal: Proposal
     members: list[tuple[int, str]]
     count: int
@@ -78,9 +79,7 @@ def _reason(post: Post, reader_id: str, authors: dict[str, str]) -> Kind | None:
     return "mention" if reader_id in post.mentions[:MAX_MENTIONS] else None
 
 
-def _settle(
-    context: ReadContext, reader_id: str, found: list[Proposal], before: int
-) -> Iterator[_Settled]:
+def _settle(context: ReadContext, reader_id: str, found: list[Proposal]) -> Iterator[_Settled]:
     viewer = context.viewer
     posts = viewer.shown_posts(filter(None, map(_subject_id, found)))
     referred = {it for post in posts.values() for it in (post.reply_to, post.quote_of) if it}
@@ -88,9 +87,17 @@ def _settle(
     stored = context.shards("posts").look_up(PostsShard.posts, referred)
     authors = {post_id: it.post.author_id for post_id, it in stored.items()}
     viewer.meet(actor_id for it in found for _, actor_id in it.members)
-    for looked_at, it in enumerate(found, before + 1):
+
+    def nameable(it: Proposal) -> list[tuple[int, str]]:
+        return [m for m in it.members if m[1] != reader_id and not viewer.is_hidden(m[1])]
+
+    for it in found:
         group, post = it.group, posts.get(_subject_id(it) or "")
-        members = [m for m in it.members if m[1] != reader_id and not viewer.is_hidden(m[1])]
+        if not (members := nameable(it)) and it.count > len(it.members):
+            ask = context.shards("notifications").ask
+            it.members = ask(group.anchor, NotificationsShard.members, group, _MOST_CHECKED_MEMBERS)
+            viewer.meet(actor_id for _, actor_id in it.members)
+            members = nameable(it)
         count = it.count - len(it.members) + len(members)
         is_true = group.kind == "follow"
         if group.kind in ("like", "repost"):
@@ -100,31 +107,39 @@ def _settle(
             is_true = _reason(post, reader_id, authors) == group.kind and group in anchors_of(post)
             members, count = [(post.at, post.author_id)], 1
         if is_true and members:
-            yield _Settled(_Position(it.place, looked_at), it, members, count, post)
+            yield _Settled(it, members, count, post)
 
 
-def _walk(context: ReadContext, reader_id: str, position: _Position) -> Iterator[_Settled]:
-    shards, after, looked_at = context.shards("notifications"), position.after, position.looked_at
-    while batch := min(_BATCH, MAX_GROUPS - looked_at):
+def _walk(
+    context: ReadContext, reader_id: str, after: bytes, wanted: int
+) -> tuple[list[_Settled], bytes | None]:
+    """At least so many if it can, and where the index goes on."""
+    shards, settled = context.shards("notifications"), list[_Settled]()
+    for _ in range(0, MAX_GROUPS, _BATCH):
         asked = shards.ask_all(
-            NotificationsShard.proposals, reader_id, after, batch, _CHECKED_MEMBERS
+            NotificationsShard.proposals, reader_id, after, _BATCH, _CHECKED_MEMBERS
         )
-        found = sorted(chain.from_iterable(shards.complete(asked)), key=lambda it: it.place)[:batch]
-        yield from _settle(context, reader_id, found, looked_at)
-        if len(found) < batch:
-            return
-        after, looked_at = found[-1].place, looked_at + batch
+        found = nsmallest(_BATCH, chain(*shards.complete(asked)), key=lambda it: it.place)
+        settled += _settle(context, reader_id, found)
+        if len(found) < _BATCH:
+            return settled, None
+        after = found[-1].place
+        if len(settled) >= wanted:
+            break
+    return settled, after
 
 
 def notifications(context: ReadContext, cursor: str | None, limit: int) -> Notifications:
-    viewer, cursors = context.viewer, context.cursors("notifications")
-    assert viewer.account_id is not None
-    walk = _walk(
-        context, viewer.account_id, cursors.read(cursor, _Position) if cursor else _Position()
-    )
-    settled = list(islice(walk, limit + 1 if cursor else max(limit + 1, MAX_UNREAD)))
-    mark, page = read_until(context.backend, viewer.account_id), settled[:limit]
-    next_cursor = cursors.write(page[-1].position) if len(settled) > limit else None
+    reader_id, cursors = context.viewer.account_id, context.cursors("notifications")
+    assert reader_id is not None
+    position = cursors.read(cursor, _Position) if cursor else _Position()
+    limit = min(limit, MAX_GROUPS - position.shown)
+    wanted = limit + 1 if cursor else max(limit + 1, MAX_UNREAD)
+    settled, after = _walk(context, reader_id, position.after, wanted)
+    mark, page = read_until(context.backend, reader_id), settled[:limit]
+    after = page[-1].proposal.place if len(settled) > limit else after
+    shown = position.shown + len(page)
+    next_cursor = cursors.write(_Position(after, shown)) if after and shown < MAX_GROUPS else None
     # A hidden account may be the newest in a group, and so have moved it up.
     page.sort(key=lambda it: -it.members[0][0])
     items = iter(present(context, [Shown(it.post) for it in page if it.post]))

@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -16,6 +15,7 @@ from feedloom.commands.options import Data, Json, settings_for
 from feedloom.data_directory import open_backend
 from feedloom.export.files import COLUMNS, FORMAT_VERSION, Format, writer_for
 from feedloom.export.state import State
+from feedloom.storage.turns import take_turn
 from schemas import times
 from schemas.errors import FeedloomError
 from serving.access.policy import Policy, read_policy
@@ -46,8 +46,8 @@ def export(
         raise FeedloomError(f"{directory} is not empty")
     with (
         closing(open_backend(settings)) as backend,
-        TemporaryDirectory(prefix="exporting-", dir=settings.data) as scratch,
-        closing(ShardStore(Path(scratch), StoreTuning())) as store,
+        take_turn(settings, backend, "bulk export") as turn,
+        closing(ShardStore(turn.scratch, StoreTuning())) as store,
     ):
         audit_command(backend, "export")
         drain(backend)

@@ -10,10 +10,11 @@ from feedloom.auditing import audit_command
 from feedloom.commands.options import Data, Json, settings_for
 from feedloom.configuration import all_fields, load_settings
 from feedloom.data_directory import open_backend
-from feedloom.shared_settings import SHARED, SHARED_SECTIONS, Shared, with_shared
+from feedloom.shared_settings import SHARED, SHARED_SECTIONS, Shared, under, with_shared
 from schemas import times
 from schemas.errors import FeedloomError
 from schemas.validation import did_you_mean
+from serving.for_you.feed import check_settings
 
 app = typer.Typer(help="Show settings, and change the shared ones.", no_args_is_help=True)
 
@@ -86,11 +87,16 @@ def _shareable(name: str) -> tuple[str, str]:
 
 
 def _change(name: str, value: Any, data: Data, as_json: bool) -> None:
-    with closing(open_backend(settings_for(data))) as backend:
+    with closing(open_backend(own := settings_for(data))) as backend:
+
+        def changed(it: Shared | None) -> Shared:
+            after = (it or Shared()).after(name, value, times.now())
+            if name.startswith("for_you."):
+                check_settings(under(own, after).for_you)
+            return after
+
         audit_command(backend, "settings")
-        shared = SHARED.change(
-            backend.control, lambda it: (it or Shared()).after(name, value, times.now())
-        )
+        shared = SHARED.change(backend.control, changed)
     version = shared.version if shared else 0
     if as_json:
         terminal.print_json({"version": version, "setting": name, "value": value})

@@ -1,4 +1,4 @@
-"""Snapshots, trims and purges take turns, as each would undo another's work."""
+"""Snapshots, trims, purges and exports take turns, as each would undo another's work."""
 
 import secrets
 import shutil

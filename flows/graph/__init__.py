@@ -25,7 +25,7 @@ def _owners(event: Relationship | AccountUpdated | ListChange) -> tuple[str, ...
 
 PROJECTION = Projection(
     name="graph",
-    version=1,
+    version=2,
     event_types=frozenset(
         f"{kind}.{verb}" for kind in ("follow", "block", "mute") for verb in ("created", "removed")
     )

@@ -159,10 +159,13 @@ class NotificationsShard(Shard[ProjectionSettings]):
         ):
             if stored is None:
                 raise LookupError("a notification's group is not stored")
-            head, skipped = _decode_head(stored), 1 + len(place) - 8
-            newest = (
-                key[skipped:] for key, _ in islice(self.store.scan(b"M" + place[8:]), members)
-            )
-            each = [(-read_signed(it[:8]), it[8:].decode()) for it in newest]
-            found.append(Proposal(place, head.group, head.count, each))
+            head = _decode_head(stored)
+            found.append(Proposal(place, head.group, head.count, self.members(head.group, members)))
         return found
+
+    @query
+    def members(self, group: Group, limit: int) -> list[tuple[int, str]]:
+        """The times and ids of the newest."""
+        rows = self.store.scan(prefix := b"M" + group.key)
+        newest = (key[len(prefix) :] for key, _ in islice(rows, limit))
+        return [(-read_signed(it[:8]), it[8:].decode()) for it in newest]

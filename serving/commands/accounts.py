@@ -4,6 +4,7 @@ from typing import Self
 
 from pydantic import Field, StrictBool, model_validator
 
+from flows.future_times import ALLOWED_SKEW
 from flows.graph.accounts import fold_handle
 from flows.runtime.backend import Backend
 from schemas import times
@@ -81,10 +82,12 @@ def read_until(backend: Backend, account_id: str) -> int:
 
 
 def mark_read(account_id: str, body: ReadMark) -> Command:
-    """The mark never moves back, or past the present."""
+    """The mark never moves back, or further ahead than an event can be."""
     subject, until = ("read", account_id), times.now()
     try:
-        until = until if body.until is None else min(times.parse_time(body.until), until)
+        until = (
+            until if body.until is None else min(times.parse_time(body.until), until + ALLOWED_SKEW)
+        )
     except ValueError as error:
         raise Unprocessable(f"until: {error}") from None
 

@@ -139,7 +139,11 @@ def set_member(actor_id: str, list_id: str, target: str, is_wanted: bool) -> Com
 
     def decide(draft: Draft) -> Result:
         facts, draft.is_settled = draft.world.facts, True
-        if facts.value(owner, str) not in (None, actor_id):
+        # One that came as raw events has no owner here, and is not for an end user to take.
+        is_users_first = facts[owner] is None and draft.caller.subject is not None
+        if facts.value(owner, str) not in (None, actor_id) or (
+            is_users_first and draft.world.has_members(list_id)
+        ):
             raise Forbidden("that list belongs to another account")
         name: Any = "list.member_added" if is_wanted else "list.member_removed"
         if (last := facts.event(member)) is not None and last.type == name:
@@ -148,7 +152,7 @@ def set_member(actor_id: str, list_id: str, target: str, is_wanted: bool) -> Com
             draft.require_active()
             if facts[owner] is None:
                 draft.put(owner, actor_id)
-        elif facts[owner] is None and draft.caller.subject is not None:
+        elif is_users_first:
             return Result()
         at = draft.time_after(*([last.at] if last else []))
         event = ListChange(type=name, at=at, actor_id=actor_id, list_id=list_id, target_id=target)

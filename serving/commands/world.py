@@ -9,6 +9,7 @@ from typing import Literal, TypeVar
 from flows.edges import NEVER, edge_stamp, is_present
 from flows.graph.accounts import Account, fold_handle
 from flows.graph.circle import Edges
+from flows.graph.shard import GraphShard
 from flows.post_rules import Post
 from flows.posts.shard import PostsShard
 from flows.runtime.backend import Backend
@@ -116,6 +117,14 @@ class World:
         else:
             projected = getattr(self._between(actor_id, target), kind)
         return self._stamp_over(projected, kind, actor_id, target)
+
+    def has_members(self, list_id: str) -> bool:
+        def ask(context: ReadContext) -> list[str]:
+            return context.shards("graph").ask(list_id, GraphShard.members, list_id, 1)
+
+        found = self._ask(None, ask, list[str]())
+        self.require_projections()
+        return bool(found)
 
     def is_blocked(self, actor_id: str, other: str) -> bool:
         """By either of the two."""

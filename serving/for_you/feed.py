@@ -1,7 +1,7 @@
 """The declaration of For You, and its pages."""
 
 import logging
-from collections import Counter
+from dataclasses import fields
 from functools import lru_cache
 from typing import Literal
 
@@ -20,7 +20,7 @@ from serving.for_you.request import IN_NETWORK, MARK_BYTES, ForYou, mark_of
 from serving.for_you.scoring import score, scorer_of
 from serving.for_you.selection import select, suggest_accounts
 from serving.for_you.settings import ForYouSettings
-from serving.for_you.sources import IN_NETWORK_PLACES, SOURCES
+from serving.for_you.sources import SOURCES
 from serving.for_you.trials import log_both, versions_for
 from serving.handles import named
 from serving.items import Scoring, Shown, present
@@ -32,7 +32,8 @@ Outcome = Literal["ranked", "source_failed", "stale_features", "scorer_failed"]
 
 # A cursor remembers every post of its traversal, which therefore ends here.
 MAX_POSTS = 600
-_FROM_A_PLUGIN = 200
+# Places of the home that are looked at.
+_FIRST_WINDOW, _WIDEST_WINDOW = 120, 2_000
 _MODULE_AFTER = 5
 
 logger = logging.getLogger(__name__)
@@ -74,6 +75,10 @@ class _Position(Struct, array_like=True, frozen=True):
     version: str
     at: int
     marks: bytes = b""
+
+    @property
+    def shown(self) -> int:
+        return len(self.marks) // MARK_BYTES
 
 
 def _by_route(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
@@ -123,7 +128,7 @@ def _plugged_filter(name: str) -> Stage[ForYou]:
 def _declared(sources: tuple[str, ...], filters: tuple[str, ...]) -> Pipeline[ForYou]:
     return Pipeline(
         "for_you",
-        sources=(*SOURCES, *(plugins.load("sources", it) for it in sources)),
+        sources=(*SOURCES, *map(plugins.load_source, sources)),
         stages=(
             Stage(
                 "not_yet_shown",
@@ -142,7 +147,6 @@ def _declared(sources: tuple[str, ...], filters: tuple[str, ...]) -> Pipeline[Fo
             Stage("score", _score),
             Stage("select", select),
             Stage("who_to_follow", suggest_accounts),
-            Stage("trial", log_both),
         ),
     )
 
@@ -154,68 +158,69 @@ def check_settings(settings: ForYouSettings) -> None:
         scorer_of(settings, version)
 
 
-def for_you(context: ReadContext, cursor: str | None, limit: int, explain: bool) -> ForYouPage:
+def _rank(
+    context: ReadContext, position: _Position, limit: int, window: int
+) -> tuple[ForYou, list[Candidate]]:
     settings, reader_id = context.settings.for_you, context.viewer.account_id
     assert reader_id is not None
-    cursors, pipeline = context.cursors("for-you"), _declared(settings.sources, settings.filters)
-    position = (
-        cursors.read(cursor, _Position)
-        if cursor
-        else _Position(versions_for(settings, reader_id)[0], times.now())
-    )
-    marks = {position.marks[i : i + MARK_BYTES] for i in range(0, len(position.marks), MARK_BYTES)}
+    pipeline, marks = _declared(settings.sources, settings.filters), position.marks
     start = Place(-position.at - 1, "\U0010ffff")
-    home, source = timelines.following(context, start, IN_NETWORK_PLACES + len(marks))
+    home, source = timelines.following(context, start, window)
     request = ForYou(
-        *(
-            context,
-            home.coverage,
-            home.places,
-            home.is_source,
-            home.source_hashes,
-            home.reply_targets,
-        ),
-        reader_id=reader_id,
+        **{it.name: getattr(home, it.name) for it in fields(home) if it.init},
         at=position.at,
         version=position.version,
-        limit=min(limit, MAX_POSTS - len(marks)),
-        marks=frozenset(marks),
+        limit=limit,
+        window=window,
+        marks=frozenset(marks[i : i + MARK_BYTES] for i in range(0, len(marks), MARK_BYTES)),
+        is_lossy=source.sample is not None,
     )
-    candidates = []
-    for each in pipeline.sources:
-        found = each.ask(request, start, _FROM_A_PLUGIN)
-        places = found.places if each in SOURCES else found.places[:_FROM_A_PLUGIN]
-        candidates += [Candidate(place, each.name) for place in places]
-        request.has_more |= each.name == IN_NETWORK and found.resume_after is not None
-    page = pipeline.run(request, candidates)
+    candidates = [
+        Candidate(place, each.name)
+        for each in pipeline.sources
+        for place in each.ask(request, start, plugins.MAX_PLACES).places
+    ]
+    request.proposed.update(it.source for it in candidates)
+    return request, pipeline.run(request, candidates)
+
+
+def _fill(context: ReadContext, position: _Position, limit: int) -> tuple[ForYou, list[Candidate]]:
+    """It looks further back while too little of the network passes the filters."""
+    window = _FIRST_WINDOW + position.shown
+    while True:
+        request, page = _rank(context, position, limit, window)
+        is_enough = sum(it.source == IN_NETWORK for it in request.scored) >= limit
+        if is_enough or not request.has_older or window >= _WIDEST_WINDOW:
+            return request, log_both(request, page)
+        window = min(4 * window, _WIDEST_WINDOW)
+
+
+def for_you(context: ReadContext, cursor: str | None, limit: int, explain: bool) -> ForYouPage:
+    cursors, reader_id = context.cursors("for-you"), context.viewer.account_id
+    assert reader_id is not None
+    first = _Position(versions_for(context.settings.for_you, reader_id)[0], times.now())
+    position = cursors.read(cursor, _Position) if cursor else first
+    request, page = _fill(context, position, min(limit, MAX_POSTS - position.shown))
     context.counters.add("rankings", request.fallback or "ranked")
 
     items = present(context, [it.shown for it in page if it.shown is not None])
-    ranking = Ranking(
-        request.version,
-        FEATURES_VERSION,
-        times.format_time(request.at),
-        request.fallback,
-        [*request.failed],
-    )
+    at, failed = times.format_time(request.at), list(request.failed)
+    ranking = Ranking(request.version, FEATURES_VERSION, at, request.fallback, failed)
     if explain:
-        ranking.proposed, ranking.removed = (
-            dict(Counter(it.source for it in candidates)),
-            dict(request.removed),
-        )
+        ranking.proposed, ranking.removed = dict(request.proposed), dict(request.removed)
         for item, it in zip(items, page, strict=True):
-            item.explanation = Scoring(
-                it.source, it.score, it.features or {}, it.contributions or {}
-            )
-    shown = position.marks + b"".join(mark_of(it.place.post_id) for it in page)
-    goes_on = page and request.has_more and len(shown) < MAX_POSTS * MARK_BYTES
+            parts = it.features or {}, it.contributions or {}
+            item.explanation = Scoring(it.source, it.score, *parts)
+    marks = position.marks + b"".join(mark_of(it.place.post_id) for it in page)
+    following, freshness = _Position(position.version, position.at, marks), context.freshness()
+    goes_on = (page and (request.has_more or request.has_older)) or "author" in freshness.degraded
     accounts = [Suggestion(it, named(context, it).handle, count) for it, count in request.suggested]
+    module = Module("who_to_follow", min(_MODULE_AFTER, len(items)), accounts)
     return ForYouPage(
         items,
-        cursors.write(_Position(position.version, position.at, shown)) if goes_on else None,
-        context.freshness(),
-        source.sample is not None,
-        modules=[Module("who_to_follow", min(_MODULE_AFTER, len(items)), accounts)]
-        * bool(accounts),
+        cursors.write(following) if goes_on and following.shown < MAX_POSTS else None,
+        freshness,
+        request.is_lossy,
+        modules=[module] if accounts else [],
         ranking=ranking,
     )

@@ -5,11 +5,20 @@ feedloom.filters    a function of the request and a post, true to keep it
 feedloom.scorers    a `serving.for_you.scoring.Scorer`; its name is a ranking version
 """
 
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from typing import Any, Literal
 
+from flows.places import Place
 from schemas.errors import FeedloomError
+from schemas.events import check_id
+from serving.errors import Unavailable
+from serving.for_you.request import ForYou
+from serving.pages import Candidates
+from serving.pipelines.pipeline import Source
+
+MAX_PLACES = 200
 
 
 @cache
@@ -24,3 +33,18 @@ def load(kind: Literal["sources", "filters", "scorers"], name: str) -> Any:
         return _installed(kind)[name].load()
     except Exception as error:
         raise FeedloomError(f"cannot load {name!r} of feedloom.{kind}: {error}") from error
+
+
+def load_source(name: str) -> Source[ForYou]:
+    """Whatever it raises or wrongly gives comes under its failure policy."""
+    if not isinstance(source := load("sources", name), Source):
+        raise FeedloomError(f"{name!r} of feedloom.sources is not a Source")
+
+    def fetch(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
+        try:
+            places = source.fetch(request, after, limit).places[:MAX_PLACES]
+            return Candidates([Place(0, check_id(it.post_id)) for it in places], None)
+        except Exception as error:
+            raise Unavailable(f"the source {name} failed: {error!r}") from error
+
+    return replace(source, fetch=fetch)

@@ -23,6 +23,10 @@ class ForYou(Timeline):
     at: int
     version: str
     limit: int
+    # How many places of the home to look at, and whether it has any past those.
+    window: int
+    has_older: bool = False
+    is_lossy: bool
     # Of the posts on its earlier pages.
     marks: frozenset[bytes]
     # Why the page is in order of time, if it is.
@@ -32,6 +36,7 @@ class ForYou(Timeline):
     affinities: Counter[str] = field(default_factory=Counter)
     # By post id, the followed accounts that have liked or reposted it.
     engagers: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    proposed: Counter[str] = field(default_factory=Counter)
     trending: set[str] = field(default_factory=set)
     # All that were scored, of which selection keeps a page.
     scored: list[Candidate] = field(default_factory=list)

@@ -46,7 +46,7 @@ def score(settings: ForYouSettings, version: str, candidates: list[Candidate]) -
     scorer = scorer_of(settings, version)
     for it in candidates:
         assert it.post is not None and it.features is not None
-        it.contributions = dict(scorer(it.post, it.features))
-        it.score = float(sum(it.contributions.values()))
+        it.contributions = {str(k): float(part) for k, part in scorer(it.post, it.features).items()}
+        it.score = sum(it.contributions.values())
         if not isfinite(it.score):
             raise FeedloomError(f"the scorer {version} gave {it.score}")

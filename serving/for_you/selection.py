@@ -2,6 +2,7 @@
 
 from collections import Counter
 from heapq import heapify, heappop, heappush
+from math import ceil
 
 from serving.for_you.request import IN_NETWORK, ForYou
 from serving.pipelines.pipeline import Candidate
@@ -12,7 +13,7 @@ _SUGGESTIONS = 3
 def choose(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
     """The best, but an author's next post waits for its turn, and outsiders have a bound."""
     settings, chosen = request.context.settings.for_you, list[Candidate]()
-    outsiders_left = int(request.limit * settings.max_out_of_network)
+    outsiders_left = ceil(request.limit * settings.max_out_of_network)
     above: Counter[str] = Counter()
     # With how many of its author's posts its score has reckoned with.
     heap = [(-it.score, it.place, 0, number) for number, it in enumerate(candidates)]

@@ -9,15 +9,15 @@ from serving.pages import Candidates
 from serving.pipelines.pipeline import Source
 from serving.trends import trending_post_ids
 
-IN_NETWORK_PLACES = 120
 _ASKED_FOLLOWS = 100
 _EACH_FOLLOW = 4
 _ENGAGED = 60
 
 
 def _in_network(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
-    """Each page looks further back, by as many as the earlier ones took."""
-    return request.places(after, IN_NETWORK_PLACES + len(request.marks))
+    found = request.places(after, request.window)
+    request.has_older = found.resume_after is not None and not found.is_cut_short
+    return found
 
 
 def _engaged(request: ForYou, after: Place, limit: int) -> Candidates[Place]:

@@ -1,10 +1,12 @@
 """The routes of For You, lists, threads, notifications and accounts."""
 
+import logging
 from functools import partial
 
 from fastapi import APIRouter, Response
 
 from flows.registry import AUTHORITIES
+from schemas.errors import FeedloomError
 from serving import accounts, timelines
 from serving.for_you.feed import ForYouPage, check_settings, for_you
 from serving.http.parameters import Cursor, Limit, MinPosition, PathId, ViewerId
@@ -15,10 +17,15 @@ from serving.notifications import NOTIFICATIONS_NEEDS, Notifications, notificati
 from serving.pages import DEFAULT_LIMIT
 from serving.threads import THREAD_NEEDS, Thread, thread
 
+logger = logging.getLogger(__name__)
+
 
 def social_routes(serve: Reader, docs: Documentation) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["reads"], route_class=QuickRoute)
-    check_settings(serve.service.settings.for_you)
+    try:
+        check_settings(serve.service.settings.for_you)
+    except FeedloomError as error:  # The other routes can do without it.
+        logger.warning("For You will not work as it is set up: %s", error)
 
     @router.get("/users/{id}/for-you", responses=docs.returns(ForYouPage))
     async def get_for_you(

@@ -6,7 +6,6 @@ import pytest
 
 from flows.places import Place
 from schemas import times
-from schemas.errors import FeedloomError
 from serving.for_you import feed
 from serving.pages import Candidates
 from serving.pipelines.pipeline import Source
@@ -129,8 +128,20 @@ def test_a_broken_scorer_falls_back_and_a_broken_filter_refuses(start, plugged):
     assert api.get(PATH)["ranking"]["fallback"] == "scorer_failed"
     api.restart({"for_you.filters": ["raising"]})
     assert "raising" in problem(api.http.get(PATH), 503)["detail"]
-    with pytest.raises(FeedloomError, match="no package has it"):
-        api.restart({"for_you.version": "missing"})
+    plugged("sources", "odd", Source("odd", lambda *_: Candidates([Place(0, "")], None)))
+    api.restart({"for_you.filters": [], "for_you.sources": ["odd"]})
+    assert "the source odd" in problem(api.http.get(PATH), 503)["detail"]
+
+
+def test_a_setting_that_names_nothing_is_refused(cli):
+    refusal = cli.run("settings", "set", "for_you.trial_version", "typo", status=2)
+    assert "no package has it" in refusal.stderr
+
+
+def test_a_page_is_refilled_past_what_is_filtered(start):
+    api = start()
+    api.apply([post(f"own{n}", "ada", 100 + n) for n in range(300)])
+    assert len(api.get(PATH, limit=20)["items"]) == 20
 
 
 @pytest.mark.parametrize(("mode", "served"), [("shadow", {"1"}), ("serve", {"1", "2"})])

@@ -1,4 +1,5 @@
 from tests.deployment import event, follow, post
+from tests.serving.helpers import update
 
 PROJECTIONS = ("posts", "graph", "notifications")
 PATH = "/v1/users/ada/notifications"
@@ -38,3 +39,16 @@ def test_a_traversal_and_the_unread_count_have_bounds(deploy):
     assert api.get(PATH)["unread_count"] == 100
     found = [it["post"]["post_id"] for it in api.traverse(PATH, limit=200)]
     assert found == [str(n) for n in range(1_049, 49, -1)]
+
+
+def test_hidden_accounts_bury_nothing(deploy):
+    api, bots = deploy(projections=PROJECTIONS), [f"bot{n}" for n in range(40)]
+    api.apply(
+        [
+            *(post("1", "ada"), like("bo", 1), *(like(it, 2) for it in bots)),
+            *(post(f"s{n}", "bot0", 3 + n, mentions=["ada"]) for n in range(1_200)),
+            *(update(it, status="suspended") for it in bots),
+        ]
+    )
+    [group] = api.traverse(PATH)
+    assert (group["actor_count"], group["actors"][0]["account_id"]) == (1, "bo")
