@@ -12,6 +12,12 @@ pytest_plugins = ["tests.closing", "tests.services", "tests.stores"]
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def equal_priorities():
+    """Some workers lower their own priority, and would starve behind another test's processes."""
+    os.nice(19)
+
+
 @pytest.fixture(autouse=True)
 def no_outside_settings(monkeypatch):
     for variable in list(os.environ):

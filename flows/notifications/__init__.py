@@ -24,6 +24,6 @@ PROJECTION = Projection(
     owners=_owners,
     shard_class=NotificationsShard,
     contents=CONTENTS,
-    niceness=15,
+    niceness=5,
     is_deferred=True,
 )

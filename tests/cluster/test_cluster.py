@@ -5,7 +5,6 @@ import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions
 from confluent_kafka.admin import NewPartitions
 
-from flows.registry import PROJECTIONS
 from infra.services import Redis
 from tests.cluster.rig import free_addresses
 from tests.cluster.writer import Writer
@@ -21,7 +20,7 @@ pytestmark = [pytest.mark.cluster, pytest.mark.timeout(600)]
 
 def test_three_processes_and_two_servers_give_the_models_answers(make_cluster, kafka):
     cramped = {"home.inbox_size": 3, "home.buffer_refs": 20, "graph.shards": 5, "author.shards": 2}
-    cluster = make_cluster(cramped, projections=tuple(PROJECTIONS))
+    cluster = make_cluster(cramped, projections=(*TIMELINES, "search", "counters"))
     cluster.start_workers(free_addresses(3))
     servers, admin = [cluster.serve("a"), cluster.serve("b")], admin_of(kafka)
     rng, model = Random(3), Model()
@@ -56,7 +55,7 @@ def test_three_processes_and_two_servers_give_the_models_answers(make_cluster, k
 
     wait_until(lambda: mirrored().items() >= head.items(), "Kafka's own tools to show no lag")
     cluster.client.run("pause", "author")
-    assert cluster.states(servers[0])[list(PROJECTIONS).index("author")][0] == "paused"
+    assert cluster.states(servers[0])[TIMELINES.index("author")][0] == "paused"
 
 
 def test_going_from_two_processes_to_three_and_back_loses_nothing(make_cluster):

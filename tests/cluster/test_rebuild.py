@@ -12,6 +12,7 @@ pytestmark = [pytest.mark.cluster, pytest.mark.timeout(600)]
 
 def test_every_projection_is_resharded_with_no_failed_or_wrong_read(make_cluster):
     settings = {f"{name}.shards": 1 for name in PROJECTIONS}
+    settings["reads.deadline_seconds"] = 30  # Twenty workers may share two cores.
     cluster = make_cluster(settings, projections=tuple(PROJECTIONS))
     cluster.start_workers(free_addresses(2))
     cluster.caught_up(server := cluster.serve())

@@ -61,6 +61,7 @@ def test_two_servers_keep_one_actors_order_and_one_post_to_a_key(api):
             server, key = (api, other)[number % 2], str(number // 2)
             return server.command("POST", "posts", BODY, 201, idempotency_key=key)
 
+        send(0), send(1)  # FastAPI can warn when the first requests come together.
         with ThreadPoolExecutor(8) as pool:
             answers = list(pool.map(send, range(60)))
     assert answers[::2] == answers[1::2]
