@@ -31,7 +31,7 @@ from schemas.errors import FeedloomError
 
 FORMAT_VERSION = 1
 IDENTITY, LOG, DEAD_LETTERS = "identity.toml", "log.sqlite", "dead-letters.sqlite"
-CANONICAL = "canonical.sqlite"
+CANONICAL, BLUESKY = "canonical.sqlite", "bluesky.sqlite"
 
 
 class DataDirectory:

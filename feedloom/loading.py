@@ -74,6 +74,10 @@ class Loader:
         if self._failure is not None:
             raise self._failure
 
+    def flush(self) -> None:
+        with self._lock:
+            self._flush()
+
     def _flush(self) -> None:
         if self._batch:
             self.position = highest([self.position, self._publisher.load(self._batch)])

@@ -3,7 +3,7 @@
 import logging
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import json
 from rich import box
@@ -35,6 +35,14 @@ def results() -> Console:
 
 def printable(text: str) -> str:
     return _UNSAFE.sub(lambda it: " " if it[0] in "\t\r\n" else ascii(it[0])[1:-1], text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def with_counts(counts: Mapping[str, int]) -> str:
+    return printable(", ".join(f"{name} ({count:,})" for name, count in counts.items()))
 
 
 def note(message: str, style: str = "") -> None:

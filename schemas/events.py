@@ -153,6 +153,8 @@ EVENT_CLASSES: dict[str, type[Event]] = {
     for event_class in get_args(Event)
     for name in get_args(get_type_hints(event_class)["type"])
 }
+# The ids that say what an event is about. Each is required of the types that have it.
+KEY_FIELDS = ("post_id", "author_id", "actor_id", "target_id", "list_id", "account_id")
 
 
 def actor_of(event: Event) -> str:

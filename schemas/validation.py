@@ -54,6 +54,14 @@ def validate(fields: Mapping[str, Any]) -> Event:
     return event
 
 
+def make(type: str, at: int, **fields: Any) -> Event:
+    """An event from another system's values, checked. Its lists lose their blanks and repeats."""
+    for name, value in fields.items():
+        if isinstance(value, list) and all(isinstance(it, str | None) for it in value):
+            fields[name] = list(dict.fromkeys(filter(None, value)))
+    return validate({"type": type, "at": at, **fields})
+
+
 def to_json_fields(event: Event) -> dict[str, Any]:
     """The JSON form of an event, less the fields that are absent."""
     fields = {name: value for name, value in vars(event).items() if value not in (None, ())}

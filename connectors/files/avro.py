@@ -12,7 +12,8 @@ from fastavro import parse_schema, schemaless_reader
 from connectors.files.avro_container import MAGIC, Block, Container
 from connectors.files.chunks import BrokenStream
 from connectors.files.content import Content
-from connectors.files.format import Format, Outcomes, Rejected, UnreadableFile
+from connectors.files.format import Format, Outcomes, UnreadableFile
+from connectors.tally import Rejected, Tally
 from schemas.catalog import catalog, full_name
 from schemas.events import Event
 from schemas.foreign import UnusableSchema, load_writer_schema
@@ -49,7 +50,7 @@ def _read(content: Content) -> Outcomes:
         )
     # Times stay integers: building a datetime is slow, and one out of range would cost its block.
     plain = parse_schema(json.loads(container.schema_text, object_hook=_drop_logical_type))
-    return _events(container, plain, shapes)
+    return _events(container, plain, shapes, content.tally)
 
 
 def _drop_logical_type(schema: dict[str, Any]) -> dict[str, Any]:
@@ -82,7 +83,7 @@ def _shape(schema: Any) -> _Shape | None:
     return _Shape(ours.event_type if ours else None, tick)
 
 
-def _events(container: Container, schema: Any, shapes: dict[str, _Shape]) -> Outcomes:
+def _events(container: Container, schema: Any, shapes: dict[str, _Shape], tally: Tally) -> Outcomes:
     number = 0
     only_name = None if isinstance(schema, list) else next(iter(shapes))
     try:
@@ -97,7 +98,9 @@ def _events(container: Container, schema: Any, shapes: dict[str, _Shape]) -> Out
                 continue
             for record, size in records:
                 number += 1
-                yield number, _event((only_name, record) if only_name else record, size, shapes)
+                outcome = _event((only_name, record) if only_name else record, size, shapes)
+                tally.rows += not isinstance(outcome, Rejected)
+                yield number, outcome
     except BrokenStream as error:
         yield number + 1, Rejected(str(error))
 
@@ -149,4 +152,4 @@ def _event(named_record: Any, size: int, shapes: dict[str, _Shape]) -> Event | R
         return Rejected(str(error))
 
 
-FORMAT = Format("avro", "an Avro container file of events", _read, magic=MAGIC)
+FORMAT = Format("avro", _read, magic=MAGIC)

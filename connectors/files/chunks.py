@@ -1,14 +1,27 @@
-"""A file as a stream of chunks: counted, unzipped and turned into UTF-8. Nothing here seeks."""
+"""A file as a stream of chunks: counted, unpacked and turned into UTF-8. Nothing here seeks."""
 
+import bz2
 import codecs
 import gzip
 import io
+import lzma
+import re
 import zlib
-from collections.abc import Iterator
-from typing import Any, BinaryIO
+from collections.abc import Callable, Iterator
+from typing import IO, Any, BinaryIO
+from zipfile import BadZipFile
+
+from backports import zstd
 
 CHUNK_BYTES = 64 * 1024
-_GZIP_MAGIC = b"\x1f\x8b"
+_MAGIC_BYTES = 6
+_PACKERS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
+    "gzip": (rb"\x1f\x8b", gzip.open),
+    # A parallel zstd opens with a frame to be skipped.
+    "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", zstd.open),
+    "bzip2": (rb"BZh[1-9]1A", bz2.open),
+    "xz": (rb"\xfd7zXZ\x00", lzma.open),
+}
 _BYTE_ORDER_MARKS = (  # The UTF-32 mark begins with the UTF-16 one, so it is tried first.
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -24,7 +37,7 @@ class BrokenStream(Exception):
 
 
 class RawFile:
-    def __init__(self, stream: BinaryIO) -> None:
+    def __init__(self, stream: IO[bytes]) -> None:
         # `read1` gives what a pipe has, where `read` would wait for a whole chunk.
         self._read = getattr(stream, "read1", stream.read)
         self.bytes_read = 0
@@ -36,6 +49,8 @@ class RawFile:
                 yield chunk
         except OSError as error:
             raise BrokenStream(f"reading failed: {error.strerror or error}") from None
+        except (BadZipFile, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise BrokenStream(f"the zip archive is damaged ({error})") from None
 
 
 class _ChunkReader(io.RawIOBase):
@@ -57,13 +72,13 @@ def as_stream(chunks: Chunks) -> BinaryIO:
     return io.BufferedReader(_ChunkReader(chunks), CHUNK_BYTES)
 
 
-def peek(chunks: Chunks, size: int) -> tuple[bytes, Chunks]:
-    """At least the first `size` bytes if there are so many, and all the chunks again."""
+def peek(chunks: Chunks, size: int, lines: int | None = None) -> tuple[bytes, Chunks]:
+    """At least `size` bytes or so many `lines`, if there are, and all again with that one first."""
     head, failure = b"", None
     try:
         for chunk in chunks:
             head += chunk
-            if len(head) >= size:
+            if len(head) >= size or (lines and head.count(b"\n") >= lines):
                 break
     except BrokenStream as error:
         failure = error
@@ -77,27 +92,34 @@ def peek(chunks: Chunks, size: int) -> tuple[bytes, Chunks]:
     return head, again()
 
 
-def unzipped(chunks: Chunks) -> Chunks:
-    head, chunks = peek(chunks, len(_GZIP_MAGIC))
-    if not head.startswith(_GZIP_MAGIC):
+def unpacked(chunks: Chunks) -> Chunks:
+    head, chunks = peek(chunks, _MAGIC_BYTES)
+    name = next((name for name, (magic, _) in _PACKERS.items() if re.match(magic, head)), None)
+    if name is None:
         yield from chunks
         return
     try:
-        with gzip.GzipFile(fileobj=_ChunkReader(chunks), mode="rb") as file:
+        with _PACKERS[name][1](_ChunkReader(chunks)) as file:
             while chunk := file.read1(CHUNK_BYTES):
                 yield chunk
     except EOFError:
-        raise BrokenStream("the gzip file is cut short; the rest is missing") from None
-    except (gzip.BadGzipFile, zlib.error) as error:
+        raise BrokenStream(f"the {name} file is cut short; the rest is missing") from None
+    except (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        if "too much memory" in str(error):
+            raise BrokenStream(
+                "its window is over the limit of 128 MiB: pipe it through `zstd -dc --long=31`"
+            ) from None
         raise BrokenStream(
-            f"the gzip file is damaged ({error}); earlier lines may be too, and later ones are lost"
+            f"the {name} file is damaged ({error}); earlier lines may be too,"
+            " and later ones are lost"
         ) from None
 
 
-def as_utf8_lines(chunks: Chunks) -> Chunks:
+def as_utf8_lines(chunks: Chunks, encoding: str | None = None) -> Chunks:
     """The text in UTF-8, with a line feed ending each line. A byte order mark is left in."""
     head, chunks = peek(chunks, 4)
-    if encoding := _wide_encoding(head):
+    # A mark is surer than a flag, which may be meant for another of the files.
+    if not head.startswith(codecs.BOM_UTF8) and (encoding := _wide_encoding(head) or encoding):
         chunks = _transcoded(chunks, encoding)
     seen_line_feed = False
     for chunk in chunks:
@@ -123,10 +145,12 @@ def _wide_encoding(head: bytes) -> str | None:
 
 def _transcoded(chunks: Chunks, encoding: str) -> Chunks:
     # A lone surrogate passes through as invalid UTF-8, which costs only its own line.
-    decoder = codecs.getincrementaldecoder(encoding)("surrogatepass")
+    is_wide = encoding.startswith(("utf-16", "utf-32"))
+    decoder = codecs.getincrementaldecoder(encoding)("surrogatepass" if is_wide else "replace")
     try:
         for chunk in chunks:
             yield decoder.decode(chunk).encode(errors="surrogatepass")
         yield decoder.decode(b"", final=True).encode(errors="surrogatepass")
-    except UnicodeDecodeError as error:
-        raise BrokenStream(f"the file is not valid {encoding.upper()}: {error.reason}") from None
+    except UnicodeError as error:
+        cause = getattr(error, "reason", error)
+        raise BrokenStream(f"the file is not valid {encoding.upper()}: {cause}") from None

@@ -1,40 +1,85 @@
 """An open file that formats can look into without using it up."""
 
+import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from itertools import chain
 from typing import Any, BinaryIO
 
 import msgspec
 
-from connectors.files.chunks import Chunks, as_stream, as_utf8_lines, peek, unzipped
-from connectors.files.format import Outcomes, Rejected
+from connectors.files.chunks import Chunks, as_stream, as_utf8_lines, peek, unpacked
+from connectors.files.encoding import check_ids, to_text
+from connectors.files.format import Outcomes
+from connectors.files.options import Options
 from connectors.files.records import MAX_RECORD_BYTES, Record, split_records
+from connectors.files.sources import Source
+from connectors.tally import Rejected, Tally
 from schemas.events import Event
 from schemas.validation import InvalidEvent
 
 _HEAD_BYTES = 8
+# Shorter than any event, so that looking at it never waits for a pipe's second one.
+_OPENING_BYTES = 32
 # Enough that a few bad ones decide nothing.
-_SAMPLE_RECORDS = 200
+SAMPLE_RECORDS = 200
+_SAMPLE_BYTES = 256 * 1024
 
 
 class Content:
-    """A binary format uses `head` and `stream()`; a text format uses the rest."""
+    """A binary format uses `head` and `stream()`; a text format uses the rest.
 
-    def __init__(self, chunks: Chunks, *, format_given: bool) -> None:
-        self.head, self._chunks = peek(unzipped(chunks), _HEAD_BYTES)
-        self.format_given = format_given  # By the user, which settles what the content cannot.
+    What looks at lines must do so before anything looks at records.
+    """
+
+    def __init__(self, chunks: Chunks, source: Source, options: Options, stack: ExitStack) -> None:
+        self.head, self._chunks = peek(unpacked(chunks), _HEAD_BYTES)
+        self.source = source
+        self.options = options
+        # Closed with the file.
+        self.stack = stack
+        self.tally = Tally()
+        self._text = as_utf8_lines(self._chunks, options.encoding)
         self._sample: list[Record] = []
         self._sample_bytes = 0
 
     def stream(self) -> BinaryIO:
         return as_stream(self._chunks)
 
+    def text_stream(self) -> BinaryIO:
+        return as_stream(self._text)
+
+    @cached_property
+    def opening(self) -> bytes:
+        start, self._text = peek(self._text, _OPENING_BYTES)
+        return start.removeprefix(BOM_UTF8).lstrip()
+
+    @cached_property
+    def first_lines(self) -> list[str]:
+        """Blank ones too. There are none if it opens as JSON does."""
+        if self.opening.startswith((b"{", b"[")):
+            return []
+        start, self._text = peek(self._text, _SAMPLE_BYTES, lines=SAMPLE_RECORDS)
+        lines = start.removeprefix(BOM_UTF8).split(b"\n")
+        if len(start) >= _SAMPLE_BYTES:
+            lines.pop()  # It may be only part of one.
+        return [_leniently(line).removesuffix("\r") for line in lines[:SAMPLE_RECORDS]]
+
+    def skip_to_array(self, preamble: re.Pattern[bytes]) -> re.Match[bytes] | None:
+        """If the file's start has a match, what lies up to its end counts as blank lines."""
+        start, self._text = peek(self._text, _SAMPLE_BYTES)
+        if found := preamble.search(start):
+            next(self._text)
+            blanks = b"\n" * start.count(b"\n", 0, found.end())
+            self._text = chain([blanks + start[found.end() :]], self._text)
+        return found
+
     def sample(self) -> Iterator[Record]:
         """The first records, read only as they are asked for: a pipe may be slow to give more."""
         yield from self._sample
-        while len(self._sample) < _SAMPLE_RECORDS and self._sample_bytes < 2 * MAX_RECORD_BYTES:
+        while len(self._sample) < SAMPLE_RECORDS and self._sample_bytes < 2 * MAX_RECORD_BYTES:
             if (record := next(self._unsampled, None)) is None:
                 return
             self._sample.append(record)
@@ -47,10 +92,7 @@ class Content:
                 yield record.decode(errors="replace").strip()
 
     def sample_objects(self) -> Iterator[dict[str, Any]]:
-        for line in self.sample_lines():
-            if line.startswith("{"):
-                with suppress(msgspec.DecodeError, RecursionError):
-                    yield msgspec.json.decode(line)
+        return json_objects(self.sample_lines())
 
     def outcomes(self, parse: Callable[[bytes], Iterable[Event | Rejected]]) -> Outcomes:
         """What `parse` makes of each record. It rejects one by raising, and reading goes on."""
@@ -59,20 +101,39 @@ class Content:
                 yield number, record
                 continue
             try:
-                for outcome in parse(record):
+                for outcome in parse(record) if record.isascii() else self._mend(record, parse):
                     yield number, outcome
             except (InvalidEvent, ValueError) as error:
-                yield number, Rejected(_encoding_problem(record) or str(error))
+                yield number, Rejected(str(error))
+
+    def _mend(
+        self, record: bytes, parse: Callable[[bytes], Iterable[Event | Rejected]]
+    ) -> Iterable[Event | Rejected]:
+        replaced, rows = self.tally.replaced_bytes, self.tally.rows
+        outcomes = parse(to_text(record, self.tally).encode())
+        if self.tally.replaced_bytes > replaced:
+            outcomes = list(outcomes)
+            rows, self.tally.rows = self.tally.rows, rows
+            for outcome in outcomes:
+                if not isinstance(outcome, Rejected):
+                    check_ids(outcome)
+            self.tally.rows = rows
+        return outcomes
 
     @cached_property
     def _unsampled(self) -> Iterator[Record]:
-        return split_records(as_stream(as_utf8_lines(self._chunks)))
+        return split_records(self.text_stream())
 
 
-def _encoding_problem(record: bytes) -> str | None:
+def json_objects(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
+    for line in lines:
+        if line.lstrip().startswith("{"):
+            with suppress(msgspec.DecodeError, RecursionError):
+                yield msgspec.json.decode(line)
+
+
+def _leniently(line: bytes) -> str:
     try:
-        record.decode()
-    except UnicodeDecodeError as error:
-        where = f"byte {record[error.start]:#04x} at position {error.start + 1}"
-        return f"not valid UTF-8 ({where}); save the file as UTF-8"
-    return None
+        return to_text(line, Tally())
+    except ValueError:
+        return line.decode(errors="replace")

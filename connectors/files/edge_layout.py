@@ -44,6 +44,7 @@ class Layout:
     followee_first: bool = False
     numbered: bool = False  # Nearly all ids are numbers, so words are probably a title or total.
     tabbed: bool = False
+    is_bare_pairs: bool = False  # Two ids a line, with no header.
     contradiction: str | None = None  # Why it cannot be follows, whatever the user says.
     doubt: str | None = None  # Why it should not be taken for follows unless the user says so.
 
@@ -100,6 +101,7 @@ def find_layout(sample: Iterable[str]) -> Layout:
         followee_first=bool(names) and _followee_first(*names),
         numbered=sum(all(map(is_number, row)) for row in rows) >= len(rows) * 3 / 4 > 0,
         tabbed=tabbed,
+        is_bare_pairs=not (header or stray) and len(rows) >= len(body) * 2 / 3 > 0,
         contradiction=contradiction,
         doubt=doubt,
     )

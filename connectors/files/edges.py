@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from connectors.files.content import Content
 from connectors.files.edge_layout import (
@@ -15,30 +16,44 @@ from connectors.files.edge_layout import (
     is_comment,
 )
 from connectors.files.format import Format, Outcomes, UnreadableFile
-from schemas.events import Event, Relationship, check_id
+from connectors.tally import Tally
+from schemas.events import EVENT_CLASSES, Event, Relationship, check_id
 from schemas.limits import MAX_ID_BYTES
 from schemas.times import EARLIEST
 
+_TYPES = [name for name, kind in EVENT_CLASSES.items() if kind is Relationship]
+
+
+def _layout(content: Content) -> Layout:
+    return find_layout(filter(None, map(str.strip, content.first_lines)))
+
 
 def _recognises(content: Content) -> bool:
-    layout = find_layout(content.sample_lines())
-    return not (layout.contradiction or layout.doubt)
+    options, layout = content.options, _layout(content)
+    if layout.contradiction or options.columns or options.type not in (None, *_TYPES):
+        return False
+    # With a type, only whether these are pairs is in doubt. A header is a table's business.
+    return not layout.doubt or (options.type is not None and layout.is_bare_pairs)
 
 
 def _read(content: Content) -> Outcomes:
-    layout = find_layout(content.sample_lines())
+    options, layout = content.options, _layout(content)
     if layout.contradiction:
         raise UnreadableFile(f"not a list of follows: {layout.contradiction}")
-    return content.outcomes(partial(_follow, layout, content.format_given))
+    if (type := options.type or "follow.created") not in _TYPES:
+        raise UnreadableFile(f"an edge list holds {', '.join(_TYPES)}, not {type}")
+    return content.outcomes(partial(_edge, type, layout, options.format is not None, content.tally))
 
 
-def _follow(layout: Layout, format_given: bool, record: bytes) -> Iterator[Event]:
-    line = record.decode(errors="replace").strip()
+def _edge(
+    type: Any, layout: Layout, format_given: bool, tally: Tally, record: bytes
+) -> Iterator[Event]:
+    line = record.decode().strip()
     if is_comment(line) or line == layout.header:
         return
     if len(line) > MAX_LINE_CHARACTERS:
         raise ValueError(f"the line is too long for two ids, each limited to {MAX_ID_BYTES} bytes")
-    row = cells(record.decode().strip(), layout.separator)
+    row = cells(line, layout.separator)
     if not any(row):
         return
     if len(row) != 2 or line == layout.stray:
@@ -49,7 +64,8 @@ def _follow(layout: Layout, format_given: bool, record: bytes) -> Iterator[Event
         for cell in row:
             _check(cell, layout, format_given)
     follower, followee = reversed(row) if layout.followee_first else row
-    yield Relationship(type="follow.created", at=EARLIEST, actor_id=follower, target_id=followee)
+    tally.rows += 1
+    yield Relationship(type=type, at=EARLIEST, actor_id=follower, target_id=followee)
 
 
 def _check(cell: str, layout: Layout, format_given: bool) -> None:
@@ -74,4 +90,4 @@ def _check(cell: str, layout: Layout, format_given: bool) -> None:
         )
 
 
-FORMAT = Format("edges", "a `follower followee` pair a line", _read, recognises_text=_recognises)
+FORMAT = Format("edges", _read, recognises_text=_recognises)

@@ -1,9 +1,10 @@
-"""What a file format provides, and the two ways in which reading can fail."""
+"""What a file format provides, and how opening a file can fail."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from connectors.tally import Rejected
 from schemas.errors import FeedloomError
 from schemas.events import Event
 
@@ -15,25 +16,24 @@ class UnreadableFile(FeedloomError):
     """Nothing in the file can be used. Raised on opening, before any event."""
 
 
-@dataclass(frozen=True, slots=True)
-class Rejected:
-    """One line or record cannot be used. Reading goes on if it can."""
-
-    reason: str
+class UnknownFormat(UnreadableFile):
+    """No flag would help: it holds something other than events."""
 
 
-# Each with its line number (in Avro, its record number), from 1. A line may give several events.
+# Each with its line number (in Avro and Parquet, its record number), from 1.
 Outcomes = Iterator[tuple[int, Event | Rejected]]
 
 
 @dataclass(frozen=True)
 class Format:
-    """`read` raises `UnreadableFile` when it is called, never from the iterator that it gives."""
+    """`read` raises `UnreadableFile` when it is called, never from the iterator that it gives.
+
+    Formats from one source share a name.
+    """
 
     name: str
-    description: str
     read: Callable[["Content"], Outcomes]
-    # A format is known by one of these: its first bytes, any one JSON object, or its first lines.
+    # A format is known by one of these: its first bytes, its first lines, or any one JSON object.
     magic: bytes | None = None
-    recognises_object: Callable[[dict[str, Any]], bool] | None = None
     recognises_text: Callable[["Content"], bool] | None = None
+    recognises_object: Callable[[dict[str, Any]], bool] | None = None

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import msgspec
+
 from connectors.files.content import Content
 from connectors.files.format import Format, Outcomes
-from schemas.events import EVENT_CLASSES
-from schemas.validation import parse_json
+from connectors.files.moments import Clock
+from schemas.events import EVENT_CLASSES, Event
+from schemas.validation import InvalidEvent, parse_json, validate
 
 _FAMILIES = tuple({name.partition(".")[0] + "." for name in EVENT_CLASSES})
 _ACTOR_FIELDS = {"author_id", "actor_id", "account_id"}
@@ -19,7 +22,25 @@ def _is_event(fields: dict[str, Any]) -> bool:
 
 
 def _read(content: Content) -> Outcomes:
-    return content.outcomes(lambda record: (parse_json(record),))
+    tally = content.tally
+    clock = Clock(content.options, tally, needs_zone=True)
+
+    def parse(record: bytes) -> tuple[Event]:
+        try:
+            event = parse_json(record)
+        except InvalidEvent as error:
+            if [it.field for it in error.problems] != ["at"]:
+                raise
+            if (fields := msgspec.json.decode(record)).get("at") is None:
+                raise
+            try:
+                event = validate(fields | {"at": clock.read(fields["at"])})
+            except ValueError as problem:
+                raise ValueError(f"at: {problem}") from None
+        tally.rows += 1
+        return (event,)
+
+    return content.outcomes(parse)
 
 
-FORMAT = Format("jsonl", "Feedloom events as JSON", _read, recognises_object=_is_event)
+FORMAT = Format("jsonl", _read, recognises_object=_is_event)

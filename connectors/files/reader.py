@@ -1,29 +1,48 @@
 """Opens a file and hands it to the format that recognises it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
-from connectors.files import avro, edges, jsonl, twitter
+from connectors.files import avro, edges, jetstream, jsonl, sources
 from connectors.files.chunks import RawFile
 from connectors.files.content import Content
-from connectors.files.format import Format, Outcomes, UnreadableFile
+from connectors.files.format import Format, Outcomes, UnknownFormat, UnreadableFile
+from connectors.files.mastodon import addresses, outbox, statuses
+from connectors.files.options import Options
+from connectors.files.sources import Source
+from connectors.files.tables import delimited, parquet
+from connectors.files.twitter import archive, v1, v2
 from connectors.files.unsupported import binary_kind, describe_text
+from connectors.tally import Tally
 from schemas.validation import did_you_mean
 
-_REGISTRY = (jsonl.FORMAT, avro.FORMAT, twitter.FORMAT, edges.FORMAT)
-FORMATS = tuple(each.name for each in _REGISTRY)
-_SUPPORTED = "Supported, plain or gzipped: " + ", ".join(
-    f"{each.name} ({each.description})" for each in _REGISTRY
+# In the order in which they are tried.
+_REGISTRY = (
+    jsonl.FORMAT,
+    avro.FORMAT,
+    parquet.FORMAT,
+    v1.FORMAT,
+    v2.FORMAT,
+    archive.FORMAT,
+    statuses.FORMAT,
+    outbox.FORMAT,
+    addresses.FORMAT,
+    jetstream.FORMAT,
+    edges.FORMAT,
+    *delimited.FORMATS,
 )
+FORMATS = tuple(dict.fromkeys(each.name for each in _REGISTRY))
+_SUPPORTED = f"Supported: {', '.join(FORMATS)}"
 
 
 class EventFile:
     """Iterates, once, over `(line number, event or rejection)`."""
 
-    def __init__(self, format: str, raw: RawFile, outcomes: Outcomes) -> None:
+    def __init__(self, format: str, raw: RawFile, tally: Tally, outcomes: Outcomes) -> None:
         self.format = format
+        self.tally = tally
         self._raw = raw
         self._outcomes = outcomes
 
@@ -42,54 +61,62 @@ def check_format(name: str | None) -> None:
 
 
 @contextmanager
-def open_events(source: Path | BinaryIO, format: str | None = None) -> Iterator[EventFile]:
+def open_events(
+    source: Source | Path | IO[bytes], options: Options | None = None
+) -> Iterator[EventFile]:
     """Raises `UnreadableFile`, naming the source, on entry or not at all. A stream is left open."""
-    check_format(format)
+    options = options or Options()
+    check_format(options.format)
+    if not isinstance(source, Source):
+        source = sources.of_path(source) if isinstance(source, Path) else sources.of_stream(source)
     with ExitStack() as stack:
         try:
-            raw = RawFile(
-                stack.enter_context(_open(source)) if isinstance(source, Path) else source
-            )
-            content = Content(raw.chunks(), format_given=format is not None)
-            chosen = _choose(content, format)
+            raw = RawFile(_open(source, stack))
+            content = Content(raw.chunks(), source, options, stack)
+            chosen = _choose(content, options.format)
             outcomes = chosen.read(content)
         except UnreadableFile as error:
-            name = source if isinstance(source, Path) else "standard input"
-            raise UnreadableFile(f"cannot read {name}: {error}") from None
-        yield EventFile(chosen.name, raw, outcomes)
+            raise type(error)(f"cannot read {source.name}: {error}") from None
+        yield EventFile(chosen.name, raw, content.tally, outcomes)
 
 
-def _open(path: Path) -> BinaryIO:
+def _open(source: Source, stack: ExitStack) -> IO[bytes]:
     try:
-        return path.open("rb")
-    except IsADirectoryError:
-        raise UnreadableFile("it is a folder; name the files in it") from None
+        return stack.enter_context(source.open())
     except OSError as error:
-        raise UnreadableFile(str(error.strerror).lower()) from None
+        raise UnreadableFile(str(error.strerror or error).lower()) from None
+    except sources.ZIP_ERRORS as error:
+        cause = "it is encrypted" if "encrypted" in str(error) else str(error)[:200]
+        raise UnreadableFile(f"{cause}; unpack the archive first") from None
 
 
 def _choose(content: Content, name: str | None) -> Format:
     if kind := binary_kind(content):
-        raise UnreadableFile(f"it is {kind}. {_SUPPORTED}")
+        raise UnknownFormat(f"it is {kind}. {_SUPPORTED}")
     for each in _REGISTRY:
         if each.magic and content.head.startswith(each.magic):
             if name not in (None, each.name):
                 raise UnreadableFile(f"its format is {each.name}, not {name}")
             return each
-    return _text_format(content) if name is None else _REGISTRY[FORMATS.index(name)]
-
-
-def _text_format(content: Content) -> Format:
-    for fields in content.sample_objects():
-        for each in _REGISTRY:
-            if each.recognises_object and each.recognises_object(fields):
-                return each
-    for each in _REGISTRY:
-        if each.recognises_text and each.recognises_text(content):
-            return each
+    if name is not None:
+        named = [each for each in _REGISTRY if each.name == name]
+        return (len(named) > 1 and _recognised(content, named)) or named[0]
+    if found := _recognised(content, _REGISTRY):
+        return found
     # Reading it as events says what is wrong with each line, or finds that there are none.
     if all(line.startswith("{") for line in content.sample_lines()) and not any(
         content.sample_objects()
     ):
         return jsonl.FORMAT
-    raise UnreadableFile(f"{describe_text(content)}. {_SUPPORTED}")
+    raise UnknownFormat(f"{describe_text(content)}. {_SUPPORTED}")
+
+
+def _recognised(content: Content, formats: Sequence[Format]) -> Format | None:
+    for each in formats:
+        if each.recognises_text and each.recognises_text(content):
+            return each
+    for fields in content.sample_objects():
+        for each in formats:
+            if each.recognises_object and each.recognises_object(fields):
+                return each
+    return None

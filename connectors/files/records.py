@@ -7,7 +7,7 @@ from functools import partial
 from typing import BinaryIO
 
 from connectors.files.chunks import BrokenStream
-from connectors.files.format import Rejected
+from connectors.tally import Rejected
 from schemas.limits import MAX_EVENT_BYTES
 
 # Above the limit for an event, because one record of a foreign format may hold many.

@@ -1,135 +1,156 @@
 """`ingest`."""
 
+import json
 import signal
-import sys
-from contextlib import ExitStack, closing
-from pathlib import Path
-from typing import Annotated
+from contextlib import closing
+from dataclasses import replace
+from typing import Annotated, Any
 
 import typer
-from msgspec import Struct, field
-from rich.progress import DownloadColumn, Progress
+from msgspec import to_builtins
+from rich.progress import DownloadColumn
 
-from connectors.files import FORMATS, Rejected, check_format, open_events
+from connectors.bluesky.memory import Memory
+from connectors.files import FORMATS, Options, Source, check_format, find_sources, parse_options
+from connectors.files.options import DATE_FORMATS
 from feedloom import process, terminal
-from feedloom.commands.options import Data, Json, settings_for
-from feedloom.data_directory import open_backend
+from feedloom.commands.options import Collections, Data, Json, settings_for
+from feedloom.data_directory import BLUESKY, open_backend
+from feedloom.importing import FileSummary, Import, Summary
 from feedloom.loading import Loader
+from feedloom.settings import Settings
+from feedloom.terminal import counted
 from schemas.codec import Codec
 from schemas.errors import FeedloomError
-from schemas.validation import InvalidEvent
-from serving.publishing import prepare
+from schemas.validation import to_json_fields
+from serving.publishing import Prepared
 from serving.tokens import write_position
 
-_MAX_LISTED_REJECTS = 1_000
-_EVENTS_PER_REDRAW = 1_024
+_PREVIEWED_EVENTS = 10
 
 
-class Reject(Struct):
-    file: str
-    line: int
-    reason: str
-
-
-class FileSummary(Struct):
-    file: str
-    format: str | None = None
-    accepted: int = 0
-    rejected: int = 0
-    # Why the file could not be read at all.
-    error: str | None = None
-
-
-class Summary(Struct):
-    accepted: int = 0
-    rejected: int = 0
-    position: str = ""
-    files: list[FileSummary] = field(default_factory=list)
-    # The first of them. Standard error has all.
-    rejects: list[Reject] = field(default_factory=list)
+def _flag(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
 
 
 def ingest(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="- is standard input.")],
-    format: Annotated[
-        str | None, typer.Option(metavar="F", help=f"{', '.join(FORMATS)}. Detected by default.")
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FILE...", help="Files, folders, globs or zips. - is standard input."
+        ),
+    ],
+    format: Annotated[str | None, _flag("F", f"{', '.join(FORMATS)}. Detected by default.")] = None,
+    type: Annotated[
+        str | None, _flag("T", "What a table's rows are: an event type, or post, follow, like...")
     ] = None,
+    map: Annotated[
+        list[str] | None, _flag("FIELD=COLUMN", "A table's column, by name or number. Repeatable.")
+    ] = None,
+    account: Annotated[str | None, _flag("ID", "The owner of files that name none.")] = None,
+    timezone: Annotated[
+        str | None, _flag("TZ", "For times with no zone: a name or offset.")
+    ] = None,
+    date_format: Annotated[
+        str | None, _flag("D", f"{', '.join(DATE_FORMATS)}, or a strptime pattern.")
+    ] = None,
+    encoding: Annotated[str | None, _flag("E", "If not Unicode or Windows-1252.")] = None,
+    collections: Collections = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show how the first rows are read; write nothing.")
+    ] = False,
     data: Data = None,
     as_json: Json = False,
 ) -> None:
     """Append files of events to the log, durably. Doing it twice changes nothing."""
-    settings, summary = settings_for(data), Summary()
+    settings = settings_for(data)
     check_format(format)
-    for name in files:
-        if name != "-" and not Path(name).exists():
-            raise FeedloomError(f"{name}: no such file; nothing was ingested")
+    options = parse_options(
+        format=format,
+        type=type,
+        account=account,
+        map=map or (),
+        timezone=timezone,
+        date_format=date_format,
+        encoding=encoding,
+        collections=collections or (),
+    )
+    sources = find_sources(files)
     # A read from a pipe may block for good, so a signal has to raise rather than set a flag.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with closing(open_backend(settings)) as backend:
-        loader = Loader(backend, settings.safety)
-        try:
-            with closing(loader), terminal.progress_bars(DownloadColumn()) as bars:
-                for name in files:
-                    _load_file(name, format, backend.codec, loader, summary, bars)
-        except (KeyboardInterrupt, FeedloomError):
-            terminal.note(f"{loader.appended:,} events went in; running it again is safe.")
-            raise
-        summary.accepted = loader.appended
-        summary.position = write_position(backend.log.log_id, loader.position)
-    _print(summary, as_json)
-    failed = [each for each in summary.files if each.error is not None]
+    process.collect_garbage_seldom()
+    if dry_run:
+        summary = _preview(sources, options, as_json)
+    else:
+        summary = _load(sources, options, settings)
+        _print(summary, as_json)
+    if others := summary.other_files:
+        first = ", ".join(others[:3]) + ", ..." * (len(others) > 3)
+        terminal.note(f"left out {counted(len(others), 'file')} in no known format: {first}")
+    if not summary.files:
+        raise FeedloomError("no file holds events; name one to see why it is not read")
+    failed = any(each.error is not None for each in summary.files)
     if failed or summary.rejected:
         raise typer.Exit(process.EXIT_FAILED if failed else process.EXIT_REJECTS)
 
 
-def _load_file(
-    name: str, format: str | None, codec: Codec, loader: Loader, summary: Summary, bars: Progress
-) -> None:
-    tally = FileSummary("standard input" if name == "-" else terminal.printable(name))
-    summary.files.append(tally)
-
-    def reject(line: int, reason: str) -> None:
-        terminal.note(f"{tally.file}:{line}: {reason}")
-        tally.rejected += 1
-        summary.rejected += 1
-        if len(summary.rejects) < _MAX_LISTED_REJECTS:
-            summary.rejects.append(Reject(tally.file, line, terminal.printable(reason)))
-
-    with ExitStack() as stack:
+def _load(sources: list[Source], options: Options, settings: Settings) -> Summary:
+    options = replace(options, memory=lambda: Memory(settings.data / BLUESKY))
+    with closing(open_backend(settings)) as backend:
+        loader = Loader(backend, settings.safety)
         try:
-            source = sys.stdin.buffer if name == "-" else Path(name)
-            reader = stack.enter_context(open_events(source, format))
-        except FeedloomError as error:
-            tally.error = terminal.printable(str(error))
-            terminal.note(f"error: {error}", "red")
-            return
-        tally.format = reader.format
-        size = None if name == "-" else Path(name).stat().st_size or None
-        task = bars.add_task(Path(tally.file).name, total=size)
-        for count, (line, event) in enumerate(reader):
-            if count % _EVENTS_PER_REDRAW == 0:
-                bars.update(task, completed=reader.bytes_read)
-            if isinstance(event, Rejected):
-                reject(line, event.reason)
-                continue
-            try:
-                prepared = prepare(codec, event)
-            except InvalidEvent as error:
-                reject(line, str(error))
-                continue
-            loader.add(prepared)
-            tally.accepted += 1
-        bars.remove_task(task)
-    if not (tally.accepted or tally.rejected):
-        terminal.note(f"warning: {tally.file} holds no events", "yellow")
+            with closing(loader), terminal.progress_bars(DownloadColumn()) as bars:
+                job = Import(options, backend.codec, lambda _, __, it: loader.add(it), bars)
+                for source in sources:
+                    job.read(source)
+        except (KeyboardInterrupt, FeedloomError):
+            terminal.note(f"{loader.appended:,} events went in; running it again is safe.")
+            raise
+        job.summary.position = write_position(backend.log.log_id, loader.position)
+    return job.summary
+
+
+def _preview(sources: list[Source], options: Options, as_json: bool) -> Summary:
+    events: list[dict[str, Any]] = []
+
+    def take(file: FileSummary, line: int, it: Prepared) -> None:
+        events.append({"file": file.file, "line": line, "event": to_json_fields(it.event)})
+
+    job = Import(
+        options, Codec(), take, terminal.progress_bars(DownloadColumn()), _PREVIEWED_EVENTS
+    )
+    for source in sources:
+        job.read(source)
+    if as_json:
+        terminal.print_json(to_builtins(job.summary) | {"dry_run": True, "events": events})
+        return job.summary
+    for each in (it for it in job.summary.files if it.error is None):
+        lines = [f"{each.file} ({each.format})"]
+        if each.columns:
+            lines.append("  " + ", ".join(f"{it}={name}" for it, name in each.columns.items()))
+        if each.ignored_columns:
+            lines.append(f"  not read: {', '.join(each.ignored_columns)}")
+        for it in (it for it in events if it["file"] == each.file):
+            lines.append(f"  line {it['line']}: {json.dumps(it['event'], ensure_ascii=False)}")
+        print("\n".join(terminal.printable(it) for it in lines))
+    terminal.note("This was a dry run: nothing was written.")
+    return job.summary
 
 
 def _print(summary: Summary, as_json: bool) -> None:
     if as_json:
         terminal.print_json(summary)
         return
-    for each in summary.files:
-        if each.error is None:
-            rejected = f", {each.rejected:,} rejected" if each.rejected else ""
-            events = f"{each.accepted:,} event{'' if each.accepted == 1 else 's'}"
-            print(f"{each.file} ({each.format}): {events}{rejected}")
+    for each in (it for it in summary.files if it.error is None):
+        parts = [counted(each.accepted, "event")]
+        if each.rows != each.accepted or each.skipped or each.embedded:
+            parts[0] += f" from {counted(each.rows, 'row')}"
+        if each.embedded:
+            parts[0] += f" and {counted(each.embedded, 'embedded post')}"
+        if each.rejected:
+            parts.append(f"{each.rejected:,} rejected")
+        if each.replaced_bytes:
+            parts.append(f"{counted(each.replaced_bytes, 'byte')} of broken UTF-8 replaced")
+        print(f"{each.file} ({each.format}): {', '.join(parts)}")
+        if each.skipped:
+            print(f"  skipped: {terminal.with_counts(each.skipped)}")

@@ -24,6 +24,10 @@ Data = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Host = Annotated[str | None, typer.Option(help="The address to listen on: 127.0.0.1 by default.")]
 Port = Annotated[int | None, typer.Option(help="The port: 8080 by default, 0 for any free one.")]
+Collections = Annotated[
+    list[str] | None,
+    typer.Option(metavar="C", help="Only these of Bluesky's: post, like, app.bsky.graph.*..."),
+]
 ProjectionName = Annotated[str, typer.Argument(metavar="NAME", help=", ".join(PROJECTIONS))]
 
 

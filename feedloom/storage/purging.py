@@ -12,7 +12,7 @@ from connectors.log import Offsets, covers, read_through
 from connectors.storage.objects import remove_unfinished
 from connectors.storage.snapshots import folder_of
 from feedloom import rebuilds
-from feedloom.data_directory import DEAD_LETTERS, LOG
+from feedloom.data_directory import BLUESKY, DEAD_LETTERS, LOG
 from feedloom.settings import Settings
 from feedloom.starting_points import PURGED_AT, require_room
 from feedloom.storage.canonical_erasure import erase_from_store
@@ -68,7 +68,7 @@ def purge(settings: Settings, backend: Backend, *, all_unreadable: bool, snapsho
             shutil.rmtree(state_of(settings, name).path / "damaged", ignore_errors=True)
         letters = _erase_dead_letters(backend, erasure)
         _empty_safety_channel(backend, end)
-        for path in (settings.data / it for it in (LOG, DEAD_LETTERS, "control.sqlite")):
+        for path in (settings.data / it for it in (LOG, DEAD_LETTERS, BLUESKY, "control.sqlite")):
             if path.exists():
                 scrub_database(path)
         for snapshot_id in backend.snapshots.ids():

@@ -16,7 +16,7 @@ from connectors.storage.snapshots import (
     folder_of,
     new_snapshot_id,
 )
-from feedloom.data_directory import CANONICAL, DEAD_LETTERS, IDENTITY, LOG
+from feedloom.data_directory import BLUESKY, CANONICAL, DEAD_LETTERS, IDENTITY, LOG
 from feedloom.errands import run_errand
 from feedloom.settings import Settings
 from feedloom.shared_settings import SHARED
@@ -70,8 +70,8 @@ def _copy_projection(backend: Backend, name: str, snapshot_id: str) -> Projectio
 def _copy_directory(backend: Backend, data: Path, scratch: Path, snapshot_id: str) -> DirectoryCopy:
     objects, folder = backend.snapshots.objects, folder_of(snapshot_id)
     files = [upload(objects, f"{folder}/{IDENTITY}", data / IDENTITY)]
-    # The store before the log, so that no row is marked as relayed that the log's copy lacks.
-    for name in filter(lambda it: (data / it).exists(), (CANONICAL, DEAD_LETTERS, LOG)):
+    # The log last, so that no relayed row or stream's cursor is past the end of its copy.
+    for name in filter(lambda it: (data / it).exists(), (BLUESKY, CANONICAL, DEAD_LETTERS, LOG)):
         copy_database(data / name, scratch / name)
         files.append(upload(objects, f"{folder}/{name}", scratch / name))
     if (archive := archived(backend).archives.current()) is not None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from connectors.files import Rejected, UnreadableFile, open_events
+from connectors.files import Rejected, UnreadableFile, open_events, parse_options
 
 
 class Read(NamedTuple):
@@ -14,18 +14,24 @@ class Read(NamedTuple):
     rejects: dict  # Reasons by line.
 
 
-def read(source, format=None):
-    events, rejects = [], {}
-    with open_events(BytesIO(source) if isinstance(source, bytes) else source, format) as file:
+def read(source, format=None, **flags):
+    return read_counting(source, format, **flags)[0]
+
+
+def read_counting(source, format=None, **flags):
+    """What was read, and the tally."""
+    events, rejects, options = [], {}, parse_options(format=format, **flags)
+    source = source.encode() if isinstance(source, str) else source
+    with open_events(BytesIO(source) if isinstance(source, bytes) else source, options) as file:
         for line, outcome in file:
             if isinstance(outcome, Rejected):
                 rejects[line] = outcome.reason
             else:
                 events.append(outcome)
-    return Read(file.format, events, rejects)
+    return Read(file.format, events, rejects), file.tally
 
 
-def refusal(source, format=None):
+def refusal(source, format=None, **flags):
     with pytest.raises(UnreadableFile) as caught:
-        read(source, format)
+        read(source, format, **flags)
     return str(caught.value)

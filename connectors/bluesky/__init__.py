@@ -1,0 +1,1 @@
+"""Bluesky's Jetstream: its messages as events, and its live WebSocket."""

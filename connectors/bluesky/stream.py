@@ -1,0 +1,153 @@
+"""A Jetstream WebSocket as one stream, across drops and stalls. It repeats, but never skips."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator
+from hashlib import sha256
+from urllib.parse import urlencode, urlsplit
+
+from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
+from websockets.sync.client import ClientConnection, connect
+from websockets.uri import parse_uri
+
+from connectors.bluesky.memory import Cursor
+from connectors.bluesky.messages import V2_METHOD, Message, Notice, decode
+from connectors.bluesky.selection import Selection
+from connectors.tally import Rejected
+from schemas import times
+from schemas.errors import FeedloomError
+
+_MAX_MESSAGE_BYTES = 4 * 1024 * 1024
+# With this many unread, the socket is left alone and the server has to wait.
+_MAX_QUEUED = 64
+# Times differ between servers, and v1 does not promise their strict order.
+_REWIND = 5 * times.SECOND
+_GAP = 60 * times.SECOND
+_TICK_SECONDS = 0.25
+_FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.1, 30
+_WORTH_RETRYING = (408, 425, 429)
+
+
+def stream_name(selection: Selection) -> str:
+    """Each selection has its own cursor, which serves for any server."""
+    return sha256(repr((selection.collections, sorted(selection.accounts))).encode()).hexdigest()
+
+
+class Stream:
+    def __init__(
+        self, url: str, selection: Selection, stall_seconds: float, warn: Callable[[str], None]
+    ) -> None:
+        try:
+            parse_uri(url)
+        except (InvalidURI, ValueError):
+            raise FeedloomError(
+                f"{url[:200]!r} is not a WebSocket's address, such as wss://HOST/subscribe"
+            ) from None
+        address = urlsplit(url)
+        self._address = address._replace(path=address.path.rstrip("/") or "/subscribe")
+        self._is_v2 = self._address.path.endswith(V2_METHOD)
+        self._selection = selection
+        self._stall_seconds = stall_seconds
+        self._warn = warn
+        self.server = address.netloc.rpartition("@")[2]
+        # Past every message that has been given out. None is the live end.
+        self.cursor: Cursor | None = None
+        self.reconnects = 0
+        self.gaps = 0
+
+    def read(self, stopping: threading.Event) -> Iterator[Message | Rejected | None]:
+        """None comes a few times a second while there is nothing else."""
+        pause = _FIRST_PAUSE_SECONDS
+        while not stopping.is_set():
+            before = self.cursor
+            try:
+                with self._connect() as socket:
+                    yield from self._messages(socket, stopping)
+                    return
+            except InvalidStatus as refusal:
+                trouble = self._retry_or_raise(refusal)
+            except (WebSocketException, OSError, EOFError) as error:
+                trouble = str(error) or type(error).__name__
+            if self.cursor != before:
+                pause = _FIRST_PAUSE_SECONDS
+            self._warn(f"{self.server}: {trouble[:300]}; connecting again")
+            self.reconnects += 1
+            yield None
+            stopping.wait(pause * random.uniform(0.5, 1))
+            pause = min(2 * pause, _MAX_PAUSE_SECONDS)
+
+    def _connect(self) -> ClientConnection:
+        names = ("collections", "dids") if self._is_v2 else ("wantedCollections", "wantedDids")
+        query: dict[str, object] = {
+            names[0]: self._selection.collections,
+            names[1]: sorted(self._selection.accounts),
+            "maxMessageSizeBytes": _MAX_MESSAGE_BYTES,
+        }
+        if cursor := self.cursor:
+            has_seq = self._is_v2 and cursor.server == self.server and cursor.seq is not None
+            query["cursor"] = cursor.seq if has_seq else max(cursor.seen_at - _REWIND, 1)
+        parts = filter(None, (self._address.query, urlencode(query, doseq=True)))
+        return connect(
+            self._address._replace(query="&".join(parts)).geturl(),
+            max_size=_MAX_MESSAGE_BYTES,
+            max_queue=_MAX_QUEUED,
+            # Silence is timed here. A pong would wait behind the messages that are held back.
+            ping_interval=None,
+            close_timeout=1,
+        )
+
+    def _messages(
+        self, socket: ClientConnection, stopping: threading.Event
+    ) -> Iterator[Message | Rejected | None]:
+        resumed_from, connected_at = self.cursor, times.now()
+        stalls_at = time.monotonic() + self._stall_seconds
+        try:
+            while not stopping.is_set():
+                try:
+                    frame = socket.recv(_TICK_SECONDS, decode=False)
+                except TimeoutError:
+                    if time.monotonic() > stalls_at:
+                        raise TimeoutError(f"nothing came for {self._stall_seconds:g} s") from None
+                    yield None
+                    continue
+                try:
+                    message = decode(frame)
+                except ValueError as error:
+                    yield Rejected(str(error))
+                    continue
+                if isinstance(message, Notice):
+                    self._warn(f"{self.server} says {message.name}: {message.message}")
+                    continue
+                self._check_for_gap(resumed_from, message)
+                resumed_from = None
+                seen_at = max(message.seen_at, self.cursor.seen_at if self.cursor else 0)
+                self.cursor = Cursor(seen_at, self.server, message.seq)
+                yield message
+                stalls_at = time.monotonic() + self._stall_seconds
+        finally:
+            # Or a quiet stream would lose what came between this connection and the next.
+            self.cursor = self.cursor or Cursor(connected_at)
+
+    def _check_for_gap(self, resumed_from: Cursor | None, first: Message) -> None:
+        """A cursor with a server is at a message, which a server that has kept it sends again."""
+        if resumed_from and resumed_from.server and first.seen_at > resumed_from.seen_at + _GAP:
+            self.gaps += 1
+            self._warn(
+                f"{self.server} no longer has the events from"
+                f" {times.format_time(resumed_from.seen_at)} to {times.format_time(first.seen_at)}:"
+                " they are missing"
+            )
+
+    def _retry_or_raise(self, refusal: InvalidStatus) -> str:
+        status = refusal.response.status_code
+        body = bytes(refusal.response.body[:300]).decode(errors="replace").strip()
+        if status >= 500 or status in _WORTH_RETRYING:
+            return f"HTTP {status} {body}"
+        if "CursorTooOld" in body and self.cursor:
+            raise FeedloomError(
+                f"{self.server} no longer has the events after"
+                f" {times.format_time(self.cursor.seen_at)} ({body}): use a server that has, or"
+                " pass --from with that time to go on from the oldest that this one has"
+            )
+        raise FeedloomError(f"{self.server} refused the stream: HTTP {status} {body}")

@@ -1,0 +1,71 @@
+"""The CSV files in which Mastodon exports an account's follows, mutes and blocks."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from connectors.files.content import Content
+from connectors.files.edge_layout import is_comment
+from connectors.files.format import Format, Outcomes, UnreadableFile
+from schemas.events import EVENT_CLASSES, Event, Relationship
+from schemas.times import EARLIEST
+from schemas.validation import make
+
+_HEADER = re.compile(r'\W*account[ _]?address"?\s*(?:[,;\t|]|$)', re.IGNORECASE)
+_ROW = re.compile(r'[\s"]*@?([^@\s",;|]+@[^@\s",;|]+)[\s"]*(?:[,;\t|]|$)')
+_BY_COLUMN = {"showboosts": "follow.created", "hidenotifications": "mute.created"}
+# The blocks have no header, and neither had the others once.
+_BY_FILE_NAME = {
+    "following_accounts": "follow.created",
+    "muted_accounts": "mute.created",
+    "blocked_accounts": "block.created",
+}
+
+
+def _header(content: Content) -> str | None:
+    return next(filter(_HEADER.match, content.first_lines), None)
+
+
+def _recognises(content: Content) -> bool:
+    lines = list(filter(str.strip, content.first_lines))
+    is_bare = bool(lines) and all(map(_ROW.fullmatch, lines))
+    return not content.options.columns and (is_bare or _header(content) is not None)
+
+
+def _type_of(content: Content, header: str | None) -> str:
+    columns, name = re.sub(r"[\W_]", "", (header or "").lower()), PurePath(content.source.name).name
+    types = [type for column, type in _BY_COLUMN.items() if column in columns]
+    types += [type for stem, type in _BY_FILE_NAME.items() if name.startswith(stem)]
+    type = content.options.type or next(iter(types), None)
+    if type is None or EVENT_CLASSES[type] is not Relationship:
+        raise UnreadableFile("it is a list of accounts: pass --type with follow, mute or block")
+    return type
+
+
+def _read(content: Content) -> Outcomes:
+    header = _header(content)
+    type = _type_of(content, header)
+    owner = content.options.owner("your address, such as name@example.social")
+    if "@" not in owner:
+        content.tally.warn(
+            f"other Mastodon files know an account as name@host, so will not match {owner!r}"
+        )
+    above = content.first_lines[: content.first_lines.index(header)] if header else []
+    titles = {it.strip() for it in above if not _ROW.match(it)}
+
+    def events(address: str) -> Iterator[Event]:
+        yield make(type, EARLIEST, actor_id=owner, target_id=address)
+        yield make("account.updated", EARLIEST, account_id=address, handle=address)
+
+    def parse(record: bytes) -> list[Event]:
+        line = record.decode().strip()
+        if line in titles or _HEADER.match(line) or is_comment(line) or not line.strip(',;|\t "'):
+            return []
+        if not (found := _ROW.match(line)):
+            raise ValueError(f"{line[:60]!r} does not start with an address, such as name@host")
+        return content.tally.row(events(found[1]))
+
+    return content.outcomes(parse)
+
+
+FORMAT = Format("mastodon", _read, recognises_text=_recognises)

@@ -1,0 +1,121 @@
+"""Statuses from Mastodon's API."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Struct
+
+from connectors.files.content import Content
+from connectors.files.format import Format, Outcomes
+from connectors.files.mastodon.text import to_plain
+from connectors.files.repeats import without_repeats
+from connectors.tally import Skipped, Tally
+from schemas.events import Event
+from schemas.times import EARLIEST, parse_time
+from schemas.validation import make
+
+_AUDIENCES = {"public": "public", "unlisted": "unlisted", "private": "followers"}
+
+
+class Account(Struct):
+    id: str | int
+    acct: str
+    url: str = ""
+
+    @property
+    def address(self) -> str:
+        host = urlsplit(self.url).netloc
+        return self.acct if "@" in self.acct or not host else f"{self.acct}@{host}"
+
+
+class Located(Struct):
+    url: str | None = None
+
+
+class Quote(Struct):
+    state: str = "accepted"
+    quoted_status: "Status | None" = None
+    quoted_status_id: str | int | None = None
+
+
+class Status(Struct):
+    id: str | int
+    created_at: str
+    account: Account
+    visibility: str
+    content: str | None = None
+    spoiler_text: str | None = None
+    language: str | None = None
+    edited_at: str | None = None
+    in_reply_to_id: str | int | None = None
+    in_reply_to_account_id: str | int | None = None
+    mentions: list[Account] | None = None
+    media_attachments: list[Located] | None = None
+    reblog: "Status | None" = None
+    quote: Quote | None = None
+
+
+def _is_status(fields: dict[str, Any]) -> bool:
+    return isinstance(fields.get("account"), dict) and "content" in fields
+
+
+def _read(content: Content) -> Outcomes:
+    return without_repeats(content.outcomes(partial(_parse, content.tally)))
+
+
+def _parse(tally: Tally, record: bytes) -> list[Event]:
+    try:
+        return tally.row(_events(tally, msgspec.json.decode(record, type=Status)))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(f"not a Mastodon status: {error}"[:200]) from None
+
+
+def _events(tally: Tally, status: Status) -> Iterator[Event]:
+    if (audience := _AUDIENCES.get(status.visibility)) is None:
+        raise Skipped(f"{status.visibility} posts")
+    at, author = parse_time(status.created_at), status.account
+    yield make("account.updated", at, account_id=author.address, handle=author.acct)
+    if original := status.reblog:
+        # A repost has no audience of its own, so anyone could see this one.
+        if audience == "followers" and original.visibility != "private":
+            raise Skipped("boosts for followers only")
+        yield from _embedded(tally, original)
+        yield make("repost.created", at, actor_id=author.address, post_id=original.id)
+        return
+    quote = status.quote if status.quote and status.quote.state == "accepted" else Quote()
+    quote_of = quote.quoted_status.id if quote.quoted_status else quote.quoted_status_id
+    if quote.quoted_status:
+        yield from _embedded(tally, quote.quoted_status)
+    text, links = to_plain(status.content or "", status.spoiler_text, has_quote=bool(quote_of))
+    mentions = status.mentions or []
+    addresses = {str(it.id): it.address for it in (author, *mentions)}
+    post = {"post_id": status.id, "author_id": author.address, "text": text}
+    yield make(
+        "post.published",
+        at,
+        **post,
+        lang=status.language,
+        audience=audience,
+        reply_to=status.in_reply_to_id,
+        reply_to_author_id=addresses.get(str(status.in_reply_to_account_id)),
+        quote_of=quote_of,
+        mentions=[it.address for it in mentions],
+        links=links,
+        media=[it.url for it in status.media_attachments or ()],
+    )
+    if status.edited_at:  # So that it replaces the text of an earlier export.
+        yield make("post.edited", parse_time(status.edited_at), **post)
+    for it in mentions:
+        yield make("account.updated", EARLIEST, account_id=it.address, handle=it.acct)
+
+
+def _embedded(tally: Tally, status: Status) -> Iterator[Event]:
+    if status.visibility in _AUDIENCES:
+        tally.embedded += 1
+        yield from _events(tally, status)
+
+
+FORMAT = Format("mastodon", _read, recognises_object=_is_status)

@@ -1,0 +1,123 @@
+"""What a user can tell a reader that the file does not."""
+
+import codecs
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo, available_timezones
+
+from connectors.bluesky.memory import Memory
+from connectors.bluesky.selection import Selection, select
+from connectors.files.format import UnreadableFile
+from connectors.files.tables.names import FIELDS, TYPE_NAMES
+from schemas.errors import FeedloomError
+from schemas.events import EVENT_CLASSES, check_id
+from schemas.validation import did_you_mean
+
+DATE_FORMATS = ("dmy", "mdy", "ymd", "seconds", "milliseconds", "excel")
+_OFFSET = re.compile(r"(?:UTC|GMT)?([+-])([01]?\d)(?::?([0-5]\d))?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Options:
+    format: str | None = None
+    type: str | None = None
+    account: str | None = None
+    # A column's name or number by field. An empty one means that the field has none.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    timezone: tzinfo | None = None
+    date_format: str | None = None
+    encoding: str | None = None
+    selection: Selection = field(default_factory=Selection)
+    # With none, a Jetstream delete finds only the records of its own file.
+    memory: Callable[[], Memory] | None = None
+
+    def owner(self, what: str) -> str:
+        if self.account is None:
+            raise UnreadableFile(f"it does not say whose it is: pass --account with {what}")
+        return self.account
+
+
+def parse_options(
+    *,
+    format: str | None = None,
+    type: str | None = None,
+    account: str | None = None,
+    map: Sequence[str] = (),
+    timezone: str | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+    collections: Sequence[str] = (),
+) -> Options:
+    """From flags, as they were typed."""
+    return Options(
+        format=format,
+        type=None if type is None else _event_type(type),
+        account=None if account is None else _account(account),
+        columns=dict(_column(it) for it in map),
+        timezone=None if timezone is None else _zone(timezone.strip()),
+        date_format=None if date_format is None else _date_format(date_format),
+        encoding=None if encoding is None else _encoding(encoding),
+        selection=select(collections, [account] if account and account[:4] == "did:" else ()),
+    )
+
+
+def _event_type(name: str) -> str:
+    if found := TYPE_NAMES.get(name.lower()):
+        return found
+    raise FeedloomError(
+        f"--type: there is no event type {name[:80]!r}{did_you_mean(name, TYPE_NAMES)}:"
+        f" choose from {', '.join(EVENT_CLASSES)}"
+    )
+
+
+def _account(account: str) -> str:
+    try:
+        return check_id(account.strip().removeprefix("@"))
+    except ValueError as error:
+        raise FeedloomError(f"--account: {error}") from None
+
+
+def _column(pair: str) -> tuple[str, str]:
+    name, equals, column = (it.strip() for it in pair.partition("="))
+    if not equals:
+        raise FeedloomError(f"--map takes field=column, not {pair[:80]!r}")
+    if name not in FIELDS:
+        raise FeedloomError(
+            f"--map: there is no field {name[:80]!r}{did_you_mean(name, FIELDS)}. It takes"
+            f" field=column, with a field of {', '.join(FIELDS)}"
+        )
+    return name, column
+
+
+def _zone(name: str) -> tzinfo:
+    if found := _OFFSET.fullmatch(name):
+        offset = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
+        return timezone(-offset if found[1] == "-" else offset)
+    known = {it.lower(): it for it in available_timezones()}
+    if name.lower() not in known:
+        raise FeedloomError(
+            f"--timezone: there is no zone {name[:80]!r}{did_you_mean(name, known.values())}:"
+            " give a name such as America/New_York, or an offset such as -04:00"
+        )
+    return ZoneInfo(known[name.lower()])
+
+
+def _date_format(name: str) -> str:
+    if "%" in name:
+        return name
+    if name.lower() not in DATE_FORMATS:
+        raise FeedloomError(
+            f"--date-format takes {', '.join(DATE_FORMATS)} or a strptime pattern such as"
+            f" '%Y%m%d', not {name[:80]!r}"
+        )
+    return name.lower()
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)  # Only a text encoding can.
+        return codecs.lookup(name).name
+    except (LookupError, ValueError):
+        raise FeedloomError(f"--encoding: there is no text encoding {name[:80]!r}") from None

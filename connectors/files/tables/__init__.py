@@ -1,0 +1,1 @@
+"""Tables of any type of event: CSV, TSV, PostgreSQL's COPY and Parquet."""

@@ -1,0 +1,134 @@
+"""Works out from a table's header what its rows are, and which column holds each field."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from connectors.files.format import UnreadableFile
+from connectors.files.options import Options
+from connectors.files.tables import names
+from connectors.files.tables.names import plain
+from schemas.events import KEY_FIELDS
+from schemas.validation import did_you_mean
+
+_OWNERS = ("author_id", "actor_id")
+_SINGLE_IDS = ("reply_to", "reply_to_author_id", "quote_of", "repost_of")
+
+
+class Columns:
+    def __init__(
+        self, header: Sequence[str], sample: list[Sequence[Any]], options: Options
+    ) -> None:
+        self.header = header
+        self._plain = [plain(it) for it in header]
+        self._sample = sample
+        self._options = options
+        self._mapped = {field: self._mapped_to(field, it) for field, it in options.columns.items()}
+
+    def _listed(self) -> str:
+        return ", ".join(self.header)[:400]
+
+    def _mapped_to(self, field: str, column: str) -> int | None:
+        if not column:
+            return None
+        if column in self.header:
+            return self.header.index(column)
+        if plain(column) and plain(column) in self._plain:
+            return self._plain.index(plain(column))
+        if column.isdecimal() and 0 < int(column[:9]) <= len(self.header):
+            return int(column) - 1
+        raise UnreadableFile(
+            f"--map {field}: there is no column {column[:80]!r}{did_you_mean(column, self.header)}."
+            f" Its columns are {self._listed()}"
+        )
+
+    def _has(self, field: str, candidates: Iterable[str]) -> bool:
+        return self._mapped.get(field) is not None or not set(self._plain).isdisjoint(candidates)
+
+    def _values(self, index: int) -> list[str]:
+        return [str(row[index]) for row in self._sample if row[index] not in (None, "")]
+
+    def type_column(self) -> int | None:
+        """Where each row names its own type. Many a `type` column is about something else."""
+        if "type" in self._mapped or self._options.type:
+            return self._mapped.get("type")
+        for index in (at for at, name in enumerate(self._plain) if name in names.TYPE):
+            values = [it.lower() for it in self._values(index)]
+            known = [it for it in values if it in names.TYPE_NAMES]
+            is_of_posts = self._has("text", names.TEXT)
+            if any("." in it for it in known) or (known and not is_of_posts):
+                return index
+        return None
+
+    def only_type(self) -> str:
+        if self._options.type:
+            return self._options.type
+        if self._has("text", names.TEXT):
+            return "post.published"
+        # Alone, a name such as `following` or `blocked` may be an account's count or flag.
+        has = self._has
+        kinds = [
+            kind
+            for kind, (actors, targets) in names.ROLES.items()
+            if (has("", actors) and has("", targets))
+            or has("", (it for it in actors + targets if it.endswith("id")))
+        ]
+        if len(kinds) == 1:
+            return f"{kinds[0]}.created"
+        if has("list_id", ["listid"]):
+            return "list.member_added"
+        known = {it for its in names.usual_names("account.updated").values() for it in its}
+        if known.issuperset(self._plain) and has("handle", names.HANDLE):
+            return "account.updated"
+        hint = ". For pairs of follower and followee, --format edges" * (len(self.header) == 2)
+        raise UnreadableFile(
+            f"its columns ({self._listed()}) do not say what its rows are: pass --type, such as"
+            f" post, follow, block, like or account, and if need be --map field=column{hint}"
+        )
+
+    def fields_of(self, type: str) -> dict[str, int]:
+        usual = names.usual_names(type)
+        actors = names.ROLES.get(type.partition(".")[0], ((), ()))[0]
+        if "target_id" in usual and self._has("", actors):  # As in `user_id, follower_id`.
+            usual["target_id"] += names.USER
+        found = {it: at for it, at in self._mapped.items() if at is not None and it in usual}
+        for field in (it for it in usual if it not in self._mapped):
+            taken = () if field == "handle" else found.values()
+            free = [at for at in range(len(self.header)) if at not in taken]
+            for name in usual[field]:
+                matches = [at for at in free if self._plain[at] == name and self._fits(field, at)]
+                if len(matches) > 1:
+                    raise UnreadableFile(
+                        f"columns {matches[0] + 1} and {matches[1] + 1} are both called"
+                        f" {self.header[matches[0]]!r}: pass --map {field}=NUMBER"
+                    )
+                if matches:
+                    found[field] = matches[0]
+                    break
+        if "time_of_day" not in self._mapped and self._plain[found.get("at", 0)] != "date":
+            found.pop("time_of_day", None)
+        self._require(type, usual, found)
+        return found
+
+    def _fits(self, field: str, index: int) -> bool:
+        """Some scrapers' `reply_to` is a list of accounts."""
+        return field not in _SINGLE_IDS or not any(it[0] == "[" for it in self._values(index))
+
+    def _require(self, type: str, usual: names.Names, found: dict[str, int]) -> None:
+        required = [it for it in KEY_FIELDS if it in usual]
+        required += {"post.published": ["text", "at"], "post.edited": ["at"]}.get(type, [])
+        for field in required:
+            if field not in found and not (field in _OWNERS and self._options.account):
+                account = ", or --account if one account made them all" * (field in _OWNERS)
+                raise UnreadableFile(
+                    f"none of its columns ({self._listed()}) is known to hold the {field} of a"
+                    f" {type}: pass --map {field}=COLUMN{account}"
+                )
+        # To ignore a misspelt audience would publish private posts.
+        if "audience" in usual and "audience" not in found | self._mapped:
+            for name, column in zip(self._plain, self.header, strict=True):
+                if get_close_matches(name, names.AUDIENCE, cutoff=0.8):
+                    raise UnreadableFile(
+                        f"its column {column[:80]!r} may say who can see a post: pass --map"
+                        " audience=COLUMN, or --map audience= if they are all public"
+                    )

@@ -1,0 +1,158 @@
+"""Tables in text: CSV, TSV and PostgreSQL's COPY. A broken row costs only its first line."""
+
+import csv
+import re
+from codecs import BOM_UTF8
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+from connectors.files.chunks import BrokenStream
+from connectors.files.content import Content, json_objects
+from connectors.files.edge_layout import is_comment
+from connectors.files.encoding import to_text
+from connectors.files.format import Format, Outcomes, UnreadableFile
+from connectors.files.records import MAX_RECORD_BYTES
+from connectors.files.tables.dialect import Dialect, find_dialect
+from connectors.files.tables.table import Rows, read_table
+from connectors.tally import Rejected
+
+Line = tuple[int, str | Rejected]
+
+_ESCAPE = re.compile(r"\\(.)")
+_ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v"}
+# Blank rows, and what psql draws under a header and below the last row.
+_NO_ROW = re.compile(r'[\s,;|"+=-]*|\(\d+ rows?\)\s*')
+
+
+def _recognises(name: str, content: Content) -> bool:
+    dialect = find_dialect(content.first_lines, content.options)
+    if dialect is None or dialect.format != name:
+        return False
+    return dialect.has_known_names or not any(json_objects(content.first_lines))
+
+
+def _read(content: Content) -> Outcomes:
+    dialect = find_dialect(content.first_lines, content.options)
+    if dialect is None:
+        if not content.opening:
+            return iter(())
+        raise UnreadableFile("it has no header with known names, nor rows with the same columns")
+    lines = islice(_lines(content), dialect.lines_to_skip, None)
+    rows = _copy_rows(lines, dialect) if dialect.is_copy else _QuotedRows(lines, dialect).rows()
+    if dialect.format == "tsv" and any(re.search(r"\\[nt\\]", it) for it in content.first_lines):
+        content.tally.warn(r"\n and \t were kept as they are; --format copy reads them as escapes")
+    return read_table(content, dialect.header, rows)
+
+
+def _lines(content: Content) -> Iterator[Line]:
+    stream, number = content.text_stream(), 0
+    try:
+        while line := stream.readline(MAX_RECORD_BYTES):
+            number += 1
+            if len(line) == MAX_RECORD_BYTES and not line.endswith(b"\n"):
+                while line and not line.endswith(b"\n"):
+                    line = stream.readline(MAX_RECORD_BYTES)
+                yield number, Rejected(f"the line is longer than {MAX_RECORD_BYTES >> 20} MiB")
+                continue
+            try:
+                yield number, to_text(line.removeprefix(BOM_UTF8).rstrip(b"\r\n"), content.tally)
+            except ValueError as error:
+                yield number, Rejected(str(error))
+    except BrokenStream as error:
+        yield number + 1, Rejected(str(error))
+
+
+def _wrong_width(count: int, dialect: Dialect) -> Rejected:
+    return Rejected(f"the row has {count} cells, where the table has {len(dialect.header)} columns")
+
+
+def _copy_rows(lines: Iterator[Line], dialect: Dialect) -> Rows:
+    for number, line in lines:
+        if isinstance(line, Rejected):
+            yield number, line
+        elif line == "\\.":
+            for later, text in lines:
+                if isinstance(text, str) and text.startswith("COPY "):
+                    yield later, Rejected("only a dump's first table is read: dump each by itself")
+        elif len(cells := line.split("\t")) == len(dialect.header):
+            yield number, [None if it == "\\N" else _unescaped(it) for it in cells]
+        elif line.strip() and not is_comment(line):
+            yield number, _wrong_width(len(cells), dialect)
+
+
+def _unescaped(cell: str) -> str:
+    return _ESCAPE.sub(lambda it: _ESCAPED.get(it[1], it[1]), cell)
+
+
+class _QuotedRows:
+    def __init__(self, lines: Iterator[Line], dialect: Dialect) -> None:
+        self._lines = lines
+        self._dialect = dialect
+        self._width = len(dialect.header)
+        # Lines that were read in search of a closing quote.
+        self._ahead: deque[Line] = deque()
+        self._space_after_quote = re.compile(f'" +(?={re.escape(dialect.delimiter)}|$)')
+
+    def rows(self) -> Rows:
+        while first := self._ahead.popleft() if self._ahead else next(self._lines, None):
+            number, line = first
+            if isinstance(line, Rejected):
+                yield number, line
+            elif not _NO_ROW.fullmatch(line):
+                row = self._row(line)
+                if isinstance(row, Rejected) and is_comment(line.lstrip('" ')):
+                    continue
+                if row != self._dialect.header:  # Files that were joined have one each.
+                    yield number, row
+
+    def _row(self, line: str) -> list[str] | Rejected:
+        cells = line.split(self._dialect.delimiter)
+        if '"' not in line:
+            return self._fitted(cells)
+        problem = Rejected("a quote in this row is not closed, or not doubled")
+        for is_tidied in (False, True):
+            source = self._with_later_lines(line, is_tidied)
+            reader = csv.reader(
+                source, delimiter=self._dialect.delimiter, strict=True, skipinitialspace=True
+            )
+            try:
+                row = self._fitted(next(reader))
+            except csv.Error as error:
+                if "field limit" in str(error) and reader.line_num == 1:
+                    return Rejected(f"a cell is limited to {csv.field_size_limit():,} characters")
+                continue
+            if not isinstance(row, Rejected):
+                for _ in range(reader.line_num - 1):
+                    self._ahead.popleft()
+                return row
+            problem = row if reader.line_num == 1 else problem
+        # Much TSV quotes nothing, so a quote in it is only text.
+        if self._dialect.delimiter == "\t" and len(cells) == self._width:
+            return self._fitted(cells)
+        return problem
+
+    def _with_later_lines(self, line: str | Rejected, is_tidied: bool) -> Iterator[str]:
+        taken = size = 0
+        while isinstance(line, str) and (size := size + len(line) + 1) <= MAX_RECORD_BYTES:
+            yield (self._space_after_quote.sub('"', line) if is_tidied else line) + "\n"
+            if taken == len(self._ahead):
+                self._ahead.extend(islice(self._lines, 1))
+            if taken == len(self._ahead):
+                return
+            line = self._ahead[taken][1]
+            taken += 1
+
+    def _fitted(self, cells: list[str]) -> list[str] | Rejected:
+        cells = [it.strip(" \t\u00a0") for it in cells]
+        names = self._dialect.header
+        if any(cells[self._width :]) or any(names[len(cells) :]):
+            return _wrong_width(len(cells), self._dialect)
+        return cells[: self._width] + [""] * (self._width - len(cells))
+
+
+FORMATS = tuple(
+    Format(name, _read, recognises_text=partial(_recognises, name))
+    for name in ("csv", "tsv", "copy")
+)

@@ -1,0 +1,135 @@
+"""The usual names of columns, and of event types."""
+
+import re
+
+from schemas.events import EVENT_CLASSES
+
+
+def plain(name: str) -> str:
+    """Case, spaces and punctuation mean nothing in a column's name."""
+    return re.sub(r"[\W_]", "", name[:200].lower())
+
+
+def _names(words: str) -> tuple[str, ...]:
+    return tuple(map(plain, words.split()))
+
+
+def _accounts(words: str) -> tuple[str, ...]:
+    endings = ("id", "userid", "accountid", "", "user", "username", "handle")
+    return tuple(word + ending for word in _names(words) for ending in endings)
+
+
+_EDGES = ("follow", "block", "mute", "like", "repost")
+_SHORT_TYPES = {
+    "post": "post.published",
+    "edit": "post.edited",
+    "delete": "post.deleted",
+    "account": "account.updated",
+    "member": "list.member_added",
+    **{kind: f"{kind}.created" for kind in _EDGES},
+    **{f"un{kind}": f"{kind}.removed" for kind in _EDGES},
+}
+TYPE_NAMES = {
+    **{name: name for name in EVENT_CLASSES},
+    **_SHORT_TYPES,
+    **{f"{name}s": type for name, type in _SHORT_TYPES.items()},
+}
+
+# Names that settle what kind of edge a row is: its actor's, then its target's.
+ROLES = {
+    "follow": (_accounts("follower"), _accounts("followee followed following")),
+    "block": (_accounts("blocker"), _accounts("blocked blockee")),
+    "mute": (_accounts("muter"), _accounts("muted mutee")),
+    "like": (_accounts("liker"), _names("liked_post_id liked_tweet_id")),
+    "repost": (_accounts("reposter retweeter"), _names("reposted_post_id")),
+}
+USER = _names("user_id user_id_str account_id profile_id")
+HANDLE = _names("author_handle handle screen_name user_screen_name username author_username acct")
+_SOMEONE = (*USER, "user", "account", *HANDLE)
+_ACTOR = (*_accounts("actor source src from"), *_SOMEONE)
+TARGET = _accounts("target dst destination to friend")
+POST = _names("post_id tweet_id status_id")
+TEXT = _names("full_text text tweet_text post_text content body message tweet caption")
+TYPE = _names("type event_type")
+AUDIENCE = _names("audience visibility privacy")
+_AT = _names(
+    "at created_at published_at posted_at followed_at liked_at occurred_at inserted_at created"
+    " tweet_created published timestamp datetime created_utc created_on created_date ts date time"
+)
+_EVERY = {"at": _AT, "time_of_day": ("time",), "event_id": ("eventid",)}
+_DELETED = {"deleted": _names("deleted_at removed_at is_deleted deleted")}
+_POST = {
+    "post_id": (*POST, "idstr", "id"),
+    "author_id": (*_accounts("author creator owner poster"), "actorid", *_SOMEONE, "name"),
+}
+_CONTENT = {"text": TEXT, "audience": AUDIENCE}
+
+Names = dict[str, tuple[str, ...]]
+
+
+def _edge_names(kind: str) -> Names:
+    actors, targets = ROLES[kind]
+    if kind in ("like", "repost"):
+        return {"actor_id": actors + _ACTOR, "post_id": targets + POST + ("targetid",)}
+    approval = _names("approved is_approved accepted is_accepted status state")
+    follows = {"approved": approval, "pending": _names("pending is_pending")}
+    return {
+        "actor_id": actors + _ACTOR,
+        "target_id": targets + TARGET,
+        **(follows if kind == "follow" else {}),
+    }
+
+
+def usual_names(type: str) -> Names:
+    """For each field, best first. A column serves one field, except that an id may be a handle."""
+    kind, _, verb = type.partition(".")
+    if type == "post.published":
+        names = _POST | _CONTENT | _EVERY | _DELETED
+        return names | {
+            "handle": HANDLE,
+            "protected": _names("is_private private protected is_protected"),
+            "lang": _names("lang language"),
+            "reply_to": _names(
+                "reply_to reply_to_id reply_to_post_id in_reply_to_status_id_str"
+                " in_reply_to_status_id in_reply_to_id in_reply_to parent_post_id parent_id"
+            ),
+            "reply_to_author_id": _names(
+                "reply_to_author_id reply_to_user_id in_reply_to_user_id_str in_reply_to_user_id"
+                " in_reply_to_account_id"
+            ),
+            "quote_of": _names("quote_of quote_of_id quoted_status_id quoted_post_id quote_id"),
+            "repost_of": _names("repost_of repost_of_id retweeted_status_id reblog_of_id"),
+            "mentions": _names("mentions mention_ids"),
+            "links": _names("links urls"),
+            "media": _names("media media_ids media_urls photos"),
+            "edited_at": ("editedat",),
+        }
+    if kind == "post":
+        changed = {"at": ("at", f"{verb}at", "updatedat", *_AT)}
+        return _POST | (_CONTENT if verb == "edited" else {}) | _EVERY | changed
+    if kind == "account":
+        return {
+            "account_id": (*USER, "id", *HANDLE),
+            "handle": HANDLE,
+            "status": _names("status account_status state"),
+            "protected": _names("protected is_protected is_private private locked"),
+            **_EVERY,
+            "at": ("at", "updatedat", *_AT),
+            **_DELETED,
+            "suspended": _names("suspended_at is_suspended suspended banned_at is_banned banned"),
+        }
+    if kind == "list":
+        names = {
+            "list_id": ("listid", "list"),
+            "actor_id": _accounts("actor owner list_owner"),
+            "target_id": (*_accounts("member"), *TARGET, *USER),
+        }
+    else:
+        names = _edge_names(kind)
+    if verb.endswith("removed"):
+        return names | _EVERY | {"at": ("at", "removedat", "deletedat", *_AT)}
+    return names | _EVERY | _DELETED
+
+
+FIELDS = ("type", *dict.fromkeys(name for it in EVENT_CLASSES for name in usual_names(it)))
+KNOWN = {*TYPE, *(it for type in EVENT_CLASSES for its in usual_names(type).values() for it in its)}

@@ -1,0 +1,127 @@
+"""A header and its rows as events, whatever the file that held them."""
+
+import pickle
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from tempfile import TemporaryFile
+from typing import Any
+
+from connectors.files.content import SAMPLE_RECORDS, Content
+from connectors.files.format import Outcomes, UnreadableFile
+from connectors.files.moments import Clock
+from connectors.files.repeats import without_repeats
+from connectors.files.tables.cells import RuinedId
+from connectors.files.tables.columns import Columns
+from connectors.files.tables.names import TYPE_NAMES
+from connectors.files.tables.rows import TIME_FIELDS, RowReader
+from connectors.tally import Rejected, Skipped, Tally
+from schemas.events import EVENT_CLASSES
+from schemas.validation import InvalidEvent, did_you_mean
+
+# Each with the number of its first line, and as wide as the header.
+Rows = Iterator[tuple[int, Sequence[Any] | Rejected]]
+
+
+def read_table(content: Content, header: Sequence[str], rows: Rows) -> Outcomes:
+    first = list(islice(rows, SAMPLE_RECORDS))
+    sample = [row for _, row in first if not isinstance(row, Rejected)]
+    table = _Table(content, Columns(header, sample, content.options), sample)
+    table.refuse_ruined_ids(sample)
+    return without_repeats(table.outcomes(chain(first, table.with_dates_settled(sample, rows))))
+
+
+class _Table:
+    def __init__(self, content: Content, columns: Columns, sample: list[Sequence[Any]]) -> None:
+        self._content = content
+        self._columns = columns
+        self._clock = Clock(content.options, content.tally)
+        self._readers: dict[str, RowReader] = {}
+        self._times: set[int] = set()
+        self._type_column = columns.type_column()
+        content.tally.ignored_columns = list(columns.header)
+        if self._type_column is None:
+            self._type = columns.only_type()
+            self._reader(self._type)
+            return
+        self._note("type", self._type_column)
+        for row in sample:
+            with suppress(ValueError):
+                self._reader_for(row)
+
+    def _note(self, field: str, index: int) -> None:
+        tally, name = self._content.tally, self._columns.header[index]
+        tally.columns.setdefault(field, name)
+        if name in tally.ignored_columns:
+            tally.ignored_columns.remove(name)
+
+    def _reader(self, type: str) -> RowReader:
+        if type not in self._readers:
+            fields = self._columns.fields_of(type)
+            for field, index in fields.items():
+                self._note(field, index)
+            self._times |= {fields[it] for it in TIME_FIELDS if it in fields}
+            account = self._content.options.account
+            self._readers[type] = RowReader(type, fields, self._clock, account)
+        return self._readers[type]
+
+    def _reader_for(self, row: Sequence[Any]) -> RowReader:
+        if self._type_column is None:
+            return self._readers[self._type]
+        name = str(row[self._type_column] or "")[:60].lower()
+        if name not in TYPE_NAMES:
+            raise ValueError(
+                f"type: unknown event type {name!r}{did_you_mean(name, EVENT_CLASSES)}"
+            )
+        try:
+            return self._reader(TYPE_NAMES[name])
+        except UnreadableFile as error:
+            raise ValueError(str(error)) from None
+
+    def refuse_ruined_ids(self, sample: list[Sequence[Any]]) -> None:
+        """One message for the file, rather than one for each row."""
+        ruined = []
+        for row in sample:
+            try:
+                list(self._reader_for(row).events(row))
+            except RuinedId as error:
+                ruined.append(str(error))
+            except (InvalidEvent, ValueError, Skipped):
+                pass
+        if len(ruined) > len(sample) / 2:
+            raise UnreadableFile(
+                f"{ruined[0]}. Its columns are {', '.join(self._columns.header)[:400]}"
+            )
+
+    def with_dates_settled(self, sample: list[Sequence[Any]], rows: Rows) -> Rows:
+        """Reads on, to a temporary file, until a date shows whether days or months come first."""
+        self._clock.learn(row[at] for row in sample for at in self._times)
+        if not self._clock.doubt():
+            return rows
+        held, count = self._content.stack.enter_context(TemporaryFile()), 0  # noqa: SIM115
+        try:
+            for number, row in rows:
+                pickle.dump((number, row), held)
+                count += 1
+                if not isinstance(row, Rejected):
+                    self._clock.learn(row[at] for at in self._times)
+                    if self._clock.is_settled:
+                        break
+            held.seek(0)
+        except OSError as error:
+            raise UnreadableFile(f"{self._clock.doubt()} ({error.strerror})") from None
+        if doubt := self._clock.doubt():
+            raise UnreadableFile(doubt)
+        return chain((pickle.load(held) for _ in range(count)), rows)
+
+    def outcomes(self, rows: Rows) -> Outcomes:
+        tally: Tally = self._content.tally
+        for number, row in rows:
+            if isinstance(row, Rejected):
+                yield number, row
+                continue
+            try:
+                for event in tally.row(self._reader_for(row).events(row)):
+                    yield number, event
+            except (InvalidEvent, ValueError) as error:
+                yield number, Rejected(str(error))

@@ -1,0 +1,1 @@
+"""Twitter's API responses, and the archive that it gives an account."""

@@ -1,0 +1,53 @@
+"""What Twitter's formats share."""
+
+import html
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+from schemas.events import Event
+from schemas.times import from_datetime, parse_time
+from schemas.validation import make
+
+Id = str | int | float | None  # Floats get as far as `twitter_id`, which explains them.
+_TWITTER_TIME = re.compile(r"\w{3} (\w{3}) (\d\d) (\d\d:\d\d:\d\d) ([+-]\d{4}) (\d{4})")
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+# Only whole entities: `html.unescape` alone would also rewrite the "&copy" in "?a=1&copy=2".
+_ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|nbsp|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});")
+
+
+def unescaped(text: str) -> str:
+    return _ENTITY.sub(lambda found: html.unescape(found[0]), text)
+
+
+def handle_seen(account_id: str, handle: str | None, at: int) -> Iterator[Event]:
+    if handle:
+        yield make("account.updated", at, account_id=account_id, handle=handle)
+
+
+def twitter_id(value: Id, field: str) -> str:
+    if value is None:
+        raise ValueError(f"{field}: required")
+    text = str(value)
+    if not (text.isascii() and text.isdigit()):
+        raise ValueError(
+            f"{field}: {text[:40]!r} is not a Twitter id, which is all digits; "
+            "if a program rounded it, export the ids again as text"
+        )
+    return text
+
+
+def tweet_time(text: str | None) -> int:
+    if text is None:
+        raise ValueError("created_at: required")
+    try:
+        if not (found := _TWITTER_TIME.fullmatch(text)):
+            return parse_time(text)  # As tools that load and save tweets rewrite it.
+        month, day, clock, zone, year = found.groups()
+        moment = datetime.fromisoformat(f"{year}-{_MONTHS.index(month) + 1:02}-{day}T{clock}{zone}")
+        return from_datetime(moment)
+    except ValueError:
+        raise ValueError(
+            f"created_at: {text[:40]!r} is not a time with a zone, "
+            "such as 'Wed Jan 07 11:06:08 +0000 2015'"
+        ) from None

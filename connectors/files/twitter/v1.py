@@ -1,0 +1,136 @@
+"""Tweets from version 1.1 of Twitter's API: one a line, in an array, or in search responses."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from connectors.files.content import Content
+from connectors.files.format import Format, Outcomes
+from connectors.files.repeats import without_repeats
+from connectors.files.twitter.common import handle_seen, tweet_time, twitter_id, unescaped
+from connectors.files.twitter.v1_objects import Deletion, Entities, Message, Tweet
+from connectors.tally import Rejected, Tally
+from schemas.events import Event
+from schemas.times import EARLIEST
+from schemas.validation import InvalidEvent, make
+
+_DECODER = msgspec.json.Decoder(Message)
+# An archive's id for an account that is gone.
+_NOBODY = ("-1", -1)
+
+
+def _is_message(fields: dict[str, Any]) -> bool:
+    match fields:
+        case {"created_at": _, "user": {"id_str": _} | {"screen_name": _}}:
+            return "text" in fields or "full_text" in fields
+        case {"statuses": [{"user": dict()}, *_]} | {"statuses": [], "search_metadata": _}:
+            return True
+        case {"delete": {"status": dict()}}:
+            return True
+    return False
+
+
+def _read(content: Content) -> Outcomes:
+    return without_repeats(content.outcomes(partial(_parse, content.tally)))
+
+
+def _parse(tally: Tally, record: bytes) -> Iterable[Event | Rejected]:
+    try:
+        message = _DECODER.decode(record)
+        if message.delete:
+            return tally.row(_deletion(message.delete))
+        if message.statuses is not None:
+            return list(tally.rows_in("statuses", message.statuses, partial(_events, tally)))
+        if message.limit is not None:  # A stream's count of the tweets that it left out.
+            tally.skip("notices")
+            return ()
+        return tally.row(_events(tally, message))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(f"not a v1.1 tweet: {error}"[:200]) from None
+
+
+def _events(tally: Tally, tweet: Tweet, seen_at: int | None = None) -> Iterator[Event]:
+    """`seen_at` is the time of the tweet that embeds this one, when its author had this handle."""
+    at = tweet_time(tweet.created_at)
+    seen_at = at if seen_at is None else seen_at
+    if tweet.user is None:
+        raise ValueError("user: required")
+    author_id = twitter_id(tweet.user.id_str or tweet.user.id, "user.id_str")
+    yield from handle_seen(author_id, tweet.user.screen_name, seen_at)
+    if original := tweet.retweeted_status:
+        yield from _embedded(tally, original, "retweeted_status", seen_at)
+        post_id = twitter_id(original.id_str or original.id, "retweeted_status.id_str")
+        yield make("repost.created", at, actor_id=author_id, post_id=post_id)
+        return
+    if tweet.quoted_status:
+        yield from _embedded(tally, tweet.quoted_status, "quoted_status", seen_at)
+    yield from post_events(tweet, author_id, at, is_protected=bool(tweet.user.protected))
+
+
+def _embedded(tally: Tally, tweet: Tweet, field: str, seen_at: int) -> Iterator[Event]:
+    tally.embedded += 1
+    try:
+        yield from _events(tally, tweet, seen_at)
+    except (InvalidEvent, ValueError) as error:
+        raise ValueError(f"{field}: {error}"[:300]) from None
+
+
+def post_events(tweet: Tweet, author_id: str, at: int, *, is_protected: bool) -> Iterator[Event]:
+    body = tweet.extended_tweet or tweet
+    text = body.text if body.full_text is None else body.full_text
+    if text is None:
+        raise ValueError("text: required")
+    entities = body.entities or Entities()
+    media = (body.extended_entities or entities).media
+    mentions = {
+        twitter_id(id, "user_mentions.id_str"): each.screen_name
+        for each in entities.user_mentions or ()
+        if (id := each.id_str or each.id) and id not in _NOBODY
+    }
+    quoted = tweet.quoted_status
+    references = {
+        "reply_to": tweet.in_reply_to_status_id_str or tweet.in_reply_to_status_id,
+        "reply_to_author_id": tweet.in_reply_to_user_id_str or tweet.in_reply_to_user_id,
+        "quote_of": tweet.quoted_status_id_str or tweet.quoted_status_id,
+    }
+    if quoted:
+        references["quote_of"] = quoted.id_str or quoted.id
+    if not references["reply_to"]:  # Twitter names a user for any tweet that opens with @name.
+        del references["reply_to_author_id"]
+    yield make(
+        "post.published",
+        # Of two publishes the earlier stands, so a whole copy from any file beats a shortened one.
+        at + 1 if tweet.truncated and body.full_text is None else at,
+        post_id=twitter_id(tweet.id_str or tweet.id, "id_str"),
+        author_id=author_id,
+        text=unescaped(text),
+        lang=None if tweet.lang == "und" else tweet.lang,
+        audience="followers" if is_protected else "public",
+        mentions=list(mentions),
+        links=[each.expanded_url or each.url for each in entities.urls or ()],
+        media=[each.media_url_https or each.media_url for each in media or ()],
+        **{
+            name: twitter_id(it, name)
+            for name, it in references.items()
+            if it and it not in _NOBODY
+        },
+    )
+    for account_id, handle in mentions.items():
+        # A mention may keep an old handle, so it yields to any tweet by the account itself.
+        yield from handle_seen(account_id, handle, EARLIEST)
+
+
+def _deletion(notice: Deletion) -> Iterator[Event]:
+    status = notice.status
+    yield make(
+        "post.deleted",
+        # A delete is final whatever its time, and old notices have none.
+        EARLIEST if notice.timestamp_ms is None else int(notice.timestamp_ms) * 1_000,
+        post_id=twitter_id(status.id_str or status.id, "delete.status.id_str"),
+        author_id=twitter_id(status.user_id_str or status.user_id, "delete.status.user_id"),
+    )
+
+
+FORMAT = Format("twitter", _read, recognises_object=_is_message)

@@ -1,0 +1,144 @@
+"""Tweets from version 2 of Twitter's API: pages, a stream's messages, or flattened."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from connectors.files.content import Content
+from connectors.files.format import Format, Outcomes
+from connectors.files.repeats import without_repeats
+from connectors.files.twitter.common import handle_seen, tweet_time, twitter_id, unescaped
+from connectors.files.twitter.v2_objects import (
+    Attachments,
+    Entities,
+    Includes,
+    Message,
+    Tweet,
+    User,
+)
+from connectors.tally import Rejected
+from schemas.events import Event
+from schemas.times import EARLIEST
+from schemas.validation import InvalidEvent, make
+
+_DECODER = msgspec.json.Decoder(Message)
+_OWN_MEDIA = re.compile(r"https?://(?:twitter|x)\.com/\w+/status/\d+/(?:photo|video)/\d")
+# Ids have held their time since late in 2010, and earlier ones are all far smaller.
+_ID_EPOCH_MS, _FIRST_TIMED_ID = 1_288_834_974_657, 10**12
+
+
+def _is_message(fields: dict[str, Any]) -> bool:
+    match fields:
+        case {"data": {"id": _, "text": _} | [{"id": _, "text": _}, *_]}:
+            return True
+        case {"meta": {"result_count": 0}}:
+            return True
+        case {"id": _, "text": _}:
+            return bool(fields.keys() & {"conversation_id", "edit_history_tweet_ids", "author_id"})
+    return False
+
+
+def _read(content: Content) -> Outcomes:
+    return without_repeats(content.outcomes(partial(_parse, content)))
+
+
+def _parse(content: Content, record: bytes) -> Iterable[Event | Rejected]:
+    try:
+        message = _DECODER.decode(record)
+        return list(_Page(content, message.includes or Includes()).outcomes(message))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(f"not a v2 tweet: {error}"[:200]) from None
+
+
+class _Page:
+    def __init__(self, content: Content, includes: Includes) -> None:
+        self._tally = content.tally
+        self._owner = content.options.account
+        self._included = includes.tweets
+        self._users = {str(it.id): it for it in includes.users}
+        self._by_handle = {(it.username or "").lower(): it for it in includes.users}
+        self._media = includes.media
+
+    def outcomes(self, message: Message) -> Iterator[Event | Rejected]:
+        if isinstance(message.data, list):
+            yield from self._tally.rows_in("data", message.data, self._events)
+        elif message.data or message.id or not (message.errors or message.meta):
+            yield from self._tally.row(self._events(message.data or message))
+        else:
+            self._tally.skip("notices")
+        for index, tweet in enumerate(self._included):
+            try:
+                yield from list(self._embedded(tweet))
+            except (InvalidEvent, ValueError) as error:
+                yield Rejected(f"includes.tweets[{index}]: {error}")
+
+    def _embedded(self, tweet: Tweet) -> Iterator[Event]:
+        if tweet.text is not None and (tweet.author_id or tweet.author):
+            yield from self._events(tweet)
+            self._tally.embedded += 1
+
+    def _events(self, tweet: Tweet) -> Iterator[Event]:
+        post_id = twitter_id(tweet.id, "id")
+        at = _time_of(tweet, int(post_id[:30]))
+        author = tweet.author or self._users.get(str(tweet.author_id)) or User()
+        if given := tweet.author_id or author.id:
+            author_id = twitter_id(given, "author_id")
+        elif (author_id := self._owner or "") == "":
+            raise ValueError("author_id: required; if these are one account's, pass --account")
+        yield from handle_seen(author_id, author.username, at)
+        referenced = {}
+        for other in tweet.referenced_tweets or ():
+            referenced[other.type] = twitter_id(other.id, "referenced_tweets.id")
+            yield from self._embedded(other)
+        if "retweeted" in referenced:
+            yield make("repost.created", at, actor_id=author_id, post_id=referenced["retweeted"])
+            return
+        body = tweet.note_tweet or tweet
+        if body.text is None:
+            raise ValueError("text: required")
+        entities, parent = body.entities or Entities(), referenced.get("replied_to")
+        mentions = self._mentions(entities)
+        links = (it.expanded_url or it.url for it in entities.urls or () if not it.media_key)
+        target = tweet.in_reply_to_user_id if parent else None
+        yield make(
+            "post.published",
+            at,
+            post_id=post_id,
+            author_id=author_id,
+            text=unescaped(body.text),
+            lang=None if tweet.lang == "und" else tweet.lang,
+            audience="followers" if author.protected else "public",
+            reply_to=parent,
+            reply_to_author_id=twitter_id(target, "in_reply_to_user_id") if target else None,
+            quote_of=referenced.get("quoted"),
+            mentions=list(mentions),
+            links=[it for it in links if it and not _OWN_MEDIA.match(it)],
+            media=self._media_of(tweet.attachments or Attachments()),
+        )
+        for account_id, handle in mentions.items():
+            yield from handle_seen(account_id, handle, EARLIEST)
+
+    def _mentions(self, entities: Entities) -> dict[str, str | None]:
+        """Older ones have only a handle, which `includes` may know."""
+        users = (
+            it if it.id else self._by_handle.get((it.username or "").lower(), it)
+            for it in entities.mentions or ()
+        )
+        return {twitter_id(it.id, "mentions.id"): it.username for it in users if it.id}
+
+    def _media_of(self, attachments: Attachments) -> list[str]:
+        media = attachments.media or self._media
+        urls = {it.media_key: it.url or it.preview_image_url for it in media}
+        return [urls.get(key) or key for key in attachments.media_keys or ()]
+
+
+def _time_of(tweet: Tweet, id: int) -> int:
+    if tweet.created_at is None and id >= _FIRST_TIMED_ID:
+        return ((id >> 22) + _ID_EPOCH_MS) * 1_000
+    return tweet_time(tweet.created_at)
+
+
+FORMAT = Format("twitter", _read, recognises_object=_is_message)
