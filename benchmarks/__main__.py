@@ -21,6 +21,7 @@ NAMES = (
     "trends",
     "trends_quality",
     "commands",
+    "ingest",
     "for_you",
     "viral",
     "scale",

@@ -8,11 +8,12 @@ from typing import TypeVar
 
 from connectors.canonical.sql import CanonicalUnavailable
 from connectors.canonical.store import Audited
-from connectors.log import LogUnavailable, Offsets, lowest
+from connectors.log import LogUnavailable, Offsets, highest, lowest
 from connectors.rpc import ConnectionPool
 from flows.registry import AUTHORITIES
 from flows.runtime.backend import Backend
 from flows.runtime.client import ShardUnavailable, peer_of
+from schemas.limits import MAX_POSITIONS
 from serving.access.callers import Caller
 from serving.access.policy import KnownPolicy
 from serving.access.quotas import charge
@@ -105,7 +106,7 @@ class Service:
         A read that loses a shard starts again if another replica or generation can answer.
         Nothing else on a read's way retries.
         """
-        wanted = self._offsets_of(min_position) if min_position else {}
+        wanted = self._offsets_past(min_position) if min_position else {}
         deadline = time.monotonic() + self.settings.reads.deadline_seconds
         self._retries.earn(self.settings.overload)
         route = partial(self._route, wanted, needs, viewer_id, pinned or {})
@@ -129,6 +130,11 @@ class Service:
             if failure is not None:
                 raise failure
             return result
+
+    def _offsets_past(self, positions: str) -> Offsets:
+        if len(each := positions.split(",")) > MAX_POSITIONS:
+            raise BadRequest(f"min_position is limited to {MAX_POSITIONS} positions")
+        return highest(map(self._offsets_of, each))
 
     def _offsets_of(self, position: str) -> Offsets:
         log_id, store = self.backend.log.log_id, self.backend.canonical

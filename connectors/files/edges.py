@@ -15,6 +15,7 @@ from connectors.files.edge_layout import (
     find_layout,
     is_comment,
 )
+from connectors.files.encoding import REPLACEMENT
 from connectors.files.format import Format, Outcomes, UnreadableFile
 from connectors.tally import Tally
 from schemas.events import EVENT_CLASSES, Event, Relationship, check_id
@@ -71,6 +72,8 @@ def _edge(
 def _check(cell: str, layout: Layout, format_given: bool) -> None:
     check_id(cell)
     shown = repr(cell[:40])
+    if REPLACEMENT in cell:
+        raise ValueError(f"{shown} is not valid UTF-8")
     if ROUNDED_NUMBER.fullmatch(cell):
         raise ValueError(
             f"{shown} is an id that a spreadsheet or script turned into a rounded number; "

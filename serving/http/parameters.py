@@ -69,7 +69,8 @@ MinPosition = Annotated[
     str | None,
     Query(
         max_length=_MAX_TOKEN_CHARACTERS,
-        description="Wait up to 5 s for a write's `position`, or for `PARTITION:OFFSET`.",
+        description="Wait up to 5 s for a write's `position`, or for `PARTITION:OFFSET`."
+        " Several go between commas.",
     ),
 ]
 Locale = Annotated[str, Query(description="`all`, or a language such as `en`.")]

@@ -76,10 +76,10 @@ def test_a_mistyped_command_appends_nothing(cli, site):
 
 
 def test_an_unreadable_file_is_exit_2_and_does_not_stop_the_others(cli, site):
-    for name, data in {"zip": b"PK\x03\x04", "empty": b"", "good": b"1 2\n"}.items():
+    for name, data in {"db": b"SQLite format 3", "empty": b"", "good": b"1 2\n"}.items():
         (cli.directory / name).write_bytes(data)
-    done = cli.run("ingest", "zip", "empty", "good", status=2)
-    assert "cannot read zip: it is a zip archive" in done.stderr
+    done = cli.run("ingest", "db", "empty", "good", status=2)
+    assert "cannot read db: it is an SQLite database" in done.stderr
     assert "empty holds no events" in done.stderr
     assert logged(site) == 1
 

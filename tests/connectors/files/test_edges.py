@@ -44,7 +44,7 @@ def test_ids_need_not_be_numbers():
         (b"7\t\\N", "missing value"),
         (b"#N/A\t8", "missing value"),
         (b"7\t\x1b[2J", "cannot be printed"),
-        (b"7\t\xe9", "not valid UTF-8"),
+        (b"7\t\xf0\x9f", "UTF-8"),
         (b"7\t" + b"8" * 513, "512 bytes"),
         (b"7 " * 2_000, "512 bytes"),
         (b"Grand total", "lacks the tab"),
@@ -72,10 +72,9 @@ def test_pairs_of_an_unknown_kind_need_the_format(text):
     assert pairs(read(text, "edges").events) == [("1", "2"), ("3", "4")]
 
 
-@pytest.mark.parametrize("format", [None, "edges"])
 @pytest.mark.parametrize("header", [b"blocker,blocked", b"user_id,post_id"])
-def test_another_kind_of_edge_never_becomes_follows(header, format):
-    assert "not a list of follows" in refusal(header + b"\n1,2\n3,4\n", format)
+def test_another_kind_of_edge_never_becomes_follows(header):
+    assert "not a list of follows" in refusal(header + b"\n1,2\n3,4\n", "edges")
 
 
 def test_a_cut_in_a_gzip_file_never_shortens_an_id():
@@ -83,3 +82,7 @@ def test_a_cut_in_a_gzip_file_never_shortens_an_id():
     _, events, rejects = read(whole[:-10])
     assert pairs(events) == [("111", "222")] * 2
     assert "cut short" in rejects[3]
+
+
+def test_a_type_makes_pairs_another_kind_of_edge():
+    assert [it.type for it in read(b"1,2\n3,4\n", type="block").events] == ["block.created"] * 2

@@ -1,13 +1,16 @@
 """Feedloom's JSON form, and the layers under every text format: gzip, encodings and records."""
 
+import bz2
 import gzip
 import json
+import lzma
 import tracemalloc
 from random import Random
 
 import pytest
+from backports import zstd
 
-from connectors.files import open_events
+from connectors.files import Options, open_events
 from connectors.files.chunks import as_stream
 from schemas.validation import parse_json
 from tests.connectors.files.reading import read
@@ -30,6 +33,9 @@ SAVED_AS = {
     "utf-16": TEXT.encode("utf-16"),
     "utf-16 unmarked": TEXT.encode("utf-16-be"),
     "utf-32": TEXT.encode("utf-32"),
+    "zstd": zstd.compress(TEXT.encode()),
+    "bzip2": bz2.compress(TEXT.encode()),
+    "xz": lzma.compress(TEXT.encode()),
     "array": json.dumps(FIELDS).encode(),
     "pretty array": json.dumps(FIELDS, indent=2).encode(),
     "pretty objects": "\n".join(json.dumps(each, indent=1) for each in FIELDS).encode(),
@@ -57,7 +63,7 @@ def test_a_pipe_may_give_one_byte_at_a_time(form):
         (b'{"type":"post.published","mentions":[{', "not valid JSON"),
         (b"[1, 2]", "must be a JSON object"),
         (b'{"a":' * 5_000 + b"1" + b"}" * 5_000, "not valid JSON"),
-        (LINES[1].encode("cp1252"), "not valid UTF-8 (byte 0xe9"),
+        (GOOD.replace("é".encode(), b"\xe2?\xa6"), "target_id: not valid UTF-8"),
         (GOOD.replace(b"follow.created", b"follow.create"), "did you mean 'follow.created'"),
         (GOOD.replace(b"Z", b""), "no time zone"),
         (ndjson([post("1", "a", audiance="followers")]), "did you mean 'audience'"),
@@ -135,7 +141,7 @@ def test_the_first_event_of_a_pipe_does_not_wait_for_the_second(format):
         yield GOOD
         pytest.fail("it read on, and a quiet pipe would block")
 
-    with open_events(as_stream(pipe()), format) as file:
+    with open_events(as_stream(pipe()), Options(format)) as file:
         assert next(iter(file)) == (1, EVENTS[1])
 
 
@@ -147,3 +153,7 @@ def test_damage_to_one_line_never_costs_another():
             line[random.randrange(len(line))] = random.choice(b'{}[]"\\,: \x00\xff')
         damaged = bytes(line[: random.randrange(1, 2 * len(line))])
         assert read(GOOD + damaged + b"\n" + GOOD).events.count(EVENTS[1]) == 2, damaged
+
+
+def test_windows_1252_gives_the_same_events():
+    assert read(LINES[1].encode("cp1252")).events == [EVENTS[1]]

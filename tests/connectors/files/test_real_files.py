@@ -10,7 +10,7 @@ from fastavro import schemaless_reader
 
 from connectors.files import open_events
 from connectors.files.avro_container import Container
-from tests.connectors.files.reading import read, refusal
+from tests.connectors.files.reading import read, read_counting, refusal
 
 
 def test_pheme_tweets(shared_data):
@@ -67,15 +67,70 @@ def test_avros_own_files_decode_and_are_refused_as_events(shared_data, codec):
         ("avro/messageV1/test_message.bin", "single Avro message"),
         ("avro/weather.json", "lack an event's `type` and `at`"),
         ("avro/LICENSE.txt", "not recognised"),
-        ("avro", "a folder"),
-        ("crisislex/t6.csv.gz", "CSV"),
-        ("jetstream/expected_v1.jsonl", "Jetstream"),
-        ("mastodon/api_statuses.jsonl", "Mastodon"),
-        ("twitter-api-samples/v2_flat.jsonl", "API v2"),
-        ("twitter-archive/rti/following.js", "Twitter archive"),
+        ("crisislex/t6.csv.gz", "--map author_id=COLUMN"),
+        ("gop-debate-2015/Sentiment.csv", "--map post_id=COLUMN"),
+        ("twitter-archive/rti/following.js", "--account"),
     ],
 )
 def test_other_files_are_refused_with_what_they_seem_to_be(shared_data, name, kind):
     reason = refusal(shared_data / name)
     assert name in reason
     assert kind in reason
+
+
+RTI = {"account": "1321902678188974081"}
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "rows", "others"),
+    [
+        ("bluesky-firehose-2023/as_jetstream.jsonl", {}, 1_965, {}),
+        ("jetstream/expected_v1.jsonl", {}, 152, {}),
+        ("jetstream/golden_v1.jsonl", {}, 10, {}),
+        ("jetstream/jsonbench-head-10.ndjson", {}, 10, {}),
+        ("gop-debate-2015/Sentiment.csv", {"map": ["post_id=id"]}, 13_871, {"replaced": True}),
+        ("japanese-koume/dayukoume.csv", {}, 4_406, {}),
+        ("mayweather-mcgregor/tweets.csv", {"timezone": "America/New_York"}, 12_118, {}),
+        ("mastodon/api_statuses.jsonl", {}, 62, {"embedded": 8}),
+        ("mastodon/outbox.json", {}, 2, {}),
+        ("mastodon/following_accounts.csv", {"account": "me@example.com"}, 2, {}),
+        ("twitter-api-samples/v1_search_ja.json", {}, 100, {"embedded": 73}),
+        ("twitter-api-samples/v2_brexit.jsonl", {}, 100, {"embedded": 59}),
+        ("twitter-api-samples/v2_kpop.jsonl", {}, 100, {"embedded": 23}),
+        ("twitter-api-samples/v2_noflat.jsonl", {}, 100, {"embedded": 66}),
+        ("twitter-api-samples/v2_flat.jsonl", {}, 100, {"embedded": 94}),
+        (
+            "twitter-api-samples/v2_streaming_output_with_error.jsonl",
+            {},
+            7,
+            {"embedded": 4, "rejected": 1},
+        ),
+        ("twitter-archive/rti/tweet.js", RTI, 70, {}),
+        ("twitter-archive/rti/following.js", RTI, 124, {}),
+        ("twitter-archive/rti/follower.js", RTI, 111, {}),
+        ("twitter-archive/rti/like.js", RTI, 29, {}),
+        ("twitter-archive/dogsheep/account.js", {}, 1, {}),
+        ("twitter-archive/dogsheep/following.js", {}, 2, {}),
+        ("twitter-archive/dogsheep/follower.js", {}, 2, {}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_rows_match_their_source_and_read_the_same_again(shared_data, name, flags, rows, others):
+    found, tally = read_counting(shared_data / name, **flags)
+    counts = {
+        "embedded": tally.embedded,
+        "rejected": len(found.rejects),
+        "replaced": tally.replaced_bytes > 0,
+    }
+    assert (tally.rows, {name: it for name, it in counts.items() if it}) == (rows, others)
+    assert tally.warnings == []
+    assert read(shared_data / name, **flags) == found
+
+
+def test_times_in_the_right_zone_agree_with_the_tweets_own_ids(shared_data):
+    events = read(shared_data / "mayweather-mcgregor/tweets.csv", timezone="US/Eastern").events
+    posts = [it for it in events if it.type == "post.published"]
+    assert len({it.author_id for it in posts}) == 11_037
+    assert all(
+        it.at // 10**6 == ((int(it.post_id) >> 22) + 1_288_834_974_657) // 1_000 for it in posts
+    )

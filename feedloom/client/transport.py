@@ -1,0 +1,73 @@
+"""One request, repeated while that may help."""
+
+import random
+import time
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import httpx2
+import msgspec
+
+from schemas.errors import FeedloomError
+
+T = TypeVar("T")
+
+_FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.1, 30
+_WORTH_RETRYING = (408, 429, 502, 503, 504)
+
+
+class ApiError(FeedloomError):
+    """`status` is None if no answer came, and then a write may or may not have happened."""
+
+    def __init__(self, status: int | None, detail: str, problem: dict[str, Any]) -> None:
+        super().__init__(f"{status}: {detail}" if status else detail)
+        self.status = status
+        self.detail = detail
+        # The whole problem document, such as a 422's `errors`.
+        self.problem = problem
+        # Of a command. Sending it again with this key cannot do it twice.
+        self.idempotency_key: str | None = None
+
+
+def request(
+    http: httpx2.Client, retries: int, kind: type[T], method: str, path: str, **options: Any
+) -> T:
+    """Every request is safe to repeat: reads and events by nature, and commands by their key."""
+    pause = _FIRST_PAUSE_SECONDS
+    while True:
+        try:
+            response = http.request(method, path, **options)
+        except httpx2.TransportError as trouble:
+            error, wait = ApiError(None, f"no answer from {http.base_url}: {trouble!r}", {}), 0.0
+        else:
+            if response.is_success:
+                return _decoded(response, kind)
+            error, wait = _refusal(response), _retry_after(response)
+            # Of the 409s, only that for a key which is still running will pass.
+            is_running = response.status_code == 409 and "Idempotency-Key" in error.detail
+            if not (is_running or response.status_code in _WORTH_RETRYING):
+                raise error
+        if retries <= 0 or wait > _MAX_PAUSE_SECONDS:
+            raise error
+        time.sleep(wait + random.uniform(0, pause))
+        retries, pause = retries - 1, min(2 * pause, _MAX_PAUSE_SECONDS)
+
+
+def _decoded(response: httpx2.Response, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(response.content, type=kind)
+    except msgspec.DecodeError as error:
+        raise ApiError(response.status_code, f"not an answer of Feedloom's: {error}", {}) from None
+
+
+def _refusal(response: httpx2.Response) -> ApiError:
+    problem: dict[str, Any] = {}
+    with suppress(msgspec.DecodeError):
+        problem = msgspec.json.decode(response.content, type=dict[str, Any])
+    detail = str(problem.get("detail") or response.reason_phrase)
+    return ApiError(response.status_code, detail, problem)
+
+
+def _retry_after(response: httpx2.Response) -> float:
+    seconds = response.headers.get("Retry-After", "")
+    return float(seconds) if seconds.isdecimal() else 0

@@ -1,0 +1,222 @@
+import csv
+import gzip
+import io
+from datetime import datetime
+from random import Random
+
+import pyarrow
+import pytest
+from backports import zstd
+from pyarrow import parquet
+
+from connectors.files import parse_options
+from schemas.catalog import catalog
+from schemas.errors import FeedloomError
+from schemas.times import EARLIEST
+from schemas.validation import to_json_fields, validate
+from tests.connectors.files.reading import read, read_counting, refusal
+from tests.deployment import START, post
+from tests.schemas.samples import event_of
+
+HEADER = ["id", "user_id", "text", "created_at"]
+ROWS = [
+    ["1", "zoé", 'a "b", c;\nd', "2026-01-05T10:00:00Z"],
+    ["02", "bo", "NULL – café?", "2026-01-05T10:00:01Z"],
+]
+EVENTS = [validate(post(id, by, n, text)) for n, (id, by, text, _) in enumerate(ROWS)]
+
+
+def saved(rows=(HEADER, *ROWS), **options):
+    csv.writer(text := io.StringIO(), **{"lineterminator": "\n"} | options).writerows(rows)
+    return text.getvalue()
+
+
+def as_parquet(columns):
+    parquet.write_table(pyarrow.table(columns), file := io.BytesIO(), row_group_size=1)
+    return file.getvalue()
+
+
+SAVED_AS = {
+    "plain": saved(),
+    "crlf": saved().replace("\n", "\r\n"),
+    "cr": saved().replace("\n", "\r"),
+    "marked": saved().encode("utf-8-sig"),
+    "utf-16 tabs": saved(delimiter="\t").encode("utf-16"),
+    "windows-1252": saved().encode("cp1252"),
+    "semicolons": "sep=;\n" + saved(delimiter=";"),
+    "all quoted": saved(quoting=csv.QUOTE_ALL),
+    "titles": 'Our "posts, by date\n# exported today\n\n' + saved(),
+    "blank rows": saved([HEADER, [], ROWS[0], [""] * 4, ["# a note"], ROWS[1], []]),
+    "spaces": saved(quoting=csv.QUOTE_ALL).replace('","', '" , " '),
+    "header's case": saved([["ID", "User ID", " Text ", "createdAt"], *ROWS]),
+    "empty columns": saved([["", *it, "", ""] for it in (HEADER, *ROWS)]),
+    "joined files": saved([HEADER, ROWS[0], HEADER, ROWS[1]]),
+    "zstd": zstd.compress(saved().encode()),
+    "pg_dump": f"--\nSET a = 0;\nCOPY public.posts ({', '.join(HEADER)}) FROM stdin;\n"
+    + "".join("\t".join(it).replace("\n", "\\n") + "\n" for it in ROWS)
+    + "\\.\n\n-- done\n",
+    "parquet": as_parquet({name: [it[n] for it in ROWS] for n, name in enumerate(HEADER)}),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_table_gives_the_same_events_however_it_was_saved(form):
+    assert read(SAVED_AS[form])[1:] == (EVENTS, {})
+
+
+def test_a_table_of_every_type_gives_its_events_back():
+    events = list(map(event_of, catalog().by_record_name.values()))
+    rows = [to_json_fields(it) for it in events]
+    names = list(dict.fromkeys(name for it in rows for name in it))
+    typed = {name: [it.get(name) for it in rows] for name in names}
+    assert read(gzip.compress(as_parquet(typed)))[1:] == (events, {})
+    cells = [
+        [list(it) if isinstance(it, tuple) else it for it in map(row.get, names)] for row in rows
+    ]
+    assert read(saved([names, *cells]))[1:] == (events, {})
+
+
+def test_copy_output_with_no_header_is_mapped_by_number():
+    text = '7\t"hi" \\\\ a\\tb \t2026-01-05 11:00:00+01\t\\N\t{ada,"b o"}\tt\n'
+    assert "--map" in refusal(text)
+    fields = ["post_id", "text", "at", "reply_to", "mentions", "protected"]
+    _, [it], _ = read(text, account="cy", map=[f"{it}={n}" for n, it in enumerate(fields, 1)])
+    assert (it.author_id, it.text, it.at, it.reply_to) == ("cy", '"hi" \\ a\tb ', START, None)
+    assert (it.mentions, it.audience) == (("ada", "b o"), "followers")
+
+
+def test_parquet_has_typed_columns():
+    columns = {
+        "id": [2**62],
+        "user_id": [bytes(16)],
+        "text": ["a"],
+        "parent_id": [5.0],
+        "created_at": pyarrow.array([START * 1_000 + 1], pyarrow.timestamp("ns", "Asia/Tokyo")),
+    }
+    [it] = read(as_parquet(columns)).events
+    assert (it.post_id, it.author_id[:9], it.reply_to, it.at) == (
+        str(2**62),
+        "00000000-",
+        "5",
+        START,
+    )
+    naive = as_parquet(columns | {"created_at": [datetime(2026, 1, 5, 19)]})
+    assert read(naive, timezone="Asia/Tokyo").events == [it]
+    assert "took for a number" in refusal(as_parquet(columns | {"id": [6.29697e17]}))
+    assert "cut short" in refusal(naive[:-20])
+
+
+@pytest.mark.parametrize(
+    ("header", "type", "expected"),
+    [
+        ("Follower ID,Followed ID,note", None, "follow.created"),
+        ("blocker,blocked,note", None, "block.created"),
+        ("user_id,post_id,note", "like", "like.created"),
+        ("source,target,note", "unmute", "mute.removed"),
+    ],
+)
+def test_an_undated_edge_has_the_earliest_time(header, type, expected):
+    [it] = read(f"{header}\n1,2,x\n", type=type).events
+    assert (it.type, it.actor_id, it.at) == (expected, "1", EARLIEST)
+
+
+@pytest.mark.parametrize(
+    "header", ["user_id,post_id,ts", "source,target,weight", "a,b,c", "user_id,followers,following"]
+)
+def test_the_kind_of_an_edge_is_never_guessed(header):
+    assert "pass --type" in refusal(f"{header}\n1,2,3\n4,5,6\n")
+
+
+def test_a_follower_column_makes_the_user_the_one_who_is_followed():
+    [it] = read("user_id,follower_id,note\n1,2,x\n").events
+    assert (it.actor_id, it.target_id) == ("2", "1")
+
+
+def test_what_an_apps_own_columns_hide_stays_hidden():
+    rows = "1,a,x,2026-01-05,Private,\n2,a,x,2026-01-05,direct,\n3,a,x,2026-01-05,,2026-01-06\n"
+    found, tally = read_counting("id,author,body,date,visibility,deleted_at\n" + rows)
+    assert [(it.type, it.post_id) for it in found.events[:2]] == [
+        ("post.published", "1"),
+        ("post.deleted", "3"),
+    ]
+    assert (found.events[0].audience, tally.skipped) == ("followers", {"direct posts": 1})
+    follows = read("follower_id,followee_id,status\n1,2,pending\n1,3,accepted\n1,4,\n").events
+    assert [it.target_id for it in follows] == ["3"]
+    misspelt = "id,author,body,date,audiance\n1,a,x,2026-01-05,followers\n"
+    assert "--map audience=" in refusal(misspelt)
+    assert read(misspelt, map=["audience=audiance"]).events[0].audience == "followers"
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ('3,cy,"never closed,2026-01-05', "quote"),
+        ("3,cy,a, b,2026-01-05", "5 cells"),
+        ("3,cy", "2 cells"),
+        ("6.29697E+17,cy,a,2026-01-05", "--map post_id=COLUMN"),
+        ("3,#N/A,a,2026-01-05", "missing value"),
+        ("3,cy,a,", "at: required"),
+        ("3,cy,a,yesterday", "--date-format"),
+        (f'3,cy,"{"x" * 200_000}",2026-01-05', "limited to"),
+        ("x" * 5_000_000, "longer than 4 MiB"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_row_costs_only_itself(row, cause):
+    header, rest = saved().split("\n", 1)
+    _, events, rejects = read(f"{header}\n{row}\n{rest}")
+    assert (events, list(rejects)) == (EVENTS, [2])
+    assert cause in rejects[2]
+
+
+def test_tsv_that_quotes_nothing_keeps_its_quotes():
+    text = 'id\tauthor\ttext\tdate\n1\ta\t"Open\t2026-01-05\n2\ta\t"Hi" she said\t2026-01-05\n'
+    assert [it.text for it in read(text).events] == ['"Open', '"Hi" she said']
+
+
+def test_damaged_utf8_is_replaced_and_counted_but_never_in_an_id():
+    data = saved([HEADER, ["1", "a", "b…", "2026-01-05"], ["2", "a…", "b", "2026-01-05"]]).encode()
+    found, tally = read_counting(data.replace(b"\x80", b"?"))
+    assert ([it.text for it in found.events], tally.replaced_bytes) == (["b\ufffd?\ufffd"], 4)
+    assert "not valid UTF-8" in found.rejects[3]
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("привет", "cp1251"), ("こんにちは", "shift_jis")])
+def test_another_encoding_needs_its_name(text, encoding):
+    data = saved([HEADER, ["1", "a", text, "2026-01-05"]]).encode(encoding)
+    assert "--encoding" in read(data).rejects[2]
+    assert read(data, encoding=encoding).events[0].text == text
+
+
+@pytest.mark.parametrize(
+    ("flags", "hint"),
+    [
+        ({"map": ["auther_id=a"]}, "did you mean 'author_id'"),
+        ({"map": ["text"]}, "field=column"),
+        ({"type": "folow"}, "did you mean 'follow'"),
+        ({"timezone": "America/NewYork"}, "did you mean 'America/New_York'"),
+        ({"date_format": "european"}, "dmy"),
+        ({"encoding": "hex"}, "no text encoding"),
+    ],
+)
+def test_a_mistyped_flag_is_named(flags, hint):
+    with pytest.raises(FeedloomError, match=hint):
+        parse_options(**flags)
+
+
+def test_a_mistyped_column_is_named():
+    assert "did you mean 'user_id'" in refusal(saved(), map=["author_id=usr_id"])
+
+
+@pytest.mark.parametrize("form", ["plain", "pg_dump", "parquet", "zstd"])
+def test_damage_gives_rejects_or_a_refusal_and_nothing_else(form):
+    random, whole, noticed = Random(0), SAVED_AS[form], 0
+    for _ in range(150):
+        data = bytearray(whole.encode() if isinstance(whole, str) else whole)
+        for _ in range(2):
+            data[random.randrange(len(data))] = random.choice(b'",;\t\n\r\\9/ \x00\xff')
+        try:
+            noticed += bool(read(bytes(data)).rejects)
+        except FeedloomError:
+            noticed += 1
+    assert noticed > 20

@@ -1,0 +1,152 @@
+"""The Python client, on the real API, through a network that fails on demand."""
+
+import threading
+from datetime import UTC, datetime
+
+import httpx2
+import msgspec
+import pytest
+
+from feedloom.client import ApiError, Client, answers, paging, transport
+from flows.registry import PROJECTIONS
+from serving import items
+from tests.deployment import follow, post
+
+
+class Network:
+    """Each fault befalls one request: a response in place of the server's, or "lost" after it."""
+
+    def __init__(self, site):
+        self.site, self.faults, self.requests = site, [], []
+        self.is_applying = True
+
+    def __call__(self, request):
+        self.requests.append(request)
+        fault = self.faults.pop(0) if self.faults else None
+        if isinstance(fault, httpx2.Response):
+            return fault
+        if self.is_applying and request.method == "GET":
+            self.site.catch_up()
+        answer = self.site.http.request(
+            request.method, request.url, content=request.content, headers=request.headers
+        )
+        if fault == "lost":
+            raise httpx2.ReadError("reset")
+        return httpx2.Response(answer.status_code, headers=answer.headers, content=answer.content)
+
+    def client(self, **options):
+        return Client(http=httpx2.Client(transport=httpx2.MockTransport(self)), **options)
+
+
+@pytest.fixture
+def network(deploy):
+    return Network(deploy())
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    taken, clock = [], type("Clock", (), {})
+    clock.sleep = taken.append
+    monkeypatch.setattr(transport, "time", clock)
+    monkeypatch.setattr(paging, "time", clock)
+    return taken
+
+
+def test_every_method_reaches_its_route(deploy):
+    ada, bo = "at://ada/ü", ".."
+    with Network(deploy(projections=tuple(PROJECTIONS))).client() as it:
+        it.update_account(ada, handle="ada")
+        it.follow(bo, ada)
+        it.add_to_list(bo, "l", ada)
+        first = it.publish(ada, "one #tag", lang="en", links=["https://example.com/"])
+        assert [each.post_id for each in it.for_you(bo)] == [first]
+        reply = it.publish(bo, "two", reply_to=first, quote_of=first)
+        it.edit(first, "one #tag edited")
+        it.like(bo, first)
+        it.repost(bo, first)
+        assert [each.post_id for each in it.home(bo)] == [reply, first]
+        assert it.post(first).counts == answers.Counts(likes=1, reposts=1, replies=1, quotes=1)
+        assert it.post(reply).quoted.author_handle == "ada"
+        assert it.post(first).at.tzinfo == UTC
+        for feed in (it.posts(ada), it.list_timeline("l"), it.search("#tag")):
+            assert [each.text for each in feed] == ["one #tag edited"]
+        assert [each.post_id for each in it.replies(first)] == [reply]
+        assert {"like", "follow"} <= {each.kind for each in it.notifications(ada)}
+        assert [each.account_id for each in (*it.followers(ada), *it.following(bo))] == [bo, ada]
+        assert (it.profile(ada).followers, it.trends().items, it.status()["caught_up"]) == (
+            1,
+            [],
+            True,
+        )
+        for hide in (it.mute, it.block):
+            hide(bo, ada)
+            assert first not in [each.post_id for each in it.home(bo)]
+            hide(bo, ada, undo=True)
+            assert first in [each.post_id for each in it.home(bo)]
+        it.delete(first)
+        assert it.post(first) is None
+
+
+def test_an_item_has_every_field_that_the_server_gives():
+    fields = {it.name for it in msgspec.structs.fields(items.Item)}
+    assert fields - {"explanation"} == set(answers.Item.__struct_fields__)
+
+
+def test_iteration_goes_through_every_page(network):
+    it = network.client()
+    it.send_events(post(str(n), "ada", n) for n in range(120))
+    assert [each.post_id for each in it.posts("ada")] == [str(n) for n in reversed(range(120))]
+    assert [len(page.items) for page in it.posts("ada").pages(limit=100)] == [100, 20]
+
+
+def test_iteration_raises_rather_than_skip_a_degraded_page(network, pauses):
+    it = network.client(retries=2, read_your_writes=False)
+    network.site.apply([post("1", "ada")])
+    network.site.stop("author")
+    assert it.posts("ada").page().freshness.degraded == ["author"]
+    with pytest.raises(ApiError, match="author did not answer"):
+        list(it.posts("ada"))
+
+
+def test_a_post_whose_answer_is_lost_is_made_once(network, pauses):
+    it = network.client()
+    network.faults = ["lost", httpx2.Response(503, headers={"Retry-After": "2"}), "lost"]
+    post_id = it.publish("ada", "once")
+    assert [each.post_id for each in it.posts("ada")] == [post_id]
+    assert [pause >= 2 for pause in pauses] == [False, True, False]
+
+
+def test_after_the_last_try_the_error_has_the_key_to_go_on_with(network, pauses):
+    it = network.client(retries=1)
+    network.faults = ["lost", "lost"]
+    with pytest.raises(ApiError, match="no answer") as caught:
+        it.publish("ada", "once")
+    it.publish("ada", "once", key=caught.value.idempotency_key)
+    assert len(list(it.posts("ada"))) == 1
+
+
+def test_a_refusal_is_not_tried_again(network):
+    it = network.client()
+    with pytest.raises(ApiError, match=r"422: .*author_id") as caught:
+        it.send_events([{"type": "post.deleted", "at": datetime.now(UTC), "post_id": "1"}])
+    assert (len(network.requests), caught.value.problem["errors"][0]["line"]) == (1, 1)
+    it.update_account("ada", handle="taken")
+    with pytest.raises(ApiError, match="409"):
+        it.update_account("bo", handle="taken")
+    assert len(network.requests) == 3
+
+
+def test_a_read_waits_for_earlier_writes_than_the_last(network):
+    it, network.is_applying = network.client(retries=0), False
+    it.follow("bo", "cy")
+    network.site.catch_up()
+    it.send_events([follow("bo", "ada"), post("1", "ada")])
+    it.follow("bo", "cy")  # It changes nothing, so its position is already applied.
+    (later := threading.Timer(0.3, network.site.catch_up)).start()
+    assert [each.post_id for each in it.home("bo")] == ["1"]
+    later.join()
+
+
+def test_a_read_takes_only_so_many_positions(network):
+    response = network.site.http.get("/v1/users/a/home?min_position=" + ",".join(["0:0"] * 17))
+    assert (response.status_code, "16 positions" in response.text) == (400, True)
