@@ -17,7 +17,7 @@ from tests.processes import wait_until
 pytestmark = pytest.mark.cluster
 
 USERS = 20
-TEXTS = ["plain", 'a "quoted", line\nand another', "naïve 日本語 \\N", "NULL"]
+TEXTS = ["plain", 'a "quoted", line\r\nand another\n', "naïve 日本語 \\N", "NULL"]
 
 
 def change_something(db, random):

@@ -67,7 +67,7 @@ class Mapper:
         elif commit.collection == LIST:
             self._memory.put((did, "list", commit.rkey), Known(deleted_at=seen_at))
             for member in self._memory.members(did, "member", uri):
-                yield _removal(did, "member", Known(member, uri), seen_at)
+                yield _removal(did, "member", Known(member, uri, seen_at), seen_at)
         elif is_delete:
             yield make("post.deleted", seen_at, post_id=uri, author_id=did)
         else:
@@ -112,9 +112,8 @@ class Mapper:
 
 
 def _removal(did: str, kind: str, known: Known, seen_at: int) -> Event:
-    # It ties with its own like, and so wins, but never beats a later one by the same slow clock.
-    at = min(known.at, seen_at) if kind in _OF_POSTS else seen_at
-    return _edge(did, kind, known, at, is_created=False)
+    # It ties with its own record, and so wins, but never ends a later record of the same edge.
+    return _edge(did, kind, known, min(known.at, seen_at), is_created=False)
 
 
 def _edge(did: str, kind: str, known: Known, at: int, *, is_created: bool) -> Event:

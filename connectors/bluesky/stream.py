@@ -130,8 +130,12 @@ class Stream:
             self.cursor = self.cursor or Cursor(connected_at)
 
     def _check_for_gap(self, resumed_from: Cursor | None, first: Message) -> None:
-        """A cursor with a server is at a message, which a server that has kept it sends again."""
-        if resumed_from and resumed_from.server and first.seen_at > resumed_from.seen_at + _GAP:
+        """A cursor with a server is at a message, which a server that has kept it sends again.
+
+        Any other shows a gap only in the whole stream, which is never quiet.
+        """
+        is_telling = resumed_from and (resumed_from.server or self._selection == Selection())
+        if resumed_from and is_telling and first.seen_at > resumed_from.seen_at + _GAP:
             self.gaps += 1
             self._warn(
                 f"{self.server} no longer has the events from"

@@ -13,6 +13,7 @@ import msgspec
 from connectors.files.chunks import Chunks, as_stream, as_utf8_lines, peek, unpacked
 from connectors.files.encoding import check_ids, to_text
 from connectors.files.format import Outcomes
+from connectors.files.moments import Clock
 from connectors.files.options import Options
 from connectors.files.records import MAX_RECORD_BYTES, Record, split_records
 from connectors.files.sources import Source
@@ -26,6 +27,7 @@ _OPENING_BYTES = 32
 # Enough that a few bad ones decide nothing.
 SAMPLE_RECORDS = 200
 _SAMPLE_BYTES = 256 * 1024
+_OPENS_JSON = re.compile(rb"\{|\[\s*(?:[{\]]|$)")
 
 
 class Content:
@@ -41,6 +43,8 @@ class Content:
         # Closed with the file.
         self.stack = stack
         self.tally = Tally()
+        # For JSON, whose times are written by programs that should know their zone.
+        self.clock = Clock(options, self.tally, needs_zone=True)
         self._text = as_utf8_lines(self._chunks, options.encoding)
         self._sample: list[Record] = []
         self._sample_bytes = 0
@@ -58,8 +62,8 @@ class Content:
 
     @cached_property
     def first_lines(self) -> list[str]:
-        """Blank ones too. There are none if it opens as JSON does."""
-        if self.opening.startswith((b"{", b"[")):
+        """Blank ones too. There are none in JSON, or in a script."""
+        if _OPENS_JSON.match(self.opening) or self.source.name.endswith(".js"):
             return []
         start, self._text = peek(self._text, _SAMPLE_BYTES, lines=SAMPLE_RECORDS)
         lines = start.removeprefix(BOM_UTF8).split(b"\n")
@@ -94,9 +98,12 @@ class Content:
     def sample_objects(self) -> Iterator[dict[str, Any]]:
         return json_objects(self.sample_lines())
 
+    def records(self) -> Iterator[Record]:
+        return chain(self._sample, self._unsampled)
+
     def outcomes(self, parse: Callable[[bytes], Iterable[Event | Rejected]]) -> Outcomes:
         """What `parse` makes of each record. It rejects one by raising, and reading goes on."""
-        for number, record in chain(self._sample, self._unsampled):
+        for number, record in self.records():
             if isinstance(record, Rejected):
                 yield number, record
                 continue

@@ -33,6 +33,7 @@ _OTHER_COLUMN = re.compile(
     r"(?:block|mute|like|post|tweet|status|item|list|member|author|text|count|time|date|score)"
     r"(?:r|d|e|s|er|ed|ee)?"
 )
+_ROLE = re.compile(r"(?:follow|block|mute|like)(?:e?rs|s|ings?|e?dby)|friends|fans")
 _NAME_SUFFIX = re.compile(r"(?:node|user|account|screen)?(?:id|name|handle)?$")
 
 
@@ -137,6 +138,7 @@ def _find_header(lines: list[str], separator: str | None) -> tuple[str | None, l
         names = [_column_name(cell) for cell in row]
         if len(row) == 2 and (
             all(name in _COLUMN_WORDS or _OTHER_COLUMN.fullmatch(name) for name in names)
+            or any(map(_ROLE.fullmatch, names))
             or any(re.search(r"[_ ](?:id|ID)$|[a-z]Id$", cell) for cell in row)
         ):
             return line, names

@@ -17,6 +17,7 @@ from connectors.files.edge_layout import (
 )
 from connectors.files.encoding import REPLACEMENT
 from connectors.files.format import Format, Outcomes, UnreadableFile
+from connectors.files.tables.dialect import COPY_STATEMENT
 from connectors.tally import Tally
 from schemas.events import EVENT_CLASSES, Event, Relationship, check_id
 from schemas.limits import MAX_ID_BYTES
@@ -32,6 +33,8 @@ def _layout(content: Content) -> Layout:
 def _recognises(content: Content) -> bool:
     options, layout = content.options, _layout(content)
     if layout.contradiction or options.columns or options.type not in (None, *_TYPES):
+        return False
+    if any(map(COPY_STATEMENT.fullmatch, content.first_lines)):
         return False
     # With a type, only whether these are pairs is in doubt. A header is a table's business.
     return not layout.doubt or (options.type is not None and layout.is_bare_pairs)

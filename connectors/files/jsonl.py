@@ -6,7 +6,6 @@ import msgspec
 
 from connectors.files.content import Content
 from connectors.files.format import Format, Outcomes
-from connectors.files.moments import Clock
 from schemas.events import EVENT_CLASSES, Event
 from schemas.validation import InvalidEvent, parse_json, validate
 
@@ -22,8 +21,7 @@ def _is_event(fields: dict[str, Any]) -> bool:
 
 
 def _read(content: Content) -> Outcomes:
-    tally = content.tally
-    clock = Clock(content.options, tally, needs_zone=True)
+    tally, clock = content.tally, content.clock
 
     def parse(record: bytes) -> tuple[Event]:
         try:

@@ -14,7 +14,9 @@ _NUMBER = re.compile(r"-?\d{1,25}(?:[.,]\d{1,25})?", re.ASCII)
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)", re.ASCII)
 _YEAR_FIRST = re.compile(r"(?<!\d)(\d{4})[/.年-] ?(\d\d?)[/.月-] ?(\d\d?)(?!\d)日?", re.ASCII)
 # In "GMT+0100" the sign is the usual one, though POSIX and dateutil would turn it round.
-_OFFSET = re.compile(r" ?(?:GMT|UTC)?([+-]\d\d?(?::?\d\d)?)(?: ?\(.*\)| UTC)?$")
+_NAME_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-]\d)")
+_DOTTED_CLOCK = re.compile(r"(?<=\d[ T])(\d\d?)\.(\d\d)(?:\.(\d\d))?(?![\d.])")
+_OFFSET = re.compile(r" ?([+-]\d\d?(?::?\d\d)?)(?: ?\(.*\)| UTC)?$")
 _ORDERS = ("dmy", "mdy", "ymd")
 _MICROSECONDS = {"seconds": 10**6, "milliseconds": 10**3, "excel": 86_400 * 10**6}
 _EXCEL_EPOCH = datetime(1899, 12, 30)
@@ -88,19 +90,24 @@ class Clock:
             return self._placed(_EXCEL_EPOCH + timedelta(milliseconds=round(number * 86_400_000)))
         if self._format in _MICROSECONDS:
             return int(number * _MICROSECONDS[self._format])
-        for per_second in (1, 10**3, 10**6, 10**9):
-            if _FIRST_EPOCH <= number / per_second < _LAST_EPOCH:
-                return int(number * times.SECOND / per_second)
-        if len(text) in (8, 14) and text.startswith(("19", "20")):
+        compact = None
+        if len(text) in (8, 10, 12, 14) and text.startswith(("19", "20")):
             with suppress(ValueError):
-                return self._placed(datetime.strptime(text.ljust(14, "0"), "%Y%m%d%H%M%S"))
+                compact = datetime.strptime(text.ljust(14, "0"), "%Y%m%d%H%M%S")
+        units = [it for it in (1, 10**3, 10**6, 10**9) if _FIRST_EPOCH <= number / it < _LAST_EPOCH]
+        if units and compact is None:
+            return int(number * times.SECOND / units[0])
+        if compact is not None and not units:
+            return self._placed(compact)
         raise ValueError(
             f"{text!r} is a number in no clear unit: pass --date-format with seconds, milliseconds,"
             " excel (days since 1900) or a strptime pattern"
         )
 
     def _spelt(self, text: str) -> int:
-        plain = self._with_iso_date(text)
+        plain = _NAME_BEFORE_OFFSET.sub("", self._with_iso_date(text))
+        if ":" not in plain:
+            plain = _DOTTED_CLOCK.sub(lambda it: f"{it[1]:0>2}:{it[2]}:{it[3] or '00'}", plain)
         if ":" in plain and (offset := _OFFSET.search(plain)) and ":" in plain[: offset.start()]:
             plain = plain[: offset.start()] + offset[1]
         try:

@@ -12,7 +12,7 @@ from connectors.files.format import Format, Outcomes, UnknownFormat, UnreadableF
 from connectors.files.mastodon import addresses, outbox, statuses
 from connectors.files.options import Options
 from connectors.files.sources import Source
-from connectors.files.tables import delimited, parquet
+from connectors.files.tables import delimited, objects, parquet
 from connectors.files.twitter import archive, v1, v2
 from connectors.files.unsupported import binary_kind, describe_text
 from connectors.tally import Tally
@@ -32,6 +32,7 @@ _REGISTRY = (
     jetstream.FORMAT,
     edges.FORMAT,
     *delimited.FORMATS,
+    objects.FORMAT,
 )
 FORMATS = tuple(dict.fromkeys(each.name for each in _REGISTRY))
 _SUPPORTED = f"Supported: {', '.join(FORMATS)}"
@@ -101,7 +102,8 @@ def _choose(content: Content, name: str | None) -> Format:
     if name is not None:
         named = [each for each in _REGISTRY if each.name == name]
         return (len(named) > 1 and _recognised(content, named)) or named[0]
-    if found := _recognised(content, _REGISTRY):
+    # One faulty tweet must not make the others rows of a table.
+    if found := _recognised(content, _REGISTRY[:-1]) or _recognised(content, [objects.FORMAT]):
         return found
     # Reading it as events says what is wrong with each line, or finds that there are none.
     if all(line.startswith("{") for line in content.sample_lines()) and not any(

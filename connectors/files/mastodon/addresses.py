@@ -11,8 +11,8 @@ from schemas.events import EVENT_CLASSES, Event, Relationship
 from schemas.times import EARLIEST
 from schemas.validation import make
 
-_HEADER = re.compile(r'\W*account[ _]?address"?\s*(?:[,;\t|]|$)', re.IGNORECASE)
-_ROW = re.compile(r'[\s"]*@?([^@\s",;|]+@[^@\s",;|]+)[\s"]*(?:[,;\t|]|$)')
+_HEADER = re.compile(r'(?:^|.*[,;\t|])\W*account[ _]?address"?\s*(?:[,;\t|]|$)', re.IGNORECASE)
+_ROW = re.compile(r'(?:^|[,;\t|])[\s"]*@?([^@\s",;|]+@[^@\s",;|]+)[\s"]*(?:[,;\t|]|$)')
 _BY_COLUMN = {"showboosts": "follow.created", "hidenotifications": "mute.created"}
 # The blocks have no header, and neither had the others once.
 _BY_FILE_NAME = {
@@ -23,7 +23,7 @@ _BY_FILE_NAME = {
 
 
 def _header(content: Content) -> str | None:
-    return next(filter(_HEADER.match, content.first_lines), None)
+    return next((it for it in content.first_lines if _HEADER.match(it[:4096])), None)
 
 
 def _recognises(content: Content) -> bool:
@@ -51,7 +51,7 @@ def _read(content: Content) -> Outcomes:
             f"other Mastodon files know an account as name@host, so will not match {owner!r}"
         )
     above = content.first_lines[: content.first_lines.index(header)] if header else []
-    titles = {it.strip() for it in above if not _ROW.match(it)}
+    titles = {it.strip() for it in above if not _ROW.search(it)}
 
     def events(address: str) -> Iterator[Event]:
         yield make(type, EARLIEST, actor_id=owner, target_id=address)
@@ -59,10 +59,15 @@ def _read(content: Content) -> Outcomes:
 
     def parse(record: bytes) -> list[Event]:
         line = record.decode().strip()
-        if line in titles or _HEADER.match(line) or is_comment(line) or not line.strip(',;|\t "'):
+        if (
+            line in titles
+            or _HEADER.match(line[:4096])
+            or is_comment(line)
+            or not line.strip(',;|\t "')
+        ):
             return []
-        if not (found := _ROW.match(line)):
-            raise ValueError(f"{line[:60]!r} does not start with an address, such as name@host")
+        if not (found := _ROW.search(line[:4096])):
+            raise ValueError(f"{line[:60]!r} has no address, such as name@host")
         return content.tally.row(events(found[1]))
 
     return content.outcomes(parse)

@@ -29,7 +29,7 @@ _PUBLIC = {"https://www.w3.org/ns/activitystreams#Public", "as:Public", "Public"
 class Tag(Struct):
     type: str = ""
     href: str = ""
-    name: str = ""
+    name: str | None = None
 
 
 class Attachment(Struct):
@@ -100,7 +100,7 @@ class _Outbox:
         with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
             actor = msgspec.json.decode(content.source.read_beside("actor.json"))
             host = urlsplit(actor["id"]).netloc
-            self._owner = self._owner or f"{actor['preferredUsername']}@{host}"
+            self._owner = f"{actor['preferredUsername']}@{host}"
 
     def parse(self, record: bytes) -> Iterable[Event | Rejected]:
         if record.startswith((b"}", b'"')):  # What follows the array.
@@ -117,7 +117,7 @@ class _Outbox:
         if isinstance(activity, str) or activity.type not in ("Create", "Announce"):
             raise Skipped("other activities")
         # Newer servers put a number in the URI, not a name.
-        author = self._owner or _address_in(activity.actor) or activity.actor
+        author = _address_in(activity.actor) or self._owner or activity.actor
         note = activity.object
         if not note:
             raise ValueError("object: required")
@@ -169,7 +169,7 @@ class _Outbox:
 
 def _mentioned(tag: Tag) -> tuple[str, str | None]:
     """Its id and handle. On the author's own server, a name comes with no host."""
-    if not (tag.name.startswith("@") and (found := _ADDRESS.fullmatch(tag.name))):
+    if not (tag.name and tag.name.startswith("@") and (found := _ADDRESS.fullmatch(tag.name))):
         return _address_in(tag.href) or tag.href, None
     return f"{found[1]}@{found[2] or urlsplit(tag.href).netloc}", tag.name[1:]
 

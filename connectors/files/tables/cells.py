@@ -46,12 +46,16 @@ def as_id(cell: object) -> str:
         return found[1]
     if _RUINED.fullmatch(text) or _GROUPED.fullmatch(text):
         raise RuinedId(f"{text[:40]!r} is an id that a spreadsheet or script took for a number")
+    if text.startswith("# "):
+        raise ValueError("the row seems to be commented out")
     if REPLACEMENT in text:
         raise ValueError("not valid UTF-8; if it is another encoding, pass --encoding")
     return text
 
 
 def as_text(cell: object) -> str:
+    if isinstance(cell, dict | list):
+        raise ValueError(f"{str(cell)[:40]!r} is not text")
     return "" if cell is None else cell.decode() if isinstance(cell, bytes) else str(cell)
 
 

@@ -1,7 +1,9 @@
 """Works out from a table's header what its rows are, and which column holds each field."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
 
 from connectors.files.format import UnreadableFile
@@ -13,6 +15,9 @@ from schemas.validation import did_you_mean
 
 _OWNERS = ("author_id", "actor_id")
 _SINGLE_IDS = ("reply_to", "reply_to_author_id", "quote_of", "repost_of")
+_STATES = ("status", "state")
+_UNSEEN_STATES = {"draft", "deleted", "removed", "hidden", "private", "pending", "scheduled"}
+_OF_AUDIENCE = re.compile(r"(?:is)?(?:draft|hidden|direct|dm|visible)|scope|recipient(?:id)?")
 
 
 class Columns:
@@ -50,7 +55,7 @@ class Columns:
 
     def type_column(self) -> int | None:
         """Where each row names its own type. Many a `type` column is about something else."""
-        if "type" in self._mapped or self._options.type:
+        if "type" in self._mapped:
             return self._mapped.get("type")
         for index in (at for at, name in enumerate(self._plain) if name in names.TYPE):
             values = [it.lower() for it in self._values(index)]
@@ -59,6 +64,11 @@ class Columns:
             if any("." in it for it in known) or (known and not is_of_posts):
                 return index
         return None
+
+    @cached_property
+    def _is_mixed(self) -> bool:
+        """Then its `status` is the accounts'."""
+        return self.type_column() is not None and "accountid" in self._plain
 
     def only_type(self) -> str:
         if self._options.type:
@@ -91,6 +101,8 @@ class Columns:
         actors = names.ROLES.get(type.partition(".")[0], ((), ()))[0]
         if "target_id" in usual and self._has("", actors):  # As in `user_id, follower_id`.
             usual["target_id"] += names.USER
+        if "approved" in usual and self._is_mixed:
+            usual["approved"] = tuple(it for it in usual["approved"] if it not in _STATES)
         found = {it: at for it, at in self._mapped.items() if at is not None and it in usual}
         for field in (it for it in usual if it not in self._mapped):
             taken = () if field == "handle" else found.values()
@@ -105,7 +117,10 @@ class Columns:
                 if matches:
                     found[field] = matches[0]
                     break
-        if "time_of_day" not in self._mapped and self._plain[found.get("at", 0)] != "date":
+        is_day_alone = "at" in found and not any(
+            ":" in it or it.isdigit() for it in self._values(found["at"])
+        )
+        if "time_of_day" not in self._mapped and not is_day_alone:
             found.pop("time_of_day", None)
         self._require(type, usual, found)
         return found
@@ -126,9 +141,17 @@ class Columns:
                 )
         # To ignore a misspelt audience would publish private posts.
         if "audience" in usual and "audience" not in found | self._mapped:
-            for name, column in zip(self._plain, self.header, strict=True):
-                if get_close_matches(name, names.AUDIENCE, cutoff=0.8):
+            for index, column in enumerate(self.header):
+                if index not in found.values() and self._may_limit_audience(index):
                     raise UnreadableFile(
                         f"its column {column[:80]!r} may say who can see a post: pass --map"
                         " audience=COLUMN, or --map audience= if they are all public"
                     )
+
+    def _may_limit_audience(self, index: int) -> bool:
+        name = self._plain[index]
+        if name in _STATES:
+            return not self._is_mixed and any(
+                it.lower() in _UNSEEN_STATES for it in self._values(index)
+            )
+        return bool(_OF_AUDIENCE.fullmatch(name) or get_close_matches(name, names.AUDIENCE, 1, 0.8))

@@ -23,7 +23,7 @@ Line = tuple[int, str | Rejected]
 _ESCAPE = re.compile(r"\\(.)")
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v"}
 # Blank rows, and what psql draws under a header and below the last row.
-_NO_ROW = re.compile(r'[\s,;|"+=-]*|\(\d+ rows?\)\s*')
+_NO_ROW = re.compile(r'[\s,;|"+=-]*|```\w*|\(\d+ rows?\)\s*')
 
 
 def _recognises(name: str, content: Content) -> bool:
@@ -64,6 +64,14 @@ def _lines(content: Content) -> Iterator[Line]:
         yield number + 1, Rejected(str(error))
 
 
+def _is_note(line: str, dialect: Dialect) -> bool:
+    """A row, too, may open with a hashtag."""
+    if not is_comment(line.lstrip('" ')):
+        return False
+    filled = sum(bool(it.strip()) for it in line.split(dialect.delimiter))
+    return filled < max(len(dialect.header) - 1, 2)
+
+
 def _wrong_width(count: int, dialect: Dialect) -> Rejected:
     return Rejected(f"the row has {count} cells, where the table has {len(dialect.header)} columns")
 
@@ -78,7 +86,7 @@ def _copy_rows(lines: Iterator[Line], dialect: Dialect) -> Rows:
                     yield later, Rejected("only a dump's first table is read: dump each by itself")
         elif len(cells := line.split("\t")) == len(dialect.header):
             yield number, [None if it == "\\N" else _unescaped(it) for it in cells]
-        elif line.strip() and not is_comment(line):
+        elif line.strip() and not _is_note(line, dialect):
             yield number, _wrong_width(len(cells), dialect)
 
 
@@ -100,10 +108,8 @@ class _QuotedRows:
             number, line = first
             if isinstance(line, Rejected):
                 yield number, line
-            elif not _NO_ROW.fullmatch(line):
+            elif not (_NO_ROW.fullmatch(line) or _is_note(line, self._dialect)):
                 row = self._row(line)
-                if isinstance(row, Rejected) and is_comment(line.lstrip('" ')):
-                    continue
                 if row != self._dialect.header:  # Files that were joined have one each.
                     yield number, row
 
@@ -123,15 +129,19 @@ class _QuotedRows:
                 if "field limit" in str(error) and reader.line_num == 1:
                     return Rejected(f"a cell is limited to {csv.field_size_limit():,} characters")
                 continue
+            if reader.line_num > 1 and self._is_whole(line) and self._is_whole(self._ahead[0][1]):
+                break
             if not isinstance(row, Rejected):
                 for _ in range(reader.line_num - 1):
                     self._ahead.popleft()
                 return row
             problem = row if reader.line_num == 1 else problem
-        # Much TSV quotes nothing, so a quote in it is only text.
-        if self._dialect.delimiter == "\t" and len(cells) == self._width:
-            return self._fitted(cells)
-        return problem
+        return self._fitted(cells) if self._is_whole(line) else problem
+
+    def _is_whole(self, line: str | Rejected) -> bool:
+        """Much TSV quotes nothing, so a quote in a line that has all its tabs is only text."""
+        is_tabbed = self._dialect.delimiter == "\t" and isinstance(line, str)
+        return is_tabbed and str(line).count("\t") == self._width - 1
 
     def _with_later_lines(self, line: str | Rejected, is_tidied: bool) -> Iterator[str]:
         taken = size = 0

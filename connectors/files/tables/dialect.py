@@ -11,9 +11,12 @@ from connectors.files.tables.names import KNOWN, plain
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 60
-_COPY_STATEMENT = re.compile(r"COPY \S+ \((.*)\) FROM stdin;")
-# A null, or a time whose zone is hours alone: only PostgreSQL writes either.
-_OF_COPY = re.compile(r"(?:^|\t)(?:\\N|\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+[+-]\d\d)(?:\t|$)")
+COPY_STATEMENT = re.compile(r"COPY \S+ \((.*)\) FROM stdin;")
+_NULL = re.compile(r"(?:^|\t)\\N(?:\t|$)")
+# Only PostgreSQL writes a zone as hours alone, but it does so in its CSV too.
+_ITS_TIME = re.compile(r"(?:^|\t)\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+[+-]\d\d(?:\t|$)")
+_DOUBLED_QUOTE = re.compile(r'(?:^|\t)"[^\t"]*""')
+_DATUM = re.compile(r"\d+|\d+[-/]\d+[-/]\d.*")
 
 
 @dataclass(frozen=True)
@@ -42,14 +45,17 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 def find_dialect(lines: list[str], options: Options) -> Dialect | None:
     for number, line in enumerate(lines):
-        if found := _COPY_STATEMENT.fullmatch(line):
+        if found := COPY_STATEMENT.fullmatch(line):
             return Dialect("\t", _cells(found[1], ","), number + 1, True, True)
     delimiters = "\t" if options.format in ("tsv", "copy") else _DELIMITERS
     found_header = _by_names(lines, delimiters, options)
     if (layout := found_header or _by_shape(lines, delimiters, options)) is None:
         return None
     delimiter, header, skipped = layout
-    looks_like_copy = delimiter == "\t" and any(map(_OF_COPY.search, lines[skipped:]))
+    has_null, has_time, has_quotes = (
+        any(map(it.search, lines[skipped:])) for it in (_NULL, _ITS_TIME, _DOUBLED_QUOTE)
+    )
+    looks_like_copy = delimiter == "\t" and (has_null or (has_time and not has_quotes))
     is_copy = options.format == "copy" or (options.format is None and looks_like_copy)
     return Dialect(delimiter, header, skipped, is_copy, found_header is not None)
 
@@ -57,17 +63,21 @@ def find_dialect(lines: list[str], options: Options) -> Dialect | None:
 def _by_names(
     lines: list[str], delimiters: str, options: Options
 ) -> tuple[str, list[str], int] | None:
-    """The header is the line with the most known names. Those above it are titles."""
+    """The header is the line with the most known names, of those above the first row."""
     known = KNOWN | {plain(it) for it in options.columns.values() if it and not it.isdecimal()}
     best, most = None, 0 if options.account and options.type else 1
+    # The delimiter and width of each line so far that is filled as a row is, and has a number.
+    rows: set[tuple[str, int]] = set()
     for number, line in enumerate(lines[:_MAX_TITLE_LINES]):
-        if line.lstrip().startswith("{"):
-            continue
-        for delimiter in delimiters:
+        for delimiter in "" if line.lstrip().startswith("{") else delimiters:
             cells = _cells(line, delimiter)
-            # A row of data may hold a word such as "text", but no header holds a time.
-            count = len(known.intersection(map(plain, cells)))
-            if count > most and not any(re.match(r"\d+[-/]\d+[-/]\d", it) for it in cells):
+            count, shape = len(known.intersection(map(plain, cells))), (delimiter, len(cells))
+            has_data = any(map(_DATUM.fullmatch, cells)) and count < len(cells) * 3 / 4
+            if best and delimiter == best[0] and count <= most and sum(map(bool, cells)) > 1:
+                return best
+            if has_data and sum(map(bool, cells)) > max(len(cells) / 2, 2):
+                rows.add(shape)
+            elif count > most and shape not in rows:
                 best, most = (delimiter, cells, number + 1), count
     return best
 

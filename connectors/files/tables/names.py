@@ -19,6 +19,11 @@ def _accounts(words: str) -> tuple[str, ...]:
     return tuple(word + ending for word in _names(words) for ending in endings)
 
 
+def _ids_first(*names: str) -> tuple[str, ...]:
+    """Beside a `user_id`, an `author` is only a name for show."""
+    return tuple(sorted(names, key=lambda it: not it.endswith(("id", "idstr"))))
+
+
 _EDGES = ("follow", "block", "mute", "like", "repost")
 _SHORT_TYPES = {
     "post": "post.published",
@@ -46,21 +51,24 @@ ROLES = {
 USER = _names("user_id user_id_str account_id profile_id")
 HANDLE = _names("author_handle handle screen_name user_screen_name username author_username acct")
 _SOMEONE = (*USER, "user", "account", *HANDLE)
-_ACTOR = (*_accounts("actor source src from"), *_SOMEONE)
+_ACTOR = _ids_first(*_accounts("actor source src from"), *_SOMEONE)
 TARGET = _accounts("target dst destination to friend")
 POST = _names("post_id tweet_id status_id")
 TEXT = _names("full_text text tweet_text post_text content body message tweet caption")
-TYPE = _names("type event_type")
+TYPE = _names("type event_type action")
 AUDIENCE = _names("audience visibility privacy")
 _AT = _names(
     "at created_at published_at posted_at followed_at liked_at occurred_at inserted_at created"
     " tweet_created published timestamp datetime created_utc created_on created_date ts date time"
 )
-_EVERY = {"at": _AT, "time_of_day": ("time",), "event_id": ("eventid",)}
-_DELETED = {"deleted": _names("deleted_at removed_at is_deleted deleted")}
+_EVERY = {"at": _AT, "time_of_day": ("time", "createdtime"), "event_id": ("eventid",)}
+_UNDONE = tuple(f"un{it}edat" for it in ("follow", "block", "mut", "lik", "repost"))
+_DELETED = {"deleted": (*_names("deleted_at removed_at is_deleted deleted"), *_UNDONE)}
 _POST = {
     "post_id": (*POST, "idstr", "id"),
-    "author_id": (*_accounts("author creator owner poster"), "actorid", *_SOMEONE, "name"),
+    "author_id": _ids_first(
+        *_accounts("author creator owner poster"), "actorid", *_SOMEONE, "name"
+    ),
 }
 _CONTENT = {"text": TEXT, "audience": AUDIENCE}
 
@@ -71,7 +79,7 @@ def _edge_names(kind: str) -> Names:
     actors, targets = ROLES[kind]
     if kind in ("like", "repost"):
         return {"actor_id": actors + _ACTOR, "post_id": targets + POST + ("targetid",)}
-    approval = _names("approved is_approved accepted is_accepted status state")
+    approval = _names("approved is_approved accepted is_accepted status state is_active active")
     follows = {"approved": approval, "pending": _names("pending is_pending")}
     return {
         "actor_id": actors + _ACTOR,
@@ -87,7 +95,8 @@ def usual_names(type: str) -> Names:
         names = _POST | _CONTENT | _EVERY | _DELETED
         return names | {
             "handle": HANDLE,
-            "protected": _names("is_private private protected is_protected"),
+            "protected": _names("is_private private protected is_protected followers_only"),
+            "public": _names("is_public public"),
             "lang": _names("lang language"),
             "reply_to": _names(
                 "reply_to reply_to_id reply_to_post_id in_reply_to_status_id_str"

@@ -12,6 +12,8 @@ from schemas.validation import make
 
 TIME_FIELDS = ("at", "edited_at", "deleted", "suspended")
 _IDS = {*KEY_FIELDS, "event_id", "reply_to", "reply_to_author_id", "quote_of", "repost_of"}
+# What programs with no null write for one.
+_NO_ID, _NO_TIME = ("0", "-1"), ("0000-00-00", "0001-01-01", "1970-01-01")
 _AUDIENCES = {
     **dict.fromkeys(("public", "everyone"), "public"),
     "unlisted": "unlisted",
@@ -77,7 +79,10 @@ class RowReader:
 
     def _value(self, field: str, cell: Any, row: Sequence[Any]) -> Any:
         if field in _IDS:
-            return cells.as_id(cell)
+            id = cells.as_id(cell)
+            return None if field not in KEY_FIELDS and id in _NO_ID else id
+        if field in TIME_FIELDS[1:] and str(cell).startswith(_NO_TIME):
+            return None
         if field == "at" and "time_of_day" in self._columns:
             return self._clock.read(f"{cell} {row[self._columns['time_of_day']] or ''}")
         if field in ("deleted", "suspended") and (truth := cells.truth_of(cell)) is not None:
@@ -94,7 +99,7 @@ class RowReader:
                 return _AUDIENCES.get(text.lower(), text)
             case "approved" if text.lower() in _APPROVALS:
                 return _APPROVALS[text.lower()]
-            case "approved" | "pending" | "protected":
+            case "approved" | "pending" | "protected" | "public":
                 return cells.as_truth(cell)
             case "status":
                 return _STATUSES.get(text.lower(), text.lower())
@@ -108,14 +113,16 @@ class RowReader:
 def _post(at: int, fields: dict[str, Any], values: dict[str, Any]) -> Iterator[Event]:
     author_id = fields["author_id"]
     post = {"post_id": fields["post_id"], "author_id": author_id}
+    if values.get("protected") or not values.get("public", True):
+        fields["audience"] = "followers"
     if "repost_of" in values:
+        if fields.get("audience") == "followers":
+            raise Skipped("reposts for followers only")
         repost = {"actor_id": author_id, "post_id": values["repost_of"]}
         yield make("repost.created", at, **repost)
         if "deleted" in values:
             yield make("repost.removed", max(at, values["deleted"]), **repost)
     else:
-        if values.get("protected"):
-            fields["audience"] = "followers"
         if "reply_to" not in fields:
             fields.pop("reply_to_author_id", None)
         # The delete goes first, so that the post is never shown.

@@ -9,10 +9,13 @@ import msgspec
 
 from connectors.files.content import Content
 from connectors.files.format import Format, Outcomes, UnknownFormat
+from connectors.files.moments import Clock
+from connectors.files.options import Options
 from connectors.files.repeats import without_repeats
 from connectors.files.twitter.common import handle_seen, tweet_time, twitter_id
 from connectors.files.twitter.v1 import post_events
 from connectors.files.twitter.v1_objects import Tweet
+from connectors.tally import Tally
 from schemas.events import Event
 from schemas.times import EARLIEST
 from schemas.validation import make
@@ -21,13 +24,16 @@ _PREAMBLE = re.compile(rb"window\.YTD\.(\w{1,80})\.part\d+\s*=\s*")
 _ACCOUNT_ID = re.compile(rb'"accountId"\s*:\s*"(\d{1,30})"')
 _USERNAME = re.compile(rb'"username"\s*:\s*"(\w{1,50})"')
 
+# Nobody rewrites an archive, so no flag bears on its times.
+_CLOCK = Clock(Options(), Tally(), needs_zone=True)
+
 Entry = dict[str, Any]
 
 
 def _tweet(owner: str, entry: Entry) -> Iterator[Event]:
     # A retweet does not name its original here, so it stays the "RT @..." post that it looks like.
     tweet = msgspec.convert(entry, Tweet)
-    return post_events(tweet, owner, tweet_time(tweet.created_at), is_protected=False)
+    return post_events(tweet, owner, tweet_time(tweet.created_at, _CLOCK), is_protected=False)
 
 
 def _deleted_tweet(owner: str, entry: Entry) -> Iterator[Event]:
@@ -64,7 +70,7 @@ def _account_id(entry: Entry) -> str:
 
 
 def _time(entry: Entry, name: str) -> int:
-    return tweet_time(str(entry[name])) if name in entry else EARLIEST
+    return tweet_time(entry[name], _CLOCK) if name in entry else EARLIEST
 
 
 _PARTS: dict[str, Callable[[str, Entry], Iterator[Event]]] = {

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
+from connectors.files.moments import Clock
 from schemas.events import Event
-from schemas.times import from_datetime, parse_time
+from schemas.times import from_datetime
 from schemas.validation import make
 
 Id = str | int | float | None  # Floats get as far as `twitter_id`, which explains them.
@@ -37,17 +38,14 @@ def twitter_id(value: Id, field: str) -> str:
     return text
 
 
-def tweet_time(text: str | None) -> int:
-    if text is None:
+def tweet_time(value: object, clock: Clock) -> int:
+    if value is None:
         raise ValueError("created_at: required")
     try:
-        if not (found := _TWITTER_TIME.fullmatch(text)):
-            return parse_time(text)  # As tools that load and save tweets rewrite it.
-        month, day, clock, zone, year = found.groups()
-        moment = datetime.fromisoformat(f"{year}-{_MONTHS.index(month) + 1:02}-{day}T{clock}{zone}")
+        if not (found := _TWITTER_TIME.fullmatch(str(value))):
+            return clock.read(value)  # As tools that load and save tweets rewrite it.
+        month, day, time, zone, year = found.groups()
+        moment = datetime.fromisoformat(f"{year}-{_MONTHS.index(month) + 1:02}-{day}T{time}{zone}")
         return from_datetime(moment)
-    except ValueError:
-        raise ValueError(
-            f"created_at: {text[:40]!r} is not a time with a zone, "
-            "such as 'Wed Jan 07 11:06:08 +0000 2015'"
-        ) from None
+    except ValueError as error:
+        raise ValueError(f"created_at: {error}") from None

@@ -11,7 +11,7 @@ from connectors.files.format import Format, Outcomes
 from connectors.files.repeats import without_repeats
 from connectors.files.twitter.common import handle_seen, tweet_time, twitter_id, unescaped
 from connectors.files.twitter.v1_objects import Deletion, Entities, Message, Tweet
-from connectors.tally import Rejected, Tally
+from connectors.tally import Rejected
 from schemas.events import Event
 from schemas.times import EARLIEST
 from schemas.validation import InvalidEvent, make
@@ -33,46 +33,47 @@ def _is_message(fields: dict[str, Any]) -> bool:
 
 
 def _read(content: Content) -> Outcomes:
-    return without_repeats(content.outcomes(partial(_parse, content.tally)))
+    return without_repeats(content.outcomes(partial(_parse, content)))
 
 
-def _parse(tally: Tally, record: bytes) -> Iterable[Event | Rejected]:
+def _parse(content: Content, record: bytes) -> Iterable[Event | Rejected]:
+    tally = content.tally
     try:
         message = _DECODER.decode(record)
         if message.delete:
             return tally.row(_deletion(message.delete))
         if message.statuses is not None:
-            return list(tally.rows_in("statuses", message.statuses, partial(_events, tally)))
+            return list(tally.rows_in("statuses", message.statuses, partial(_events, content)))
         if message.limit is not None:  # A stream's count of the tweets that it left out.
             tally.skip("notices")
             return ()
-        return tally.row(_events(tally, message))
+        return tally.row(_events(content, message))
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"not a v1.1 tweet: {error}"[:200]) from None
 
 
-def _events(tally: Tally, tweet: Tweet, seen_at: int | None = None) -> Iterator[Event]:
+def _events(content: Content, tweet: Tweet, seen_at: int | None = None) -> Iterator[Event]:
     """`seen_at` is the time of the tweet that embeds this one, when its author had this handle."""
-    at = tweet_time(tweet.created_at)
+    at = tweet_time(tweet.created_at, content.clock)
     seen_at = at if seen_at is None else seen_at
     if tweet.user is None:
         raise ValueError("user: required")
     author_id = twitter_id(tweet.user.id_str or tweet.user.id, "user.id_str")
     yield from handle_seen(author_id, tweet.user.screen_name, seen_at)
     if original := tweet.retweeted_status:
-        yield from _embedded(tally, original, "retweeted_status", seen_at)
+        yield from _embedded(content, original, "retweeted_status", seen_at)
         post_id = twitter_id(original.id_str or original.id, "retweeted_status.id_str")
         yield make("repost.created", at, actor_id=author_id, post_id=post_id)
         return
     if tweet.quoted_status:
-        yield from _embedded(tally, tweet.quoted_status, "quoted_status", seen_at)
+        yield from _embedded(content, tweet.quoted_status, "quoted_status", seen_at)
     yield from post_events(tweet, author_id, at, is_protected=bool(tweet.user.protected))
 
 
-def _embedded(tally: Tally, tweet: Tweet, field: str, seen_at: int) -> Iterator[Event]:
-    tally.embedded += 1
+def _embedded(content: Content, tweet: Tweet, field: str, seen_at: int) -> Iterator[Event]:
+    content.tally.embedded += 1
     try:
-        yield from _events(tally, tweet, seen_at)
+        yield from _events(content, tweet, seen_at)
     except (InvalidEvent, ValueError) as error:
         raise ValueError(f"{field}: {error}"[:300]) from None
 

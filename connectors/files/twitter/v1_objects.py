@@ -39,7 +39,7 @@ class Body(_Identified):
 
 
 class Tweet(Body):
-    created_at: str | None = None
+    created_at: str | int | float | None = None
     user: User | None = None
     lang: str | None = None
     truncated: bool | None = None

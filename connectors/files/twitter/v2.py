@@ -9,6 +9,7 @@ import msgspec
 
 from connectors.files.content import Content
 from connectors.files.format import Format, Outcomes
+from connectors.files.moments import Clock
 from connectors.files.repeats import without_repeats
 from connectors.files.twitter.common import handle_seen, tweet_time, twitter_id, unescaped
 from connectors.files.twitter.v2_objects import (
@@ -25,6 +26,8 @@ from schemas.times import EARLIEST
 from schemas.validation import InvalidEvent, make
 
 _DECODER = msgspec.json.Decoder(Message)
+# Any app's posts may have an id, a text and an `author_id`.
+_ONLY_TWITTERS = {"edit_history_tweet_ids", "referenced_tweets", "public_metrics", "__twarc"}
 _OWN_MEDIA = re.compile(r"https?://(?:twitter|x)\.com/\w+/status/\d+/(?:photo|video)/\d")
 # Ids have held their time since late in 2010, and earlier ones are all far smaller.
 _ID_EPOCH_MS, _FIRST_TIMED_ID = 1_288_834_974_657, 10**12
@@ -37,7 +40,7 @@ def _is_message(fields: dict[str, Any]) -> bool:
         case {"meta": {"result_count": 0}}:
             return True
         case {"id": _, "text": _}:
-            return bool(fields.keys() & {"conversation_id", "edit_history_tweet_ids", "author_id"})
+            return bool(fields.keys() & _ONLY_TWITTERS)
     return False
 
 
@@ -56,6 +59,7 @@ def _parse(content: Content, record: bytes) -> Iterable[Event | Rejected]:
 class _Page:
     def __init__(self, content: Content, includes: Includes) -> None:
         self._tally = content.tally
+        self._clock = content.clock
         self._owner = content.options.account
         self._included = includes.tweets
         self._users = {str(it.id): it for it in includes.users}
@@ -82,7 +86,7 @@ class _Page:
 
     def _events(self, tweet: Tweet) -> Iterator[Event]:
         post_id = twitter_id(tweet.id, "id")
-        at = _time_of(tweet, int(post_id[:30]))
+        at = _time_of(tweet, int(post_id[:30]), self._clock)
         author = tweet.author or self._users.get(str(tweet.author_id)) or User()
         if given := tweet.author_id or author.id:
             author_id = twitter_id(given, "author_id")
@@ -135,10 +139,10 @@ class _Page:
         return [urls.get(key) or key for key in attachments.media_keys or ()]
 
 
-def _time_of(tweet: Tweet, id: int) -> int:
+def _time_of(tweet: Tweet, id: int, clock: Clock) -> int:
     if tweet.created_at is None and id >= _FIRST_TIMED_ID:
         return ((id >> 22) + _ID_EPOCH_MS) * 1_000
-    return tweet_time(tweet.created_at)
+    return tweet_time(tweet.created_at, clock)
 
 
 FORMAT = Format("twitter", _read, recognises_object=_is_message)

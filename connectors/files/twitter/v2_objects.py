@@ -46,7 +46,7 @@ class Tweet(Body):
     id: Id = None
     # In a reference: retweeted, quoted or replied_to.
     type: str | None = None
-    created_at: str | None = None
+    created_at: str | int | float | None = None
     author_id: Id = None
     author: User | None = None
     lang: str | None = None

@@ -127,3 +127,9 @@ def test_collections_and_an_account_narrow_a_capture():
     assert [it.actor_id for it in events(*messages, collections=["follows"], account=BO)] == [BO]
     with pytest.raises(FeedloomError, match="did you mean 'like'"):
         parse_options(collections=["post,lik"])
+
+
+def test_deleting_the_older_of_two_records_leaves_the_edge():
+    blocks = [create(ADA, "block", rkey, n, subject=BO) for n, rkey in enumerate("ab")]
+    for order in permutations([*blocks, delete(ADA, "block", "a", 2)]):
+        assert standing(order) == {BO}

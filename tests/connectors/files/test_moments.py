@@ -22,6 +22,8 @@ def times(*texts, **flags):
         "2025-03-24 03:00:00 -0700",
         "2025-03-24 11:00:00+01",
         "2025/3/24 10:00",
+        "24.03.2025 10.00",
+        "Mon Mar 24 11:00:00 GMT+01:00 2025",
         "24.03.2025 10:00",
         "3/24/25 10:00 AM",
         "24-Mar-2025 10:00",
@@ -68,7 +70,8 @@ def test_an_ambiguous_date_is_settled_by_a_far_later_row_or_a_flag_and_never_gue
 
 
 @pytest.mark.parametrize(
-    "text", ["45740.41", "0", "March 2025", "10:00", "2025-13-04", "9" * 25, "5 Mar"]
+    "text",
+    ["45740.41", "202501051030", "0", "March 2025", "10:00", "2025-13-04", "9" * 25, "5 Mar"],
 )
 def test_what_is_not_a_whole_clear_time_is_rejected(text):
     assert read(table(text)).rejects[2].startswith("at: ")

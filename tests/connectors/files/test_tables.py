@@ -1,6 +1,8 @@
 import csv
 import gzip
 import io
+import json
+from dataclasses import replace
 from datetime import datetime
 from random import Random
 
@@ -51,6 +53,8 @@ SAVED_AS = {
     "header's case": saved([["ID", "User ID", " Text ", "createdAt"], *ROWS]),
     "empty columns": saved([["", *it, "", ""] for it in (HEADER, *ROWS)]),
     "joined files": saved([HEADER, ROWS[0], HEADER, ROWS[1]]),
+    "a title in brackets": "[Export]\n" + saved(),
+    "json": json.dumps([dict(zip(HEADER, it, strict=True)) for it in ROWS]),
     "zstd": zstd.compress(saved().encode()),
     "pg_dump": f"--\nSET a = 0;\nCOPY public.posts ({', '.join(HEADER)}) FROM stdin;\n"
     + "".join("\t".join(it).replace("\n", "\\n") + "\n" for it in ROWS)
@@ -69,7 +73,7 @@ def test_a_table_of_every_type_gives_its_events_back():
     rows = [to_json_fields(it) for it in events]
     names = list(dict.fromkeys(name for it in rows for name in it))
     typed = {name: [it.get(name) for it in rows] for name in names}
-    assert read(gzip.compress(as_parquet(typed)))[1:] == (events, {})
+    assert read(gzip.compress(as_parquet(typed))).events == events
     cells = [
         [list(it) if isinstance(it, tuple) else it for it in map(row.get, names)] for row in rows
     ]
@@ -220,3 +224,54 @@ def test_damage_gives_rejects_or_a_refusal_and_nothing_else(form):
         except FeedloomError:
             noticed += 1
     assert noticed > 20
+
+
+def test_a_dump_of_two_columns_is_not_an_edge_list():
+    dump = "COPY public.blocks (blocked_id, blocker_id) FROM stdin;\n" + "1\t2\n" * 9 + "\\.\n"
+    assert {(it.type, it.actor_id) for it in read(dump).events} == {("block.created", "2")}
+    assert "--type" in refusal("user\tfollowers\nada\tbo\nada\tcy\n")
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "outcome"),
+    [
+        ("is_public", "f", "followers"),
+        ("followers_only", "true", "followers"),
+        ("retweeted_status_id", "0", "public"),
+        ("deleted_at", "0001-01-01 00:00:00", "public"),
+        ("author", "Ada Lovelace", "public"),
+        ("is_draft", "true", None),
+        ("status", "deleted", None),
+        ("recipient_id", "3", None),
+    ],
+)
+def test_one_more_column_is_heeded_or_stops_the_import(column, cell, outcome):
+    text = saved([[*HEADER, column], [*ROWS[0], cell]])
+    if outcome is None:
+        assert "--map audience=" in refusal(text)
+    else:
+        assert read(text).events == [replace(EVENTS[0], audience=outcome)]
+
+
+def test_a_rows_own_type_beats_the_flag():
+    text = "action,follower_id,followee_id\nfollow,1,2\nunfollow,1,3\n"
+    assert [it.type for it in read(text, type="follow").events] == [
+        "follow.created",
+        "follow.removed",
+    ]
+
+
+def test_no_row_is_taken_for_the_header_or_a_comment_or_part_of_another():
+    like_a_header = ["1", "a", "see\nid,name,text,date,type,user\nhere", "2026-01-05"]
+    assert len(read(saved([HEADER, like_a_header, *ROWS])).events) == 3
+    numbered = [f"{it}={n}" for n, it in enumerate(["post_id", "author_id", "text", "at"], 1)]
+    assert len(read("1,a,hi,1700000000\n2,user,message,1700000001\n", map=numbered).events) == 2
+    assert list(read("text,id,user_id,at\n#tag hi, there,1,2,2026-01-05\n").rejects) == [2]
+    tabbed = 'id\tuser\ttext\tat\n1\t2\t"open\t2026-01-05\n3\t4\tsize 5"\t2026-01-05\n'
+    assert [it.text for it in read(tabbed).events] == ['"open', 'size 5"']
+
+
+def test_windows_1252_that_looks_like_utf8_is_still_windows_1252():
+    texts = ["Tu as mangé\xa0?", "está…?", "groß“", "CAFÉ’S"]
+    data = saved([HEADER, *(["1", "a", it, "2026-01-05"] for it in texts)]).encode("cp1252")
+    assert [it.text for it in read(data).events] == texts

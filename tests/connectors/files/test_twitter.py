@@ -108,7 +108,7 @@ def test_thinning_keeps_the_latest_handle_of_each_account(remembered):
     ("fields", "cause"),
     [
         ({"id_str": 6.29697e17}, "id_str: '6.29697e+17' is not a Twitter id"),
-        ({"created_at": "2015-01-07 11:06:08"}, "not a time with a zone"),
+        ({"created_at": "2015-01-07 11:06:08"}, "pass --timezone"),
         ({"created_at": "Wed Feb 30 11:06:08 +0000 2015"}, "created_at"),
         ({"user": None}, "user: required"),
         ({"text": None}, "text: required"),
