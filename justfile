@@ -27,6 +27,10 @@ test-cluster *arguments:
     python -m infra.services install
     pytest --cluster --numprocesses 2 --dist loadfile "$@"
 
+# Only those of them that take two and three regions through a failover. It needs root
+test-regions *arguments:
+    pytest --cluster tests/regions "$@"
+
 # Kafka, Redis and PostgreSQL on loopback, without containers: start, stop, status or install
 services action="start" *names:
     @python -m infra.services "$@"

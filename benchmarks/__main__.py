@@ -24,6 +24,7 @@ NAMES = (
     "ingest",
     "for_you",
     "viral",
+    "capacity",
     "scale",
 )
 

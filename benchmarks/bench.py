@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from math import inf
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -19,22 +20,28 @@ class LacksInput(Exception):
 class Target:
     """A bound on ours divided by the peer's."""
 
-    ratio: float
-    is_ceiling: bool
+    least: float = 0
+    most: float = inf
 
     def is_met_by(self, ratio: float) -> bool:
-        return ratio <= self.ratio if self.is_ceiling else ratio >= self.ratio
+        return self.least <= ratio <= self.most
 
     def __str__(self) -> str:
-        return f"{'at most' if self.is_ceiling else 'at least'} {self.ratio:g}x"
+        if self.least and self.most < inf:
+            return f"{self.least:g}x to {self.most:g}x"
+        return f"at least {self.least:g}x" if self.least else f"at most {self.most:g}x"
 
 
 def at_least(ratio: float) -> Target:
-    return Target(ratio, is_ceiling=False)
+    return Target(least=ratio)
 
 
 def at_most(ratio: float) -> Target:
-    return Target(ratio, is_ceiling=True)
+    return Target(most=ratio)
+
+
+def within(share: float) -> Target:
+    return Target(1 - share, 1 + share)
 
 
 @dataclass(frozen=True)

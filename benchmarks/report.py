@@ -77,7 +77,9 @@ def write_plot(path: Path, comparisons: list[Comparison]) -> None:
             f"{it.ratio:.2f}x", (it.ratio, row), (0, 7), textcoords="offset points", ha="center"
         )
         if it.target is not None:
-            axes.plot(it.target.ratio, row, "<" if it.target.is_ceiling else ">", color="black")
+            for bound, mark in ((it.target.least, ">"), (it.target.most, "<")):
+                if 0 < bound < float("inf"):
+                    axes.plot(bound, row, mark, color="black")
     axes.axvline(1, color="grey", linewidth=0.8)
     axes.set_xscale("log")
     axes.set_yticks(range(len(comparisons)), [f"{it.measure} ({it.unit})" for it in comparisons])

@@ -1,5 +1,6 @@
 """The event log as the rest of Feedloom sees it, whether embedded or Kafka."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -10,6 +11,8 @@ from schemas.errors import FeedloomError
 
 # For each partition, the offset of the next record. A partition that is absent is at 0.
 Offsets = dict[int, int]
+
+_COPIED = re.compile(r"([^/]+)/(\w+)/(\d{1,9})/(-?\d{1,18})", re.ASCII)
 
 
 def covers(reached: Mapping[int, int], wanted: Mapping[int, int]) -> bool:
@@ -41,16 +44,36 @@ class LogDamaged(FeedloomError):
     """Records that a reader needs are corrupt or gone. Skipping them could undo a delete."""
 
 
-class Record(NamedTuple):
-    key: bytes
-    value: bytes
-
-
 class Origin(NamedTuple):
     """The region that first accepted a record, and its epoch as write authority."""
 
     region: str = "local"
+    # 0 claims no authority, as for an import.
     epoch: int = 0
+    # Of a copy from another region: its log and partition there, and its offset there less here.
+    log: str = ""
+    partition: int = 0
+    shift: int = 0
+
+    def as_text(self) -> str:
+        """All but the epoch."""
+        return (
+            f"{self.region}/{self.log}/{self.partition}/{self.shift}" if self.log else self.region
+        )
+
+    @classmethod
+    def from_text(cls, text: str, epoch: int) -> "Origin":
+        if found := _COPIED.fullmatch(text):
+            return cls(found[1], epoch, found[2], int(found[3]), int(found[4]))
+        return cls(text, epoch)
+
+
+class Record(NamedTuple):
+    key: bytes
+    value: bytes
+    # None is the log's own. A copy keeps its partition, and so its order, whatever its key.
+    origin: Origin | None = None
+    source_offset: int = 0
 
 
 @dataclass(slots=True)

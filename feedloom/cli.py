@@ -10,6 +10,7 @@ import typer
 from feedloom import process, terminal
 from feedloom.commands import (
     canonical,
+    capacity,
     dead_letters,
     demo,
     exporting,
@@ -19,6 +20,7 @@ from feedloom.commands import (
     operating,
     reading,
     rebuilding,
+    regions,
     replaying,
     running,
     schemas,
@@ -62,10 +64,12 @@ for command in (
     exporting.export,
     canonical.republish,
     canonical.audit,
+    capacity.capacity,
 ):
     app.command()(command)
 app.add_typer(dead_letters.app, name="dead-letters")
 app.add_typer(log.app, name="log")
+app.add_typer(regions.app, name="region")
 app.add_typer(schemas.app, name="schemas")
 app.add_typer(settings.app, name="settings")
 

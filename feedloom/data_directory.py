@@ -17,7 +17,7 @@ from connectors.embedded.dead_letters import EmbeddedDeadLetters
 from connectors.embedded.log import EmbeddedLog
 from connectors.kafka import KafkaDeadLetters, KafkaLog
 from connectors.locks import FileLock
-from connectors.log import EventLog
+from connectors.log import EventLog, Origin
 from connectors.quotas import Allowances, LocalAllowances
 from connectors.schema_registry import SchemaRegistry
 from connectors.storage.archived_log import ArchivedLog
@@ -92,17 +92,18 @@ def open_backend(settings: Settings) -> Backend:
     directory, secret = DataDirectory(settings.data), settings.cluster.secret
     registry = SchemaRegistry(settings.schema_registry) if settings.schema_registry.url else None
     objects = open_objects(settings.storage, directory.path)
+    origin = Origin(settings.region.name) if settings.region.name else None
     log: EventLog
     dead_letters: DeadLetters
     control: Control
     allowances: Allowances
     with ExitStack() as opened:
         if settings.kafka.bootstrap_servers is None:
-            log = EmbeddedLog(directory.path / LOG, settings.log.partitions)
+            log = EmbeddedLog(directory.path / LOG, settings.log.partitions, origin)
             opened.callback(log.close)
             dead_letters = EmbeddedDeadLetters(directory.path / DEAD_LETTERS)
         else:
-            log = KafkaLog(settings.kafka)
+            log = KafkaLog(settings.kafka, origin)
             opened.callback(log.close)
             dead_letters = KafkaDeadLetters(settings.kafka)
         opened.callback(dead_letters.close)

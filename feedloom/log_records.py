@@ -35,12 +35,17 @@ class Logged(NamedTuple):
             "partition": self.partition,
             "offset": self.offset,
             "appended_at": format_time(self.appended_at),
-            "origin": self.origin._asdict(),
+            "origin": self._origin(),
         }
         if isinstance(self.event, str):
             start = self.message[:_SHOWN_BYTES].hex()
             return place | {"undecodable": self.event, "bytes": len(self.message), "start": start}
         return place | {"event_id": event_id(self.event), "event": to_json_fields(self.event)}
+
+    def _origin(self) -> dict[str, Any]:
+        region, epoch, log, partition, shift = self.origin
+        there = {"log": log, "partition": partition, "offset": self.offset + shift} if log else {}
+        return {"region": region, "epoch": epoch, **there}
 
     def as_line(self) -> str:
         if isinstance(self.event, str):

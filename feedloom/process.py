@@ -1,6 +1,7 @@
 """What every Feedloom process does alike: logging, signals, and errors without tracebacks."""
 
 import gc
+import io
 import logging
 import signal
 import sys
@@ -26,6 +27,9 @@ _ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 def set_up(label: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every locale can show every post.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logging.getLogger("httpx2").setLevel(logging.WARNING)  # It would log each call to a region.
     handler = logging.StreamHandler()
     handler.setFormatter(LineFormatter(label))
     logging.basicConfig(level=logging.INFO, handlers=[handler])

@@ -9,6 +9,7 @@ from connectors.canonical.settings import PostgresSettings
 from connectors.control import MAIN_REPLICA
 from connectors.kafka import KafkaSettings
 from connectors.redis.settings import RedisSettings
+from connectors.regions.settings import RegionSettings
 from connectors.schema_registry import SchemaRegistrySettings
 from connectors.section import Section
 from connectors.storage.settings import StorageSettings
@@ -71,6 +72,7 @@ class Settings(Section):
     redis: RedisSettings = RedisSettings()
     postgres: PostgresSettings = PostgresSettings()
     cluster: ClusterSettings = ClusterSettings()
+    region: RegionSettings = RegionSettings()
     schema_registry: SchemaRegistrySettings = SchemaRegistrySettings()
     rebuild: RebuildSettings = RebuildSettings()
     reads: ReadSettings = ReadSettings()
@@ -91,6 +93,8 @@ class Settings(Section):
                 "redis.url needs cluster.secret: set FEEDLOOM_CLUSTER__SECRET to the same 16 or"
                 " more random characters for every worker and server"
             )
+        if self.region.name and self.redis.url is not None and self.postgres.url is None:
+            raise ValueError("a region that is a cluster needs postgres.url, to keep its votes")
         return self
 
     def projection(self, name: str) -> ProjectionSettings:
@@ -99,6 +103,7 @@ class Settings(Section):
 
     def for_service(self) -> ServiceSettings:
         projections = {name: self.projection(name) for name in PROJECTIONS}
+        certificate = self.server.tls_certificate
         disk = self.data, self.storage.min_free_bytes
         return ServiceSettings(
             self.reads,
@@ -111,6 +116,8 @@ class Settings(Section):
             self.commands,
             self.media,
             self.for_you,
+            self.region,
+            None if certificate is None else (certificate, self.server.tls_key),
         )
 
 

@@ -34,6 +34,8 @@ class Projection:
     niceness: int = 0
     # It slows to a fifth while any other projection lags.
     is_deferred: bool = False
+    # It leaves out the posts that another region accepted, as reads merge every region's part.
+    is_regional: bool = False
     # Counters that the status shows from the start, at zero.
     counters: tuple[str, ...] = ()
     # Values of this size or more go to RocksDB's blob files.

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -20,6 +21,9 @@ from serving.safety import SafetyMirror
 from serving.settings import ServiceSettings
 from serving.tokens import Cursors
 from serving.viewer import Viewer
+
+if TYPE_CHECKING:
+    from serving.regions.region import Region
 
 
 class Lag(Struct):
@@ -63,6 +67,8 @@ class ReadContext:
         self._degraded: list[str] = []
         # Set while the log or the outbox cannot be reached, when no lag can be measured.
         self.is_head_unknown = False
+        self.region: Region | None = None
+        self.silent_regions: set[str] = set()
         applied = lowest([routing.of(name).applied for name in AUTHORITIES])
         pending = partial(safety.pending, applied=applied) if safety else None
         self.viewer = Viewer(viewer_id, self.shards("posts"), self.shards("graph"), pending)

@@ -29,6 +29,8 @@ from serving.for_you.trending import TrendingPosts
 from serving.monitoring.monitor import Monitor
 from serving.progress import Snapshot, Vantage
 from serving.publishing import Prepared, Publisher
+from serving.regions.positions import PREFIX as REGIONAL
+from serving.regions.region import Region
 from serving.retry_budget import RetryBudget
 from serving.routing import Routing, Suspects
 from serving.safety import SafetyMirror
@@ -60,7 +62,9 @@ class Service:
         self.counters = Counters()
         self.relay = Relay(backend)
         self.policy = KnownPolicy(backend.canonical)
-        self.ids = None if backend.canonical is None else IdGenerator(backend.canonical)
+        self.region = None if settings.region.name is None else Region(self)
+        numbers = self.region.generators if self.region else None
+        self.ids = None if backend.canonical is None else IdGenerator(backend.canonical, numbers)
         self.monitor = Monitor(backend, settings.monitoring, self.watch, self.relay)
 
     def new_post_id(self) -> str:
@@ -85,6 +89,14 @@ class Service:
 
     def publish(self, batch: Sequence[Prepared]) -> str:
         """Gives the write's position."""
+        return self.region.publish(batch) if self.region else self.publish_here(batch)
+
+    def offsets_here(self, position: str) -> Offsets:
+        """Of the events that `publish` gave to this region's own log."""
+        own = self.region.positions.own_part(position) if self.region else position
+        return read_position(self.backend.log.log_id, own) if own else {}
+
+    def publish_here(self, batch: Sequence[Prepared]) -> str:
         if self.watch is not None and (trouble := self.watch.log.trouble) is not None:
             raise Unavailable(f"nothing was written: {trouble}")  # Or each would wait it out.
         offsets = Publisher(self.backend, self.settings.safety).publish(batch) if batch else {}
@@ -137,6 +149,8 @@ class Service:
         return highest(map(self._offsets_of, each))
 
     def _offsets_of(self, position: str) -> Offsets:
+        if self.region is not None and position.startswith(REGIONAL):
+            return self.region.positions.offsets(position, self._offsets_of)
         log_id, store = self.backend.log.log_id, self.backend.canonical
         if (in_outbox := read_outbox_position(position)) is None:
             return read_position(log_id, position)
@@ -174,13 +188,14 @@ class Service:
         route = partial(
             Routing, snapshot, self._suspects, reads.stale_after_seconds, viewer_id, pinned
         )
-        if wanted and (counters := snapshot.of("counters")).state == "running":
-            # Counts include the write too, unless that would hold the page up.
-            needs = (
-                dict.fromkeys([*needs, "counters"])
-                if counters.lag_seconds <= _COUNTS_WAIT_SECONDS
-                else needs
-            )
+        counters = snapshot.of("counters") if wanted else None
+        # Counts include the write too, unless that would hold the page up.
+        if (
+            counters
+            and counters.state == "running"
+            and counters.lag_seconds <= _COUNTS_WAIT_SECONDS
+        ):
+            needs = dict.fromkeys([*needs, "counters"])
         if wanted and "home" in needs:
             # A read that will do without the inbox need not wait for it.
             routing = route(wanted, [name for name in needs if name != "home"])
@@ -209,7 +224,9 @@ class Service:
     def _context(self, viewer_id: str | None, routing: Routing, deadline: float) -> ReadContext:
         self._pool.keep_only({peer_of(report) for report in routing.snapshot.reports})
         shared = self._safety, self._pool, self.backend, self.settings, self.counters
-        return ReadContext(viewer_id, routing, *shared, self._trending, deadline)
+        context = ReadContext(viewer_id, routing, *shared, self._trending, deadline)
+        context.region = self.region
+        return context
 
     def _make_safe(self, routing: Routing, deadline: float) -> None:
         limit = self.settings.safety.max_lag_seconds
@@ -236,6 +253,8 @@ class Service:
         self._make_safe(routing, time.monotonic() + self.settings.reads.deadline_seconds)
 
     def close(self) -> None:
+        if self.region is not None:
+            self.region.close()
         self.relay.close()
         if self.ids is not None:
             self.ids.close()

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from pydantic import Field
 
+from connectors.regions.settings import RegionSettings
 from connectors.section import Section
 from flows.shard import ProjectionSettings
 from serving.access.settings import QuotaSettings
@@ -82,6 +83,9 @@ class ServiceSettings:
     commands: CommandSettings
     media: MediaSettings
     for_you: ForYouSettings
+    region: RegionSettings
+    # The server's certificate and key.
+    tls_identity: tuple[Path, Path | None] | None
 
     def of(self, projection: str, kind: type[SettingsT]) -> SettingsT:
         settings = self.projections[projection]

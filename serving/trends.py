@@ -28,6 +28,7 @@ from schemas import times
 from serving.context import ReadContext
 from serving.errors import BadRequest, NotFound
 from serving.items import Item, Shown, present
+from serving.regions.trends import ask_everywhere
 from serving.trend_answers import Discounts, Point, TrendDetail, TrendItem, Trends, Volume
 from serving.viewer import Viewer
 
@@ -195,7 +196,10 @@ def _ask_shards(
 ) -> list[R]:
     """Shards hold random shares of the posts, so some can rank terms while others are away."""
     shards = context.shards("trends")
-    gathered = shards.ask_all(method, *args, **kwargs)
+    if context.region is None:
+        gathered = shards.ask_all(method, *args, **kwargs)
+    else:
+        gathered = ask_everywhere(context, context.region, method, *args)
     if not gathered.answers:
         return shards.complete(gathered)
     if gathered.missing:

@@ -64,15 +64,15 @@ class Outbox:
 
         After a kill between its two steps they are appended again, which changes no answer.
         """
-        with self._sql.relay_turn() as is_ours:
+        with self._sql.turn("relay") as is_ours:
             if not is_ours:
                 return None
             numbers, records, size_bytes = [], [], 0
-            for number, actor, message in self._sql.select(
-                f"SELECT id, actor, message FROM outbox ORDER BY id LIMIT {_BATCH_ROWS}"
+            for number, actor, message, epoch in self._sql.select(
+                f"SELECT id, actor, message, epoch FROM outbox ORDER BY id LIMIT {_BATCH_ROWS}"
             ):
                 numbers.append(number)
-                records.append(Record(actor, message))
+                records.append(Record(actor, message, log.origin._replace(epoch=epoch)))
                 if (size_bytes := size_bytes + len(message)) > _MAX_BATCH_BYTES:
                     break
             if records:

@@ -118,10 +118,12 @@ class PostgresSql:
                     connection.rollback()
 
     @contextmanager
-    def relay_turn(self) -> Iterator[bool]:
+    def turn(self, name: str) -> Iterator[bool]:
         with self._connection() as connection, connection.transaction():
             taken = "SELECT WHERE pg_try_advisory_xact_lock(%s)"
-            yield bool(connection.execute(taken, [self._lock_number(b"\0relay")]).rowcount)
+            yield bool(
+                connection.execute(taken, [self._lock_number(b"\0turn " + name.encode())]).rowcount
+            )
 
     def scrub(self) -> None:
         """Autovacuum frees dead rows. The write-ahead log and backups are the operator's."""

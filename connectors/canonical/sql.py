@@ -19,8 +19,16 @@ TABLES = """
     ) {clustered};
     CREATE INDEX facts_by_expiry ON facts (expires_at) WHERE expires_at IS NOT NULL;
     CREATE TABLE outbox (
-        id {serial}, actor {bytes} NOT NULL, message {bytes} NOT NULL, added_at BIGINT NOT NULL
+        id {serial},
+        actor {bytes} NOT NULL,
+        message {bytes} NOT NULL,
+        epoch BIGINT NOT NULL,
+        added_at BIGINT NOT NULL
     );
+    CREATE TABLE shipments (
+        id {serial}, lane TEXT NOT NULL, parcel {bytes} NOT NULL, added_at BIGINT NOT NULL
+    );
+    CREATE INDEX shipments_by_lane ON shipments (lane, id);
     CREATE TABLE relayed (
         last_row BIGINT PRIMARY KEY, log_id TEXT NOT NULL, offsets {bytes} NOT NULL
     );
@@ -46,7 +54,7 @@ class Sql(Protocol):
     def transaction(self, lock: bytes, *, is_durable: bool) -> AbstractContextManager[Transaction]:
         """Those that name one lock take turns."""
 
-    def relay_turn(self) -> AbstractContextManager[bool]:
+    def turn(self, name: str) -> AbstractContextManager[bool]:
         """True for one holder at a time, until it leaves or dies."""
 
     def scrub(self) -> None:

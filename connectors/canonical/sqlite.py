@@ -46,8 +46,8 @@ class SqliteSql:
         return (self._durable if is_durable else self._quick).transaction()  # All take turns.
 
     @contextmanager
-    def relay_turn(self) -> Iterator[bool]:
-        with closing(FileLock(self._durable.path.with_suffix(".relay"))) as lock:
+    def turn(self, name: str) -> Iterator[bool]:
+        with closing(FileLock(self._durable.path.with_suffix(f".{name}"))) as lock:
             yield lock.try_acquire()
 
     def scrub(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, msgpack
 
 from connectors.canonical.outbox import Outbox
+from connectors.canonical.shipments import Shipments
 from connectors.canonical.sql import FORMAT_VERSION, Sql, Transaction
 from schemas import times
 from schemas.errors import FeedloomError
@@ -19,6 +20,8 @@ Subject = tuple[str, ...]
 _BETWEEN = b"\xff"
 _PAGE = 1_000
 _COLUMNS = "subject, value, revision, outbox_row, expires_at"
+_TO_OUTBOX = "INSERT INTO outbox (actor, message, epoch, added_at) VALUES (?, ?, ?, ?) RETURNING id"
+_TO_SHIPMENTS = "INSERT INTO shipments (lane, parcel, added_at) VALUES (?, ?, ?)"
 
 
 class Conflict(Exception):
@@ -56,6 +59,9 @@ class Change:
     audited: Audited | None = None
     # The actor's last so far.
     outbox_row: int = 0
+    # Of this region's authority over the actor, and what goes to each lane to other regions.
+    epoch: int = 0
+    shipments: list[tuple[str, bytes]] = field(default_factory=list)
 
 
 def _key(subject: Subject) -> bytes:
@@ -69,6 +75,7 @@ def _read(row: Sequence[Any]) -> tuple[Subject, Fact]:
 class CanonicalStore:
     def __init__(self, sql: Sql) -> None:
         self.sql = sql
+        self.shipments = Shipments(sql)
 
     @cached_property
     def store_id(self) -> str:
@@ -113,11 +120,10 @@ class CanonicalStore:
         _, actor, row, now = self.store_id, change.actor_id.encode(), change.outbox_row, times.now()
         with self.sql.transaction(actor, is_durable=True) as it:
             for message in change.messages:
-                added = (
-                    "INSERT INTO outbox (actor, message, added_at) VALUES (?, ?, ?) RETURNING id"
-                )
-                [(row,)] = it.execute(added, (actor, message, now)).fetchall()
+                [(row,)] = it.execute(_TO_OUTBOX, (actor, message, change.epoch, now)).fetchall()
             _write(it, change.puts, row)
+            for lane, parcel in change.shipments:
+                it.execute(_TO_SHIPMENTS, (lane, parcel, now))
             if change.audited is not None:
                 entry = msgpack.encode(change.audited)
                 it.execute("INSERT INTO audit (at, entry) VALUES (?, ?)", (now, entry))

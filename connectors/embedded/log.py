@@ -81,23 +81,32 @@ class EmbeddedLog:
         self.log_id: str = self._database.select("SELECT log_id FROM identity")[0][0]
 
     def append(self, records: Sequence[Record]) -> Offsets:
-        by_partition = defaultdict(list)
-        for key, value in records:
-            by_partition[xxh3_64_intdigest(key) % self._partitions].append(value)
+        # Copies that lie together here and in their first log have one origin, and make one run.
+        runs: defaultdict[int, list[tuple[Origin, int, list[bytes]]]] = defaultdict(list)
+        for key, value, origin, offset in records:
+            origin = origin or self.origin
+            place = origin.partition if origin.log else xxh3_64_intdigest(key)
+            its = runs[place % self._partitions]
+            last, start, values = its[-1] if its else (None, 0, [])
+            follows_on = last == origin and (not origin.log or offset == start + len(values))
+            if follows_on and len(values) < _BATCH_RECORDS:
+                values.append(value)
+            else:
+                its.append((origin, offset, [value]))
         reached: Offsets = {}
         with self._database.transaction() as connection:
             heads = dict(connection.execute("SELECT partition, next_offset FROM heads"))
             appended_at = times.now()
-            for partition, values in by_partition.items():
+            for partition, its in runs.items():
                 end = heads.get(partition, 0)
-                for start in range(0, len(values), _BATCH_RECORDS):
-                    batch = values[start : start + _BATCH_RECORDS]
-                    first, end = end, end + len(batch)
-                    place = (partition, first, end, appended_at, *self.origin)
-                    packed = msgpack.encode(batch)
+                for origin, offset, values in its:
+                    first, end = end, end + len(values)
+                    region = origin._replace(shift=offset - first).as_text()
+                    row = (partition, first, end, appended_at, region, origin.epoch)
+                    packed = msgpack.encode(values)
                     connection.execute(
                         "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-                        (*place, _checksum(place, packed), packed),
+                        (*row, _checksum(row, packed), packed),
                     )
                 reached[partition] = end
             connection.executemany("REPLACE INTO heads VALUES (?, ?)", reached.items())
@@ -239,7 +248,7 @@ class EmbeddedLogReader:
         self._offsets[partition] = end
         values = records[wanted - first :]
         times_appended = [appended_at] * len(values)
-        origin = Origin(region, epoch)
+        origin = Origin.from_text(region, epoch)
         batch = RecordBatch(partition, range(wanted, end), times_appended, values, end, origin)
         return batch if all(values) else batch.revised(lambda _partition, _offset, value: value)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
@@ -28,8 +28,16 @@ _ABORT_SECONDS = 0.5
 # producer's next transaction, and librdkafka waits a fixed 20 ms before it tries again.
 _SETTLING_SECONDS = 0.05
 
-# A key and a value, or None for a tombstone.
-Entry = tuple[bytes, bytes | None]
+# Leaves the choice to the key.
+_ANY_PARTITION = -1
+
+
+class Entry(NamedTuple):
+    key: bytes
+    # None is a tombstone.
+    value: bytes | None
+    headers: Headers | None = None
+    partition: int = _ANY_PARTITION
 
 
 @dataclass
@@ -50,10 +58,9 @@ class _Request:
 class Appender:
     """With `atomic`, each group of requests is one transaction."""
 
-    def __init__(self, clients: Clients, topic: str, headers: Headers, *, atomic: bool) -> None:
+    def __init__(self, clients: Clients, topic: str, *, atomic: bool) -> None:
         self._clients = clients
         self._topic = topic
-        self._headers = headers or None
         # Kept across producers: each new one then aborts what the last left open.
         self._transaction_id = f"{clients.settings.group_prefix}.{uuid.uuid4()}" if atomic else None
         self._producer: Producer | None = None
@@ -66,7 +73,7 @@ class Appender:
         self._is_closed = False
 
     def append(self, entries: Sequence[Entry]) -> Offsets:
-        if any(len(key) + len(value or b"") > MAX_RECORD_BYTES for key, value in entries):
+        if any(len(it.key) + len(it.value or b"") > MAX_RECORD_BYTES for it in entries):
             raise FeedloomError(f"a record on Kafka is limited to {MAX_RECORD_BYTES:,} bytes")
         request = _Request(entries, self._clients.deadline())
         with self._changed:
@@ -144,8 +151,8 @@ class Appender:
         for request in group:
             request.reached, request.error = {}, None
             report = request.on_delivery
-            for key, value in request.entries:
-                producer.produce(self._topic, value, key, callback=report, headers=self._headers)
+            for key, value, headers, partition in request.entries:
+                producer.produce(self._topic, value, key, partition, report, headers=headers)
         if producer.flush(seconds_until(deadline)):
             raise TimeoutError
         for request in group:

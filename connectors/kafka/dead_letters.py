@@ -13,7 +13,7 @@ from msgspec import DecodeError, Struct, json, msgpack
 from pyroaring import BitMap64
 
 from connectors.dead_letters import DeadLetter
-from connectors.kafka.appender import Appender
+from connectors.kafka.appender import Appender, Entry
 from connectors.kafka.clients import Clients, log_error
 from connectors.kafka.log import open_log_topic
 from connectors.kafka.settings import KafkaSettings
@@ -74,7 +74,7 @@ class KafkaDeadLetters:
     def __init__(self, settings: KafkaSettings) -> None:
         self._clients = Clients(settings)
         self._name = f"{settings.topic}.dead-letters"
-        self._appender = Appender(self._clients, self._name, [], atomic=False)
+        self._appender = Appender(self._clients, self._name, atomic=False)
         self._opening, self._scanning = threading.Lock(), threading.Lock()
         self._topic: Topic | None = None
         self._log_id = ""
@@ -106,12 +106,15 @@ class KafkaDeadLetters:
         if letters:
             self._open()
             self._appender.append(
-                [(self._key(it.projection, it.partition, it.offset), _pack(it)) for it in letters]
+                [
+                    Entry(self._key(it.projection, it.partition, it.offset), _pack(it))
+                    for it in letters
+                ]
             )
 
     def remove(self, projection: str, partition: int, offset: int) -> None:
         self._open()
-        self._appender.append([(self._key(projection, partition, offset), None)])
+        self._appender.append([Entry(self._key(projection, partition, offset), None)])
 
     def counts(self) -> dict[str, int]:
         with self._holding(self._scanning):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from connectors.kafka.appender import Appender
+from connectors.kafka.appender import Appender, Entry
 from connectors.kafka.arrivals import Arrivals
 from connectors.kafka.clients import Clients
 from connectors.kafka.messages import origin_headers
@@ -34,10 +34,10 @@ class KafkaLog:
         self._topic = open_log_topic(clients)
         self.log_id = self._topic.id
         self.origin = origin or Origin()
-        headers = origin_headers(self.origin)
+        self._headers = origin_headers(self.origin) or None
         # One record is atomic by itself, and is spared a transaction's round trips.
-        self._singles = Appender(clients, settings.topic, headers, atomic=False)
-        self._batches = Appender(clients, settings.topic, headers, atomic=True)
+        self._singles = Appender(clients, settings.topic, atomic=False)
+        self._batches = Appender(clients, settings.topic, atomic=True)
         self._arrivals = Arrivals(clients, settings.topic)
         self._mirror = Mirror(self._topic, settings.timeout_seconds)
 
@@ -45,7 +45,17 @@ class KafkaLog:
         """After `LogUnavailable` the records may still turn out to be stored, but all of them."""
         if not records:
             return {}
-        return (self._singles if len(records) == 1 else self._batches).append(records)
+        return (self._singles if len(records) == 1 else self._batches).append(
+            list(map(self._entry, records))
+        )
+
+    def _entry(self, record: Record) -> Entry:
+        key, value, origin, offset = record
+        if origin is None:
+            return Entry(key, value, self._headers)
+        entry = Entry(key, value, origin_headers(origin._replace(shift=offset)))
+        partition = origin.partition % self._topic.partition_count
+        return entry._replace(partition=partition) if origin.log else entry
 
     def head(self) -> Offsets:
         return self._topic.head()

@@ -16,10 +16,13 @@ Headers = list[tuple[str, str | bytes | None]]
 
 
 def origin_headers(origin: Origin) -> Headers:
-    """None for the default, which spares every reader the work of parsing them."""
+    """None for the default, which spares every reader the work of parsing them.
+
+    A copy's `shift` is from 0, as only the broker knows the offset that it will have.
+    """
     if origin == _DEFAULT_ORIGIN:
         return []
-    return [(_REGION, origin.region), (_EPOCH, str(origin.epoch))]
+    return [(_REGION, origin.as_text()), (_EPOCH, str(origin.epoch))]
 
 
 def have_headers(messages: Sequence[Message]) -> bool:
@@ -41,7 +44,10 @@ def origin_of(message: Message) -> Origin:
     region, epoch = found.get(_REGION), found.get(_EPOCH)
     origin = _DEFAULT_ORIGIN
     if isinstance(region, bytes) and 0 < len(region) <= _MAX_REGION_BYTES:
-        origin = origin._replace(region=region.decode(errors="replace"))
+        origin = Origin.from_text(region.decode(errors="replace"), 0)
+        origin = (
+            origin._replace(shift=origin.shift - (message.offset() or 0)) if origin.log else origin
+        )
     if isinstance(epoch, bytes) and epoch.isdigit() and len(epoch) <= _MAX_EPOCH_DIGITS:
         origin = origin._replace(epoch=int(epoch))
     return origin

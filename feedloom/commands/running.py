@@ -82,6 +82,8 @@ def _open_api(
     current = with_shared(settings, backend.control.documents())
     service = stack.enter_context(closing(Service(backend, current.for_service())))
     service.relay.start()
+    if service.region is not None:
+        service.region.start()
     refresh = partial(upkeep.refresh_service, service, LiveSettings(settings))
     stack.enter_context(closing(upkeep.Chore(refresh, _CHORE_SECONDS)))
     stack.enter_context(closing(upkeep.Chore(service.monitor.sample, SAMPLE_SECONDS)))

@@ -28,8 +28,10 @@ class Decoded:
 def decode(projection: Projection, codec: Codec, stretch: Stretch) -> Decoded:
     """The events of the projection's types, and the records that are no events at all."""
     decoded = Decoded(stretch.after)
-    wanted = projection.event_types
     for batch in stretch.batches:
+        wanted = projection.event_types
+        if projection.is_regional and batch.origin.log:
+            wanted -= {"post.published"}
         records = zip(batch.offsets, batch.appended_at, batch.values, strict=True)
         for offset, appended_at, message in records:
             try:

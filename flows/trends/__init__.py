@@ -50,6 +50,7 @@ PROJECTION = Projection(
     settings_class=TrendsSettings,
     analyse=_analyse,
     niceness=10,
+    is_regional=True,
     counters=("folds",),
     blob_bytes=64 * 1024,
 )

@@ -90,6 +90,12 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "the rebuild of {{ $labels.projection }} is stalled or stopped"
+      - alert: FeedloomRegionRefusesWrites
+        expr: max by (job) (feedloom_region_writable) == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: a region has no lease, is past its recovery point, or is stuck in a move
       - alert: FeedloomUnwatched
         expr: absent(feedloom_log_up)
         for: 2m

@@ -22,6 +22,7 @@ from serving.commands.world import World
 from serving.errors import Busy, Forbidden, NotFound, Unavailable, Unprocessable
 from serving.progress import Snapshot
 from serving.publishing import Publisher
+from serving.regions.authority import Grant
 from serving.tokens import write_outbox_position
 
 if TYPE_CHECKING:
@@ -69,20 +70,30 @@ class Engine:
         self._lock = threading.Lock()
 
     def run(
-        self, command: Command, caller: Caller, key: str | None, request: bytes
+        self,
+        command: Command,
+        caller: Caller,
+        key: str | None,
+        request: bytes,
+        by_way_of: str | None = None,
     ) -> tuple[Result, str]:
-        """Also gives the position. A `key` makes repeats of the same `request` harmless."""
+        """Also gives the position. A `key` makes repeats of the same `request` harmless.
+
+        `by_way_of` is the region that forwarded it.
+        """
         self._require_room()
         if caller.subject is not None:  # First, as even a refusal takes work.
             self._service.charge(caller, command.cost, caller.subject, command.target)
         actor_id = self._actor_of(command)
         asker = command.asked_by or actor_id
         caller.require_to_be(asker)
+        region = self._service.region
+        grant = None if region is None else region.authority.grant(actor_id)
         if caller.subject is None:
             self._service.charge(caller, command.cost, asker, command.target)
         record = None if key is None else ("key", asker, key)
         attempt = _Attempt(
-            self._service, command, caller, actor_id, record, sha256(request).digest()
+            self._service, command, caller, actor_id, record, sha256(request).digest(), grant
         )
         with self._alone(record):
             try:
@@ -90,7 +101,13 @@ class Engine:
             except _InDoubt:
                 attempt.are_projections_behind = not self._let_projections_settle()
                 result, row = self._in_turn(attempt, is_final=True)
-        return result, write_outbox_position(store_of(self._backend).store_id, row)
+        position = write_outbox_position(store_of(self._backend).store_id, row)
+        if region is None or grant is None:
+            return result, position
+        # So that the caller's next request finds it done, whichever region that goes to.
+        region.dispatch(lambda it: attempt.hides if it.kind == "safety" else it.peer == by_way_of)
+        region.authority.confirm({grant})
+        return result, region.positions.around(position)
 
     def _require_room(self) -> None:
         if (shortage := self._backend.room.shortage()) is not None:
@@ -150,7 +167,9 @@ class _Attempt:
     actor_id: str
     record: Subject | None
     request: bytes
+    grant: Grant | None
     are_projections_behind: bool = False
+    hides: bool = False
 
     def make(self, is_final: bool) -> tuple[Result, int]:
         """The result, and the actor's last outbox row."""
@@ -182,6 +201,9 @@ class _Attempt:
         if record is not None:
             expires_at = times.now() + round(service.settings.commands.idempotency_hours * _HOUR)
             draft.put(record, _Remembered(self.request, result, hiding), expires_at)
+        if service.region is not None and self.grant is not None:
+            service.region.stamp(change, self.grant, hiding)
+        self.hides = bool(hiding)
         try:
             row = store_of(backend).commit(change) if change.puts else change.outbox_row
         except CanonicalUnavailable as trouble:

@@ -6,6 +6,7 @@ its number next starts past them. So no clock, however wrong, can make an id twi
 
 import secrets
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec import Struct, msgpack
@@ -34,7 +35,8 @@ def _clock_ms() -> int:
 
 
 class IdGenerator:
-    def __init__(self, store: CanonicalStore) -> None:
+    def __init__(self, store: CanonicalStore, numbers: Callable[[], range] | None = None) -> None:
+        self._numbers = numbers or (lambda: range(GENERATORS))
         self._store = store
         self._holder = secrets.token_hex(8)
         self._lock = threading.Lock()
@@ -65,7 +67,7 @@ class IdGenerator:
 
     def _choose_number(self) -> None:
         facts = {int(subject[1]): it for subject, it in self._store.scan((_KIND,))}
-        for number in range(GENERATORS):
+        for number in (numbers := self._numbers()):
             fact = facts.get(number)
             lease = msgpack.decode(fact.value, type=_Lease) if fact else _Lease("", 0)
             if not lease.holder or lease.reserved_to + _ABANDONED_AFTER_MS < self._last_clock:
@@ -73,7 +75,7 @@ class IdGenerator:
                 self._count = max(self._count, lease.reserved_to << _SEQUENCE_BITS)
                 self._reserved_to = 0
                 return
-        raise Unavailable(f"all {GENERATORS:,} id generators are leased; nothing was written")
+        raise Unavailable(f"all {len(numbers):,} id generators are leased; nothing was written")
 
     def _write(self, lease: _Lease) -> None:
         put = Put(msgpack.encode(lease), self._revision)

@@ -19,6 +19,7 @@ from serving.http.parameters import RequireUtf8Query, RouteOnRawPath
 from serving.http.problems import explain_errors
 from serving.http.reading import Reader
 from serving.http.reads import read_routes
+from serving.http.regions import region_routes
 from serving.http.responses import Documentation
 from serving.http.social import social_routes
 from serving.monitoring.traffic import Traffic
@@ -52,6 +53,8 @@ def create_app(
     app.include_router(event_routes(service, admission, traffic, tracer, app.documentation))
     for more in (command_routes, media_routes, admin_routes, operation_routes):
         app.include_router(more(service, admission, traffic, app.documentation))
+    if service.region is not None:
+        app.include_router(region_routes(service.region, admission, app.documentation))
     app.include_router(dashboard_routes())
     explain_errors(app)
     if tracer is not None:
@@ -60,5 +63,6 @@ def create_app(
         app.add_middleware(JoinCallersTrace)
     app.add_middleware(RouteOnRawPath)
     app.add_middleware(RequireUtf8Query)
-    app.add_middleware(Guard, credentials=Credentials(auth) if auth and auth.is_required else None)
+    credentials = Credentials(auth) if auth and auth.is_required else None
+    app.add_middleware(Guard, credentials=credentials, has_peers=service.region is not None)
     return app

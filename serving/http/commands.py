@@ -19,10 +19,12 @@ from serving.http.admission import Admission
 from serving.http.bodies import documented, parse_body
 from serving.http.parameters import Limit, OptionalId, PathId
 from serving.http.quick_route import QuickRoute
+from serving.http.regions import FORWARDED_BY, forward
 from serving.http.responses import Documentation, json_response
 from serving.http.writing import Writer
 from serving.monitoring.traffic import Traffic
 from serving.pages import DEFAULT_LIMIT
+from serving.regions.authority import Elsewhere
 from serving.service import Service
 
 BodyT = TypeVar("BodyT", bound=BaseModel)
@@ -89,7 +91,14 @@ def command_routes(
             # What it means, not how it is spelled: a retry may order its fields otherwise.
             meaning = request.method, request.scope["path"], body.model_dump() if key else None
             command = make(body, caller)
-            result, position = engine.run(command, caller, key, msgpack.encode(meaning))
+            by_way_of = request.headers.get(FORWARDED_BY)
+            try:
+                result, position = engine.run(
+                    command, caller, key, msgpack.encode(meaning), by_way_of
+                )
+            except Elsewhere as elsewhere:
+                assert service.region is not None
+                return forward(service.region, request, content, elsewhere)
             if isinstance(command.actor_id, str):
                 write.tally.keys.append((time.monotonic(), command.actor_id))
             at = None if result.at is None else format_time(result.at)

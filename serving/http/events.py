@@ -21,7 +21,6 @@ from serving.http.writing import Writer
 from serving.monitoring.traffic import Traffic
 from serving.publishing import Prepared, prepare
 from serving.service import Service
-from serving.tokens import read_position
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -78,7 +77,7 @@ def event_routes(
         service.charge(caller, len(batch))
         position = service.publish(batch)
         service.counters.add("published", count=len(batch))
-        offsets = partial(read_position, service.backend.log.log_id, position)
+        offsets = partial(service.offsets_here, position)
         if any(isinstance(it.event, PostDeleted) for it in batch):
             traffic.deletes.add(offsets())
         if tracer is not None and span is not None:

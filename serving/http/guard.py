@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from connectors.regions.link import PATH as PEERS_PATH
 from serving.access import callers
 from serving.access.callers import CALLER, LOCAL, Credentials
 from serving.dashboard import DASHBOARD_FILES
@@ -57,7 +58,10 @@ def _require_this_machine(scheme: str, headers: Headers) -> None:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, credentials: Credentials | None) -> None:
+    def __init__(
+        self, app: ASGIApp, credentials: Credentials | None, has_peers: bool = False
+    ) -> None:
+        self._has_peers = has_peers
         self._app = app
         self._credentials = credentials
 
@@ -71,6 +75,8 @@ class Guard:
         await self._app(scope, receive, send)
 
     def _check(self, scope: Scope, headers: Headers) -> None:
+        if self._has_peers and scope["raw_path"].startswith(PEERS_PATH.encode()):
+            return  # That route checks a signature.
         if self._credentials is None:
             _require_this_machine(scope["scheme"], headers)
             caller = LOCAL

@@ -18,6 +18,7 @@ from serving.http.admission import Admission, Cause, Lane
 from serving.monitoring.metrics import Metric, Reading
 from serving.monitoring.pipeline_readings import pipeline_readings
 from serving.monitoring.traffic import BUCKET_SECONDS, Route, Tally, Traffic
+from serving.regions.status import region_readings
 from serving.service import Service
 from serving.status import status_of
 
@@ -61,6 +62,9 @@ class Exposition(Collector):
             _counted(service.counters.values(), self._admission.waiting),
             *(_of_route(route, tally) for route, tally in traffic.routes.items()),
             _of_ids(service.ids) if service.ids else (),
+            region_readings(service.region)
+            if service.region and not service.relay.store_trouble
+            else (),
             [(Metric.SEARCH_TOMBSTONE_LAG_SECONDS, (), tombstone_lag)],
             [(Metric.STORAGE_MIN_FREE_BYTES, (), service.settings.min_free_bytes)],
         )

@@ -94,6 +94,13 @@ class Metric(Enum):
     )
     STORAGE_MIN_FREE_BYTES = _gauge("", "The setting `storage.min_free_bytes`.")
 
+    REGION_WRITABLE = _gauge("", "0 with no lease, past the recovery point, or during a move.")
+    REGION_PARTITIONS = _gauge("", "Partitions of the accounts that this region writes for.")
+    REGION_UNRECONCILED = _gauge("", "Forced promotions whose stranded events are not yet applied.")
+    REGION_PEER_UP = _gauge("peer", "1 if another region answers.")
+    REGION_LAG_SECONDS = _gauge("peer", "How far this region's copy of its writes is behind.")
+    REGION_SAFETY_LAG_SECONDS = _gauge("peer", "Age of the oldest hiding event that waits for it.")
+
     FANOUT_JOBS = _counter(
         "shard outcome",
         "Posts and reposts `admitted` to inboxes or `declined`; then `converted` to pull,"

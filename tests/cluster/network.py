@@ -48,5 +48,14 @@ class Network:
     def heal(self, number):
         self._run(f"link set {self._space(number)} master {self._name}")
 
+    def isolate(self, number):
+        """Its packets to the other hosts vanish, but the test still reaches it."""
+        for host in self.hosts[:number] + self.hosts[number + 1 :]:
+            nowhere = "lladdr 02:00:00:00:00:01 dev eth0 nud permanent"
+            self._run(f"-netns {self._space(number)} neighbour replace {host} {nowhere}")
+
+    def rejoin(self, number):
+        self._run(f"-netns {self._space(number)} neighbour flush dev eth0 nud permanent")
+
     def close(self):
         self._undo.close()

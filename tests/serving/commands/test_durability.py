@@ -235,7 +235,7 @@ def test_a_row_that_commits_late_is_relayed_and_has_no_position_until_then(backe
         after = canonical.commit(Change("c", messages=[b"3"]))
         assert early < late < after and canonical.outbox.relay(log) == 2
     assert canonical.outbox.position_of(late, log.log_id) is None
-    with canonical.sql.relay_turn():
+    with canonical.sql.turn("relay"):
         assert canonical.outbox.relay(log) is None
     assert canonical.outbox.relay(log) == 1
     assert canonical.outbox.position_of(late, log.log_id) == log.head()

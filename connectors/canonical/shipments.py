@@ -1,0 +1,41 @@
+"""Queues for other regions, written in a command's own transaction.
+
+As in the outbox, a row leaves once it has been delivered, and no cursor can pass over one.
+"""
+
+from collections.abc import Sequence
+
+from connectors.canonical.sql import Sql
+
+_BATCH_ROWS = 200
+_MAX_BATCH_BYTES = 4 * 1024 * 1024
+
+
+class Shipments:
+    def __init__(self, sql: Sql) -> None:
+        self._sql = sql
+
+    def oldest_at(self, lane: str) -> int | None:
+        sql = "SELECT added_at FROM shipments WHERE lane = ? ORDER BY id LIMIT 1"
+        return next((it for (it,) in self._sql.select(sql, (lane,))), None)
+
+    def waiting(self, lane: str) -> dict[int, bytes]:
+        """The oldest, by number."""
+        sql = f"SELECT id, parcel FROM shipments WHERE lane = ? ORDER BY id LIMIT {_BATCH_ROWS}"
+        found, size_bytes = {}, 0
+        for number, parcel in self._sql.select(sql, (lane,)):
+            found[number] = parcel
+            if (size_bytes := size_bytes + len(parcel)) > _MAX_BATCH_BYTES:
+                break
+        return found
+
+    def remove(self, numbers: Sequence[int]) -> None:
+        with self._sql.transaction(b"\0shipped", is_durable=False) as it:
+            marks = ", ".join("?" * len(numbers))
+            it.execute(f"DELETE FROM shipments WHERE id IN ({marks})", numbers)
+
+    def drop_before(self, at: int) -> None:
+        """Only ever a bounded batch from the table's start, so that it costs no scan."""
+        oldest = self._sql.select("SELECT id, added_at FROM shipments ORDER BY id LIMIT 10000")
+        if numbers := [number for number, added_at in oldest if added_at < at]:
+            self.remove(numbers)

@@ -1,0 +1,178 @@
+"""One server's part in a region: what writes go through, and what it answers to its peers."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, get_args
+
+from msgspec import msgpack
+
+from connectors.canonical.store import Change
+from connectors.log import Origin, Record
+from connectors.regions.link import Link, PeerUnavailable
+from connectors.regions.settings import MAX_REGIONS
+from schemas import times
+from schemas.errors import FeedloomError
+from schemas.events import actor_of
+from serving.commands.facts import store_of
+from serving.commands.ids import GENERATORS
+from serving.errors import NotFound, Unavailable
+from serving.hiding import as_applied, subject_of
+from serving.publishing import Prepared, Publisher, prepare
+from serving.regions import trends
+from serving.regions.absorbing import Absorber
+from serving.regions.authority import Authority, Grant
+from serving.regions.courier import Courier, Kind, Parcel, for_each, take_facts
+from serving.regions.peers import Peers
+from serving.regions.positions import JOIN, Positions
+from serving.regions.sending import EXPRESS, Pull, Sender
+from serving.regions.upkeep import Upkeep
+from serving.regions.voting import Motion
+
+if TYPE_CHECKING:
+    from serving.service import Service
+
+FORWARD_SECONDS = 10
+_DELIVERY_SECONDS = 1
+_POLL_SECONDS = 0.005
+
+
+class Region:
+    """It does nothing in the background until it is started."""
+
+    def __init__(self, service: "Service") -> None:
+        self.service, self.settings = service, service.settings.region
+        self.name, backend = str(self.settings.name), service.backend
+        self._store = store_of(backend)
+        self.others = [it for it in self.settings.with_data if it != self.name]
+        self.link = Link(self.settings, service.settings.tls_identity)
+        self.absorber = Absorber(backend, lambda batch: self._publisher().load(batch))
+        self.peers = Peers(self.settings, backend, self.link, self.absorber)
+        self.authority = Authority(self.settings, self.peers, backend.log.log_id)
+        self.positions = Positions(
+            self.name, self.settings.with_data, backend.log, self.absorber.replay
+        )
+        self.couriers = [
+            Courier(self._store, self.link, peer, kind)
+            for peer in self.others
+            for kind in get_args(Kind)
+        ]
+        self._sender = Sender(backend, self.name)
+        self._upkeep = Upkeep(self)
+
+    def start(self) -> None:
+        self._upkeep.start()
+
+    def close(self) -> None:
+        self._upkeep.close()
+        self._sender.close()
+        self.link.close()
+
+    def _publisher(self) -> Publisher:
+        return Publisher(self.service.backend, self.service.settings.safety)
+
+    def generators(self) -> range:
+        """Each region has id generators of its own."""
+        known = self.peers.lease.last_known
+        if known is None or self.name not in known.regions:
+            raise Unavailable("nothing was written: this region is not yet among the others")
+        first = known.regions.index(self.name) * (each := GENERATORS // MAX_REGIONS)
+        return range(first, first + each)
+
+    def stamp(self, change: Change, grant: Grant, hiding: list[bytes]) -> None:
+        """Gives a command's change its epoch, and what must go to the other regions with it."""
+        facts = [(subject, it.value, it.expires_at) for subject, it in change.puts.items()]
+        change.epoch = grant.epoch
+        change.shipments = for_each(self.others, "facts", Parcel(*grant, facts))
+        if hiding:
+            change.shipments += for_each(self.others, "safety", Parcel(*grant, [], hiding))
+
+    def dispatch(self, awaited: Callable[[Courier], bool]) -> None:
+        """Wakes the couriers, and waits a moment for those of them whose peers answer."""
+        now, give_up_at = times.now(), time.monotonic() + _DELIVERY_SECONDS
+        for it in self.couriers:
+            it.has_news.set()
+        with suppress(FeedloomError):
+            for it in filter(awaited, self.couriers):
+                while self.peers.answers(it.peer) and time.monotonic() < give_up_at:
+                    if it.has_delivered(now):
+                        break
+                    time.sleep(_POLL_SECONDS)
+
+    def publish(self, batch: Sequence[Prepared]) -> str:
+        """Each region writes its own accounts' events, all or nothing."""
+        parts: defaultdict[str, list[Prepared]] = defaultdict(list)
+        for it in batch:
+            parts[self.authority.seat_of(actor_of(it.event)).region].append(it)
+        for name in parts.keys() - {self.name}:
+            self.require_to_answer(name)
+        positions: list[str] = []
+        try:
+            for name, its in parts.items():
+                if name == self.name:
+                    positions.append(self._publish_here(its))
+                else:
+                    messages = [it.record.value for it in its]
+                    positions.append(self.link.call(name, "append", messages, str, FORWARD_SECONDS))
+        except FeedloomError as trouble:
+            if not positions and not isinstance(trouble, PeerUnavailable):
+                raise
+            raise Unavailable(
+                f"some may have been written, so send them again: {trouble}"
+            ) from None
+        return JOIN.join(positions) or self._publish_here([])
+
+    def require_to_answer(self, name: str) -> None:
+        if (trouble := self.peers.troubles.get(name)) is not None:
+            raise Unavailable(f"nothing was written, as that is for {name} to do: {trouble}")
+
+    def _publish_here(self, batch: Sequence[Prepared]) -> str:
+        grants = {it: self.authority.grant(it) for it in {actor_of(it.event) for it in batch}}
+        origins = {actor: Origin(self.name, it.epoch) for actor, it in grants.items()}
+        position = self.service.publish_here(
+            [Prepared(event, it._replace(origin=origins[actor_of(event)])) for event, it in batch]
+        )
+        if hiding := [it.event for it in batch if subject_of(it.event) is not None]:
+            codec, now, change = self.service.backend.codec, times.now(), Change("\0safety")
+            for event in hiding:
+                parcel = Parcel(
+                    *grants[actor_of(event)], [], [codec.encode(as_applied(event, now))]
+                )
+                change.shipments += for_each(self.others, "safety", parcel)
+            self._store.commit(change)
+            self.dispatch(lambda it: it.kind == "safety")
+        self.authority.confirm(set(grants.values()))
+        return self.positions.around(position)
+
+    def answer(self, peer: str, call: str, body: bytes) -> bytes:
+        """The other end of `Link.call`."""
+        calls: dict[str, tuple[Any, Callable[[Any], object]]] = {
+            "vote": (Motion, self.peers.standing),
+            "pull": (Pull, lambda it: self._sender.pull(peer, it)),
+            "safety": (list[Parcel], lambda it: self._take_hiding(peer, it)),
+            "facts": (
+                list[Parcel],
+                lambda it: take_facts(self._store, it, self.peers.lease.last_known),
+            ),
+            "append": (list[bytes], lambda it: self._publish_here(list(self._prepared(it)))),
+            "trends": (trends.Query, lambda it: trends.answer(self.service.look(None), it)),
+        }
+        if call not in calls:
+            raise NotFound(f"there is no call named {call[:60]!r}: upgrade Feedloom here")
+        kind, handle = calls[call]
+        return msgpack.encode(handle(msgpack.decode(body, type=kind)))
+
+    def _prepared(self, messages: Iterable[bytes]) -> Iterable[Prepared]:
+        codec = self.service.backend.codec
+        return (prepare(codec, codec.decode(it)) for it in messages)
+
+    def _take_hiding(self, peer: str, parcels: list[Parcel]) -> None:
+        """Of any epoch: to hide too much is safe, and a later event can undo it."""
+        self._publisher().load(
+            [
+                Prepared(event, Record(it.key, it.value, Origin(peer, parcel.epoch, EXPRESS)))
+                for parcel in parcels
+                for event, it in self._prepared(parcel.messages)
+            ]
+        )

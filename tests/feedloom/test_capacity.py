@@ -1,0 +1,48 @@
+from itertools import islice
+
+import pytest
+
+from feedloom.capacity.model import Speeds, Workload, plan
+from feedloom.traffic import Traffic
+from tests.deployment import START, ndjson
+
+
+def test_the_defaults_give_the_designs_figures(cli):
+    printed = cli.run("capacity").stdout
+    for figure in ("791 GiB a day", "2.24 million a second", "51 MiB/s", "4.2 TiB a day"):
+        assert figure in printed
+    assert not cli.data.exists()
+    assert "below the average" in cli.run("capacity", "--peak-posts-per-second=1", status=2).stderr
+
+
+def test_workers_follow_the_peak_and_regions_leave_room_for_a_lost_one():
+    speeds = Speeds(posts_per_second={"home": 32_000, "trends": 8_000}, commands_per_second=1_000)
+    speeds.references_per_second = 32_000 * 280
+    alone, three = (plan(Workload(regions=it), speeds, 0.5) for it in (1, 3))
+    assert (alone.workers, alone.partitions, alone.command_servers) == (
+        {"home": 4, "trends": 8},
+        32,
+        64,
+    )
+    assert (three.workers, three.failover_headroom, three.command_servers) == (
+        {"home": 4, "trends": 4},
+        0.5,
+        32,
+    )
+
+
+@pytest.mark.parametrize("quota", [64, 0.001])
+def test_the_live_graph_predicts_the_references_that_are_then_written(cli, quota):
+    cli.settings["home.author_mib_per_minute"] = quota
+    traffic = Traffic(seed=1, accounts=300, mean_follows=30)
+    events = traffic.events(START, 20)
+    for some in (traffic.setup_events(START), islice(events, 3_000)):
+        cli.run("ingest", "-", input=ndjson(some).decode())
+    found = cli.json("capacity", "--live", "--sample", 3_000)
+    before = cli.json("run", "home", "--once")["projections"]["home"]["stats"]["refs_written"]
+    later = list(islice(events, 6_000))
+    cli.run("ingest", "-", input=ndjson(later).decode())
+    after = cli.json("run", "home", "--once")["projections"]["home"]["stats"]["refs_written"]
+    predicted = found["reference_writes_per_second"] * (later[-1].at - later[0].at) / 1e6
+    assert predicted == pytest.approx(after - before, rel=0.1)
+    assert (found["pulled_share_of_deliveries"] > 0.2) == (quota < 1)
