@@ -44,6 +44,7 @@ class SearchShard(Shard[SearchSettings]):
             self.store, self._posts, self.settings, _HELD_BYTES // self.identity.count
         )
         self._added_since_upkeep = 0
+        self._merge_overrun_seconds = 0.0
 
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
         changed = self._posts.apply(events, writes)
@@ -65,10 +66,14 @@ class SearchShard(Shard[SearchSettings]):
     def maintain(self) -> None:
         self._index.seal_if_full(self.transaction)
         allowed = _MIN_MERGE_SECONDS + self._added_since_upkeep * _MERGE_SECONDS_PER_POST
+        # One step can take several commits' share. That is paid back, or a long merge would put
+        # indexing further behind with each. A lull forgives it.
+        owed = self._merge_overrun_seconds if self._added_since_upkeep else 0
         self._added_since_upkeep = 0
-        until = time.monotonic() + allowed
-        while self.merge_step() and time.monotonic() < until:
+        until = time.monotonic() + allowed - owed
+        while time.monotonic() < until and self.merge_step():
             pass
+        self._merge_overrun_seconds = max(time.monotonic() - until, 0)
 
     def merge_step(self) -> bool:
         """Whether there was any merging to do."""
