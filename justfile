@@ -31,6 +31,24 @@ test-cluster *arguments:
 test-regions *arguments:
     pytest --cluster tests/regions "$@"
 
+# Faults under steady load, embedded and clustered, for about an hour. It needs root
+soak embedded="450" clustered="50" seed="0":
+    python -m infra.services install
+    SOAK_EMBEDDED="$1" SOAK_CLUSTERED="$2" SOAK_SEED="$3" pytest --cluster -s tests/soak/campaign.py
+
+# Each embedded fault once
+soak-short:
+    pytest --cluster -s tests/soak/campaign.py
+
+# Plant a dozen bugs, one at a time, and see the tests catch each
+planted *words:
+    @python -m tests.planted "$@"
+
+# Fuzz one of the parsers with Atheris, for so many seconds
+fuzz target seconds="60":
+    pip install --quiet atheris
+    python -m tests.fuzzing "$1" -max_total_time="$2"
+
 # Kafka, Redis and PostgreSQL on loopback, without containers: start, stop, status or install
 services action="start" *names:
     @python -m infra.services "$@"
