@@ -7,6 +7,7 @@
 import sys
 from collections.abc import Collection
 from contextlib import closing
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import psycopg
@@ -15,17 +16,16 @@ from benchmarks.postgres_home import PAGE, QUERIES, items
 from feedloom import process, terminal
 from feedloom.api_server import ApiServer
 from feedloom.configuration import load_settings
-from serving.counters import Counters
+from feedloom.data_directory import open_backend
+from feedloom.settings import Settings
 from serving.service import Service
-from serving.settings import ServiceSettings
 
 
 class PostgresService(Service):
     """It has one connection, as the benchmark asks one thing at a time."""
 
-    def __init__(self, url: str, settings: ServiceSettings) -> None:
-        self.settings = settings
-        self.counters = Counters()
+    def __init__(self, url: str, settings: Settings) -> None:
+        super().__init__(open_backend(settings), settings.for_service())  # For the other routes.
         self._cursor = psycopg.connect(url, autocommit=True).cursor(binary=True)
 
     def admit_reader(self, *_: object) -> None:
@@ -48,11 +48,12 @@ class PostgresService(Service):
 
 def main() -> None:
     process.set_up("postgres")
-    settings = load_settings({"server.port": 0})
-    with closing(ApiServer(PostgresService(sys.argv[1], settings.for_service()), settings)) as it:
-        it.start()
-        terminal.print_json({"url": it.url})
-        sys.stdin.read()
+    with TemporaryDirectory() as data:
+        settings = load_settings({"data": data, "server.port": 0})
+        with closing(ApiServer(PostgresService(sys.argv[1], settings), settings)) as it:
+            it.start()
+            terminal.print_json({"url": it.url})
+            sys.stdin.read()
 
 
 if __name__ == "__main__":
