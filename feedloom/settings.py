@@ -95,6 +95,10 @@ class Settings(Section):
             )
         if self.region.name and self.redis.url is not None and self.postgres.url is None:
             raise ValueError("a region that is a cluster needs postgres.url, to keep its votes")
+        # Each lane to a peer holds one for its turn, and takes another to work with.
+        needed = 6 * len(self.region.with_data)
+        if self.postgres.url is not None and self.postgres.connections < needed:
+            raise ValueError(f"these regions need postgres.connections of at least {needed}")
         return self
 
     def projection(self, name: str) -> ProjectionSettings:

@@ -52,10 +52,10 @@ SHARED = Order("settings", Shared)
 
 
 def with_shared(own: Settings, documents: Documents) -> Settings:
-    return under(own, SHARED.read(documents) or Shared())
+    return laid_over(own, SHARED.read(documents) or Shared())
 
 
-def under(own: Settings, shared: Shared) -> Settings:
+def laid_over(own: Settings, shared: Shared) -> Settings:
     """A setting that this release cannot use is passed over, as it may be meant for a later one."""
     settings = own
     for dotted, value in shared.values.items():

@@ -53,7 +53,7 @@ def related(
     """In order of id, less those that are hidden from the viewer."""
     viewer, cursors = context.viewer, context.cursors(relation, account_id)
     after: str | None = cursors.read(cursor, str) if cursor else ""
-    if (it := _looked_at(context, account_id)).account.protected and not it.is_followed:
+    if not _looked_at(context, account_id).is_open:
         after = None
     shards = context.shards("counters" if relation == "followers" else "graph")
     method = CountersShard.followers if relation == "followers" else GraphShard.following_after

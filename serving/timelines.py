@@ -99,8 +99,7 @@ def list_timeline(
     coverage = Coverage(len(members))
 
     def is_source(account_id: str) -> bool:
-        it = viewer.met[account_id]
-        is_open = it.is_followed or not it.account.protected
+        is_open = viewer.met[account_id].is_open
         return account_id in members and is_open and not viewer.is_hidden(account_id)
 
     places = partial(pull, context, members, with_reposts=True, coverage=coverage)
@@ -118,13 +117,12 @@ def user_posts(
 ) -> TimelinePage:
     context.viewer.meet([account_id])
     author, coverage = context.viewer.met[account_id], Coverage(1)
-    is_open = not author.is_barred and (author.is_followed or not author.account.protected)
     places = partial(pull, context, [account_id], with_reposts=include_reposts, coverage=coverage)
     hashes = with_hash(b"", account_id) if include_reposts else b""
     request = Timeline(
         context,
         coverage,
-        places if is_open else _nothing,
+        places if author.is_open and not author.is_barred else _nothing,
         account_id.__eq__,
         hashes,
         looked_at=account_id,

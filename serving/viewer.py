@@ -35,6 +35,11 @@ class Acquaintance(Struct, gc=False):
     # The viewer is this account, or follows it.
     is_followed: bool
 
+    @property
+    def is_open(self) -> bool:
+        """No protection keeps the viewer out."""
+        return self.is_followed or not self.account.protected
+
 
 class Viewer:
     """Lives for one read. `meet` accounts in batches before asking anything about them."""

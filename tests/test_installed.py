@@ -24,13 +24,23 @@ def git_url(directory):
     return f"git+{CHECKOUT.as_uri()}"
 
 
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    """One environment for both, as its dependencies take most of the time."""
+    venv.create(directory := tmp_path_factory.mktemp("venv"), with_pip=True)
+    return directory / "bin"
+
+
 @pytest.mark.cluster
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_an_installed_copy_serves_real_data(source, tmp_path, shared_data):
-    venv.create(tmp_path / "venv", with_pip=True)
-    programs = tmp_path / "venv" / "bin"
+def test_an_installed_copy_serves_real_data(source, programs, tmp_path, shared_data):
+    subprocess.run([programs / "pip", "uninstall", "--quiet", "--yes", "feedloom"], check=True)
     pins = ["--constraint", CHECKOUT / "constraints.txt"]
     subprocess.run([programs / "pip", "install", "--quiet", *pins, source(tmp_path)], check=True)
     with closing(Cli(tmp_path / "elsewhere", program=[programs / "feedloom"])) as cli:
-        check_pheme(cli, shared_data / "pheme")
+        if source is wheel:
+            check_pheme(cli, shared_data / "pheme")
+        else:
+            cli.run("ingest", shared_data / "mastodon" / "api_statuses.jsonl")
+            assert cli.json("search", "#hoot")["items"]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from connectors.canonical.sql import Sql
 
-_BATCH_ROWS = 200
+_BATCH_ROWS = 2_000
 _MAX_BATCH_BYTES = 4 * 1024 * 1024
 
 

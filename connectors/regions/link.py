@@ -36,8 +36,9 @@ class Seal:
         assert settings.secret is not None
         self._settings = settings
         self._key = settings.secret.get_secret_value().encode()
-        # Regions that disagree on these could each believe that they may write.
-        self._terms = f"{'+'.join(settings.voting)}:{settings.lease_seconds:g}"
+        seconds = f"{settings.lease_seconds:g}:{settings.recovery_point_seconds:g}"
+        # Regions that disagree on these could both write, or misjudge what was lost.
+        self._terms = f"{'+'.join(settings.voting)}:{seconds}"
 
     def _sign(self, *parts: object) -> str:
         return hmac.new(self._key, msgpack.encode(parts), sha256).hexdigest()
@@ -59,7 +60,7 @@ class Seal:
         if name not in self._settings.peers:
             raise BadSignature(f"region.peers of {self._settings.name} does not have {name}")
         if terms != self._terms:
-            raise BadSignature(f"voters and lease differ: {terms} there, and {self._terms} here")
+            raise BadSignature(f"voters, lease or recovery point differ: {terms}, {self._terms}")
         if abs(times.now() - int(sent_at)) > _MAX_SKEW:
             raise BadSignature("the two regions' clocks are over 5 minutes apart")
         return name

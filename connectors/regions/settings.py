@@ -38,7 +38,8 @@ class RegionSettings(Section, hide_input_in_errors=True):
         10,
         ge=1,
         le=10**6,
-        description="Writes are refused once no other region has those of this long ago.",
+        description="Writes are refused once no other region has those of this long ago."
+        " Alike everywhere.",
     )
 
     @model_validator(mode="after")

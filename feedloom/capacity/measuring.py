@@ -47,9 +47,10 @@ def measure(settings: Settings, service: Service, sample_events: int) -> tuple[W
         )
     speeds, planner = Speeds(), Planner(home, 1)
     shards = Snapshot(backend).of("home").reports
-    rates = [it.stats.get("refs_per_second", 0) for each in shards for it in each.shards.values()]
-    if any(rates):
-        speeds.references_per_second = planner.refs_per_second = max(rates)
+    rates = (it.stats.get("refs_per_second") for each in shards for it in each.shards.values())
+    if slowest := min(filter(None, rates), default=None):
+        speeds.references_per_second = slowest
+        planner.assume(slowest)
     pushed, pulled = _split(posts, _followers(service, {actor_of(it) for it in posts}), planner)
     records = [Record(actor_of(it).encode(), backend.codec.encode(it)) for it in events]
     seconds, size_bytes = _trial(settings, records)
@@ -100,7 +101,7 @@ def _split(
 
 
 def _trial(settings: Settings, records: list[Record]) -> tuple[dict[str, float], int]:
-    """Each projection's CPU seconds for the records, and the bytes that they take in all."""
+    """Each projection's CPU seconds for the records, and their bytes, less references."""
     seconds = {}
     with TemporaryDirectory(dir=settings.data, prefix="trial-") as directory:
         data = Path(directory)
@@ -114,6 +115,7 @@ def _trial(settings: Settings, records: list[Record]) -> tuple[dict[str, float],
                     it.finish()
                     seconds[name] = time.process_time() - began
                     for number, shard in it.shards.items():
+                        size_bytes -= shard.counters["refs_written"] * REF_BYTES
                         # Taking one writes out all that is in memory.
                         shard.store.checkpoint(copy := data / f"{name}-{number}")
                         files = [*copy.glob("*.sst"), *copy.glob("*.blob")]

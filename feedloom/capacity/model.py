@@ -30,22 +30,22 @@ class Workload(Struct, kw_only=True):
 
 
 class Speeds(Struct, kw_only=True):
-    """Of one worker on one core. The defaults are from the benchmark `capacity`."""
+    """Of one worker on one core. The defaults are from the benchmarks `capacity` and `commands`."""
 
     posts_per_second: dict[str, float] = field(
         default_factory=lambda: {
-            "posts": 60_000,
-            "graph": 400_000,
-            "author": 80_000,
-            "home": 40_000,
-            "search": 20_000,
-            "trends": 15_000,
-            "counters": 50_000,
-            "notifications": 60_000,
+            "posts": 94_000,
+            "graph": 620_000,
+            "author": 98_000,
+            "home": 50_000,
+            "search": 26_000,
+            "trends": 26_000,
+            "counters": 45_000,
+            "notifications": 31_000,
         }
     )
     references_per_second: float = 10_000_000
-    commands_per_second: float = 340
+    commands_per_second: float = 390
 
 
 class Plan(Struct):

@@ -10,7 +10,7 @@ from feedloom.auditing import audit_command
 from feedloom.commands.options import Data, Json, settings_for
 from feedloom.configuration import all_fields, load_settings
 from feedloom.data_directory import open_backend
-from feedloom.shared_settings import SHARED, SHARED_SECTIONS, Shared, under, with_shared
+from feedloom.shared_settings import SHARED, SHARED_SECTIONS, Shared, laid_over, with_shared
 from schemas import times
 from schemas.errors import FeedloomError
 from schemas.validation import did_you_mean
@@ -92,7 +92,7 @@ def _change(name: str, value: Any, data: Data, as_json: bool) -> None:
         def changed(it: Shared | None) -> Shared:
             after = (it or Shared()).after(name, value, times.now())
             if name.startswith("for_you."):
-                check_settings(under(own, after).for_you)
+                check_settings(laid_over(own, after).for_you)
             return after
 
         audit_command(backend, "settings")

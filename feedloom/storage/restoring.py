@@ -56,6 +56,11 @@ def restore_directory(settings: Settings, source: Snapshots, manifest: Manifest)
     if copy is None or settings.kafka.bootstrap_servers is not None:
         why = "has no copy of a log" if copy is None else "is of an embedded log, not Kafka's"
         raise FeedloomError(f"snapshot {manifest.id} {why}: name the projections to restore")
+    if settings.region.name is not None:
+        raise FeedloomError(
+            "a region's votes and replay point must not go back in time: start it on an empty"
+            " directory, and it copies the others"
+        )
     if target.exists() and {it.name for it in target.iterdir()} - _MAY_BE_THERE:
         raise FeedloomError(
             f"{target} is not empty: give --data a new directory, or name projections to restore"

@@ -26,8 +26,11 @@ class Planner:
         self._is_adaptive = settings.mode == "adaptive"
         self._bytes_each = REF_BYTES * settings.replication
         self._quota = int(settings.author_mib_per_minute * MIB / shard_count)
-        self.refs_per_second = float(_ASSUMED_REFS_PER_SECOND)
-        self._most_followers = self._most_at(self.refs_per_second)
+        self.assume(_ASSUMED_REFS_PER_SECOND)
+
+    def assume(self, refs_per_second: float) -> None:
+        self.refs_per_second = float(refs_per_second)
+        self._most_followers = self._most_at(refs_per_second)
 
     def _most_at(self, refs_per_second: float) -> float:
         if (budget := self._settings.write_mib_per_second) is not None:
@@ -36,8 +39,8 @@ class Planner:
 
     def record_write(self, refs: int, seconds: float) -> None:
         if refs >= SMALLEST_TIMED_REFS and seconds > 0:
-            self.refs_per_second += _NEW_MEASURE_WEIGHT * (refs / seconds - self.refs_per_second)
-            self._most_followers = self._most_at(self.refs_per_second)
+            before = self.refs_per_second
+            self.assume(before + _NEW_MEASURE_WEIGHT * (refs / seconds - before))
 
     def pass_time(self, author: Author, at: int) -> None:
         """The quota refills by the events' own times, so a rebuild plans as the live run did."""

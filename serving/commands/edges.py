@@ -30,7 +30,7 @@ def _stands(draft: Draft, kind: EdgeKind, target: str, is_wanted: bool) -> Resul
     """The result, if the edge is already as wanted."""
     stamp = draft.world.stamp(kind, draft.actor_id, target)
     # A like that came as a raw event is not known here, so its removal is always sent.
-    is_known = stamp != NEVER or kind != "like"
+    is_known = kind != "like" or (stamp != NEVER and not draft.world.has_moved)
     if is_present(stamp) != is_wanted or not is_known or draft.world.is_unsure:
         return None
     draft.is_settled = kind == "like"
@@ -146,7 +146,11 @@ def set_member(actor_id: str, list_id: str, target: str, is_wanted: bool) -> Com
         ):
             raise Forbidden("that list belongs to another account")
         name: Any = "list.member_added" if is_wanted else "list.member_removed"
-        if (last := facts.event(member)) is not None and last.type == name:
+        if (
+            (last := facts.event(member)) is not None
+            and last.type == name
+            and not draft.world.has_moved
+        ):
             return Result(at=last.at)
         if is_wanted:
             draft.require_active()

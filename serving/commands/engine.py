@@ -48,6 +48,8 @@ class Command:
     reads: tuple[Subject, ...] = ()
     # Who must ask for it, if that is not its actor.
     asked_by: str | None = None
+    # The post that its actor is found by.
+    post_id: str | None = None
 
 
 class _Remembered(Struct, array_like=True):
@@ -70,17 +72,9 @@ class Engine:
         self._lock = threading.Lock()
 
     def run(
-        self,
-        command: Command,
-        caller: Caller,
-        key: str | None,
-        request: bytes,
-        by_way_of: str | None = None,
+        self, command: Command, caller: Caller, key: str | None, request: bytes
     ) -> tuple[Result, str]:
-        """Also gives the position. A `key` makes repeats of the same `request` harmless.
-
-        `by_way_of` is the region that forwarded it.
-        """
+        """Also gives the position. A `key` makes repeats of the same `request` harmless."""
         self._require_room()
         if caller.subject is not None:  # First, as even a refusal takes work.
             self._service.charge(caller, command.cost, caller.subject, command.target)
@@ -104,8 +98,7 @@ class Engine:
         position = write_outbox_position(store_of(self._backend).store_id, row)
         if region is None or grant is None:
             return result, position
-        # So that the caller's next request finds it done, whichever region that goes to.
-        region.dispatch(lambda it: attempt.hides if it.kind == "safety" else it.peer == by_way_of)
+        region.dispatch(hides=attempt.hides)
         region.authority.confirm({grant})
         return result, region.positions.around(position)
 
@@ -123,6 +116,8 @@ class Engine:
         try:
             return command.actor_id(World(self._backend, self._service.look))
         except NotFound:
+            if self._service.region is not None and command.post_id is not None:
+                self._service.region.require_made_here(command.post_id)
             self._let_projections_settle()
             return command.actor_id(World(self._backend, self._service.look))
 
@@ -175,6 +170,7 @@ class _Attempt:
         """The result, and the actor's last outbox row."""
         service, backend, record = self.service, self.service.backend, self.record
         world = World(backend, service.look, is_behind=self.are_projections_behind)
+        world.has_moved = self.grant is not None and self.grant.epoch > 1
         own = [(kind, self.actor_id) for kind in ("actor", *ACCOUNT_KINDS)]
         world.facts.fetch(*own, *self.command.reads, *([record] if record else []))
         publisher = Publisher(backend, service.settings.safety)

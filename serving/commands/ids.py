@@ -34,6 +34,12 @@ def _clock_ms() -> int:
     return max(times.now() // 1_000 - EPOCH_MS, 0)
 
 
+def generator_of(post_id: str) -> int | None:
+    """None for an id that no generator can have made."""
+    is_ours = post_id.isascii() and post_id.isdigit() and 17 <= len(post_id) <= 19
+    return (int(post_id) >> _SEQUENCE_BITS) % GENERATORS if is_ours else None
+
+
 class IdGenerator:
     def __init__(self, store: CanonicalStore, numbers: Callable[[], range] | None = None) -> None:
         self._numbers = numbers or (lambda: range(GENERATORS))

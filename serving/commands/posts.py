@@ -142,7 +142,7 @@ def edit_post(post_id: str, body: PostChanges, caller: Caller) -> Command:
         draft.emit(event, facts, post_id)
         return Result(200, post_id, event.at)
 
-    return Command(_author_of(post_id, body.author_id, caller), decide, POST_COST)
+    return Command(_author_of(post_id, body.author_id, caller), decide, POST_COST, post_id=post_id)
 
 
 def delete_post(post_id: str, body: Deletion, caller: Caller) -> Command:
@@ -162,4 +162,4 @@ def delete_post(post_id: str, body: Deletion, caller: Caller) -> Command:
         draft.emit(event, {("delete", post_id): event})
         return Result(200, post_id, at)
 
-    return Command(_author_of(post_id, body.author_id, caller), decide)
+    return Command(_author_of(post_id, body.author_id, caller), decide, post_id=post_id)

@@ -37,6 +37,8 @@ class World:
         self._look = look
         self._contexts: dict[str | None, ReadContext] = {}
         self._edges: dict[tuple[str, str], Edges] = {}
+        # Another region has written for the actor, so the store alone may not know the last word.
+        self.has_moved = False
         # Why some projection could not be asked.
         self.trouble: str | None = None
 

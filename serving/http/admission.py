@@ -17,10 +17,11 @@ from serving.settings import MAX_THREADS
 T = TypeVar("T")
 
 # Timelines and single posts; search and trends; costly searches. Those three share their threads.
-Lane = Literal["timelines", "discovery", "costly", "writes"]
+Lane = Literal["timelines", "discovery", "costly", "writes", "forwarded"]
 Cause = Literal["count", "bytes", "age", "priority"]
 
-_LANES: tuple[Lane, ...] = ("timelines", "discovery", "costly", "writes")
+_LANES: tuple[Lane, ...] = ("timelines", "discovery", "costly", "writes", "forwarded")
+_WRITING = ("writes", "forwarded")
 _MIB = 1024 * 1024
 _EXPLANATIONS: dict[Cause, str] = {
     "count": "too many requests are waiting (overload.max_waiting)",
@@ -33,7 +34,7 @@ _EXPLANATIONS: dict[Cause, str] = {
 class Admission:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._threads = ThreadPoolExecutor(2 * MAX_THREADS, "request")
+        self._threads = ThreadPoolExecutor(3 * MAX_THREADS, "request")
         self.running = dict.fromkeys(_LANES, 0)
         # Each is told why it was shed, or None once it has a thread.
         self.waiting: dict[Lane, deque[asyncio.Future[Cause | None]]] = {
@@ -56,7 +57,7 @@ class Admission:
 
     def _has_thread_for(self, lane: Lane) -> bool:
         settings, running = self._service.settings.overload, self.running
-        if lane == "writes":
+        if lane in _WRITING:
             return running[lane] < settings.write_threads
         if lane == "costly" and running[lane] >= settings.costly_search_threads:
             return False
@@ -70,7 +71,7 @@ class Admission:
         waiting = self.waiting
         if lane in ("discovery", "costly") and waiting["timelines"]:
             raise self._refusal(lane, "priority")
-        rivals = [waiting[it] for it in _LANES if (it == "writes") == (lane == "writes")]
+        rivals = [waiting[it] for it in _LANES if (it in _WRITING) == (lane in _WRITING)]
         if sum(map(len, rivals)) >= self._service.settings.overload.max_waiting:
             lesser = waiting["costly"] or waiting["discovery"]
             if lane != "timelines" or not lesser:
@@ -138,5 +139,5 @@ class Admission:
 
     def _refusal(self, lane: Lane, cause: Cause) -> Unavailable:
         self._service.counters.add("shed", lane, cause)
-        outcome = "; nothing was written" if lane == "writes" else ""
+        outcome = "; nothing was written" if lane in _WRITING else ""
         return Unavailable(f"the server is overloaded: {_EXPLANATIONS[cause]}{outcome}")

@@ -19,7 +19,7 @@ from serving.http.admission import Admission
 from serving.http.bodies import documented, parse_body
 from serving.http.parameters import Limit, OptionalId, PathId
 from serving.http.quick_route import QuickRoute
-from serving.http.regions import FORWARDED_BY, forward
+from serving.http.regions import forward
 from serving.http.responses import Documentation, json_response
 from serving.http.writing import Writer
 from serving.monitoring.traffic import Traffic
@@ -91,11 +91,8 @@ def command_routes(
             # What it means, not how it is spelled: a retry may order its fields otherwise.
             meaning = request.method, request.scope["path"], body.model_dump() if key else None
             command = make(body, caller)
-            by_way_of = request.headers.get(FORWARDED_BY)
             try:
-                result, position = engine.run(
-                    command, caller, key, msgpack.encode(meaning), by_way_of
-                )
+                result, position = engine.run(command, caller, key, msgpack.encode(meaning))
             except Elsewhere as elsewhere:
                 assert service.region is not None
                 return forward(service.region, request, content, elsewhere)

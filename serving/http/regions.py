@@ -8,11 +8,11 @@ from serving.errors import Unauthorized, Unavailable
 from serving.http.admission import Admission
 from serving.http.bodies import read_body
 from serving.http.responses import Documentation, json_response
+from serving.http.writing import FORWARDED_BY
 from serving.regions.authority import Elsewhere
 from serving.regions.region import FORWARD_SECONDS, Region
 from serving.regions.status import RegionStatus, region_status
 
-FORWARDED_BY = "feedloom-forwarded-by"
 _ASKED_WITH = (b"authorization", b"content-type", b"idempotency-key", b"feedloom-country")
 _ANSWERED_WITH = ("content-type", "retry-after", "www-authenticate")
 
@@ -35,7 +35,7 @@ def region_routes(region: Region, admission: Admission, docs: Documentation) -> 
         except BadSignature as error:
             raise Unauthorized(str(error)) from None
         if call == "append":
-            answer = await admission.run("writes", lambda: region.answer(peer, call, body))
+            answer = await admission.run("forwarded", lambda: region.answer(peer, call, body))
         else:
             answer = await run_in_threadpool(region.answer, peer, call, body)
         return Response(answer, headers=seal.of_answer(headers, answer))
@@ -51,7 +51,8 @@ def forward(region: Region, request: Request, body: bytes, elsewhere: Elsewhere)
     headers = {name: value for name, value in request.headers.raw if name in _ASKED_WITH}
     headers[FORWARDED_BY.encode()] = region.name.encode()
     # A bare dot would be taken for a step in the path.
-    path = request.scope["raw_path"].decode("latin-1").replace(".", "%2E")
+    steps = request.scope["raw_path"].decode("latin-1").split("/")
+    path = "/".join(it.replace(".", "%2E") if it in (".", "..") else it for it in steps)
     try:
         answer = region.link.request(
             elsewhere.region, request.method, path, headers, body, FORWARD_SECONDS

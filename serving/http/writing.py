@@ -8,11 +8,13 @@ from typing import TypeVar
 from fastapi import Request
 
 from serving.access.callers import CALLER, Caller
-from serving.http.admission import Admission
+from serving.http.admission import Admission, Lane
 from serving.http.bodies import read_body
 from serving.monitoring.traffic import Tally
 
 T = TypeVar("T")
+
+FORWARDED_BY = "feedloom-forwarded-by"
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,14 @@ class Writer:
 
     async def __call__(self, request: Request, work: Callable[[Caller, bytes], T]) -> T:
         caller = CALLER.get()
+        # Or two regions' threads could all be waiting for each other's.
+        lane: Lane = "forwarded" if FORWARDED_BY in request.headers else "writes"
         try:
             with self.admission.room_for_body() as take_room:
                 with self.admission.parking("writes"):
                     body = await read_body(request, take_room)
                 began_at = time.monotonic()
-                result = await self.admission.run("writes", lambda: work(caller, body))
+                result = await self.admission.run(lane, lambda: work(caller, body))
         except Exception as error:
             self.tally.raised(error)
             raise

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from connectors.log import Offsets, Record, Share, covers
+from connectors.log import Offsets, Record, Share, covers, highest
 from flows.runtime.backend import Backend
 from schemas.events import actor_of
 from serving.commands.facts import store_of
@@ -67,9 +67,9 @@ class Absorber:
 
     def _recover(self, replay: Replay, start: Offsets) -> None:
         """The log itself says what it has, as each record keeps its origin and offset."""
-        log, reached = self._backend.log, dict(start)
-        head = log.head()
-        with closing(log.reader(start, Share())) as reader:
+        log = self._backend.log
+        reached, head = highest([start, log.earliest()]), log.head()
+        with closing(log.reader(dict(reached), Share())) as reader:
             while not covers(reached, head):
                 for batch in reader.read(*_READ):
                     reached[batch.partition], origin = batch.next_offset, batch.origin

@@ -1,7 +1,8 @@
 """What goes to other regions beside the log, each in a lane that nothing else can hold up.
 
 `safety` has deletes, blocks and suspensions. `facts` has what commands are decided on and the log
-lacks, such as idempotency keys, so that a partition's next writer knows them.
+lacks, such as idempotency keys, so that a partition's next writer knows them. A fact is taken
+only after its event, or a retry could be told of a write that its region does not have.
 """
 
 import threading
@@ -14,6 +15,7 @@ from msgspec import Raw, Struct, msgpack
 
 from connectors.canonical.store import CanonicalStore, Change, Conflict, Put, Subject
 from connectors.regions.link import Link
+from schemas import times
 from serving.regions.seats import SeatMap
 
 Kind = Literal["safety", "facts"]
@@ -25,10 +27,20 @@ _FACTS_A_COMMIT = 500
 class Parcel(Struct, array_like=True):
     partition: int
     epoch: int
+    at: int
     # Each one's subject, value and expiry.
     facts: list[tuple[Subject, bytes | None, int | None]] = []
     # Events that hide something, in Avro.
     messages: list[bytes] = []
+
+
+class Load(Struct):
+    parcels: list[Raw]
+    # They had all been committed by this time.
+    since: int
+
+    def unpacked(self) -> list[Parcel]:
+        return [msgpack.decode(it, type=Parcel) for it in self.parcels]
 
 
 def lane_of(peer: str, kind: Kind) -> str:
@@ -48,6 +60,9 @@ class Courier:
         self.kind = kind
         self._lane = lane_of(peer, kind)
         self.has_news = threading.Event()
+        # The rows that are on offer until the peer takes them, and since when.
+        self._offered: set[int] = set()
+        self._since = 0
 
     def has_delivered(self, up_to: int) -> bool:
         oldest_at = self._store.shipments.oldest_at(self._lane)
@@ -59,17 +74,21 @@ class Courier:
         if shipments.oldest_at(self._lane) is None:
             return False
         with self._store.sql.turn(self._lane.replace("/", ".")) as is_ours:
-            if waiting := shipments.waiting(self._lane) if is_ours else {}:
-                parcels = list(map(Raw, waiting.values()))
-                self._link.call(self.peer, self.kind, parcels, type(None), _CALL_SECONDS)
-                shipments.remove(list(waiting))
-        return bool(waiting)
+            waiting = shipments.waiting(self._lane) if is_ours else {}
+            if not self._offered & waiting.keys():
+                self._offered, self._since = set(waiting), times.now()
+            offered = {number: Raw(it) for number, it in waiting.items() if number in self._offered}
+            load = Load(list(offered.values()), self._since)
+            if not offered or not self._link.call(self.peer, self.kind, load, bool, _CALL_SECONDS):
+                return False
+            shipments.remove(list(offered))
+        return True
 
 
-def take_facts(store: CanonicalStore, parcels: list[Parcel], known: SeatMap | None) -> None:
+def take_facts(store: CanonicalStore, parcels: list[Parcel], known: SeatMap) -> None:
     """A fact from an earlier epoch only fills a gap: its partition's new writer knows better."""
     latest = {
-        subject: (value, expires_at, known is None or it.epoch >= known.seats[it.partition].epoch)
+        subject: (value, expires_at, it.epoch >= known.seats[it.partition].epoch)
         for it in parcels
         for subject, value, expires_at in it.facts
     }

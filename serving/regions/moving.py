@@ -122,7 +122,8 @@ class Move:
             found = _existing(found)
             if any(found.seats[n] not in (before[n], after[n]) for n in after):
                 raise FeedloomError("another move of the same partitions got ahead of this one")
-            lost = tuple(dict.fromkeys([*found.lost, *(it.region for it in cuts)]))
+            seated = {it.region for it in after.values() if it.moving_to is None}
+            lost = tuple(sorted({*found.lost, *(it.region for it in cuts)} - seated))
             all_cuts = (*found.cuts, *(it for it in cuts if it not in found.cuts))
             return replace(found.with_seats(after), lost=lost, cuts=all_cuts)
 

@@ -16,14 +16,14 @@ from schemas import times
 from schemas.errors import FeedloomError
 from schemas.events import actor_of
 from serving.commands.facts import store_of
-from serving.commands.ids import GENERATORS
+from serving.commands.ids import GENERATORS, generator_of
 from serving.errors import NotFound, Unavailable
 from serving.hiding import as_applied, subject_of
 from serving.publishing import Prepared, Publisher, prepare
 from serving.regions import trends
 from serving.regions.absorbing import Absorber
-from serving.regions.authority import Authority, Grant
-from serving.regions.courier import Courier, Kind, Parcel, for_each, take_facts
+from serving.regions.authority import Authority, Elsewhere, Grant
+from serving.regions.courier import Courier, Kind, Load, Parcel, for_each, take_facts
 from serving.regions.peers import Peers
 from serving.regions.positions import JOIN, Positions
 from serving.regions.sending import EXPRESS, Pull, Sender
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 FORWARD_SECONDS = 10
 _DELIVERY_SECONDS = 1
 _POLL_SECONDS = 0.005
+_GENERATORS_EACH = GENERATORS // MAX_REGIONS
 
 
 class Region:
@@ -77,28 +78,38 @@ class Region:
         known = self.peers.lease.last_known
         if known is None or self.name not in known.regions:
             raise Unavailable("nothing was written: this region is not yet among the others")
-        first = known.regions.index(self.name) * (each := GENERATORS // MAX_REGIONS)
-        return range(first, first + each)
+        first = known.regions.index(self.name) * _GENERATORS_EACH
+        return range(first, first + _GENERATORS_EACH)
 
     def stamp(self, change: Change, grant: Grant, hiding: list[bytes]) -> None:
         """Gives a command's change its epoch, and what must go to the other regions with it."""
         facts = [(subject, it.value, it.expires_at) for subject, it in change.puts.items()]
         change.epoch = grant.epoch
-        change.shipments = for_each(self.others, "facts", Parcel(*grant, facts))
+        change.shipments = for_each(self.others, "facts", Parcel(*grant, times.now(), facts))
         if hiding:
-            change.shipments += for_each(self.others, "safety", Parcel(*grant, [], hiding))
+            change.shipments += for_each(
+                self.others, "safety", Parcel(*grant, times.now(), [], hiding)
+            )
 
-    def dispatch(self, awaited: Callable[[Courier], bool]) -> None:
-        """Wakes the couriers, and waits a moment for those of them whose peers answer."""
+    def dispatch(self, *, hides: bool) -> None:
+        """Wakes the couriers. What hides is given a moment to reach the regions that answer."""
         now, give_up_at = times.now(), time.monotonic() + _DELIVERY_SECONDS
         for it in self.couriers:
             it.has_news.set()
         with suppress(FeedloomError):
-            for it in filter(awaited, self.couriers):
+            for it in (it for it in self.couriers if hides and it.kind == "safety"):
                 while self.peers.answers(it.peer) and time.monotonic() < give_up_at:
                     if it.has_delivered(now):
                         break
                     time.sleep(_POLL_SECONDS)
+
+    def require_made_here(self, post_id: str) -> None:
+        """For a post that is not known here: its id may name a region that knows it already."""
+        known, number = self.peers.lease.last_known, generator_of(post_id)
+        if known is not None and number is not None:
+            for name in known.regions[number // _GENERATORS_EACH :][:1]:
+                if name in self.others and name not in known.lost:
+                    raise Elsewhere(name)
 
     def publish(self, batch: Sequence[Prepared]) -> str:
         """Each region writes its own accounts' events, all or nothing."""
@@ -137,11 +148,11 @@ class Region:
             codec, now, change = self.service.backend.codec, times.now(), Change("\0safety")
             for event in hiding:
                 parcel = Parcel(
-                    *grants[actor_of(event)], [], [codec.encode(as_applied(event, now))]
+                    *grants[actor_of(event)], now, [], [codec.encode(as_applied(event, now))]
                 )
                 change.shipments += for_each(self.others, "safety", parcel)
             self._store.commit(change)
-            self.dispatch(lambda it: it.kind == "safety")
+            self.dispatch(hides=True)
         self.authority.confirm(set(grants.values()))
         return self.positions.around(position)
 
@@ -150,11 +161,8 @@ class Region:
         calls: dict[str, tuple[Any, Callable[[Any], object]]] = {
             "vote": (Motion, self.peers.standing),
             "pull": (Pull, lambda it: self._sender.pull(peer, it)),
-            "safety": (list[Parcel], lambda it: self._take_hiding(peer, it)),
-            "facts": (
-                list[Parcel],
-                lambda it: take_facts(self._store, it, self.peers.lease.last_known),
-            ),
+            "safety": (Load, lambda it: self._take_hiding(peer, it)),
+            "facts": (Load, lambda it: self._take_facts(peer, it)),
             "append": (list[bytes], lambda it: self._publish_here(list(self._prepared(it)))),
             "trends": (trends.Query, lambda it: trends.answer(self.service.look(None), it)),
         }
@@ -167,12 +175,26 @@ class Region:
         codec = self.service.backend.codec
         return (prepare(codec, codec.decode(it)) for it in messages)
 
-    def _take_hiding(self, peer: str, parcels: list[Parcel]) -> None:
+    def _take_facts(self, peer: str, load: Load) -> bool:
+        known, cursor = self.peers.lease.last_known, self.absorber.replay().cursors.get(peer)
+        if known is None or cursor is None or (cursor.through or 0) < load.since:
+            return False
+        cuts = [it for it in known.cuts if it.region == peer]
+        parcels = [
+            it
+            for it in load.unpacked()
+            if not any(cut.may_strand(it.partition, it.epoch, it.at) for cut in cuts)
+        ]
+        take_facts(self._store, parcels, known)
+        return True
+
+    def _take_hiding(self, peer: str, load: Load) -> bool:
         """Of any epoch: to hide too much is safe, and a later event can undo it."""
-        self._publisher().load(
+        self._publisher().publish(
             [
                 Prepared(event, Record(it.key, it.value, Origin(peer, parcel.epoch, EXPRESS)))
-                for parcel in parcels
+                for parcel in load.unpacked()
                 for event, it in self._prepared(parcel.messages)
             ]
         )
+        return True

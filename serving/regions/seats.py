@@ -38,6 +38,9 @@ class Cut(Struct, frozen=True):
         is_past = log != self.log or offset >= self.offsets.get(partition, 0)
         return is_past and 0 < epoch <= self.epochs.get(partition_of(account_id), 0)
 
+    def may_strand(self, partition: int, epoch: int, at: int) -> bool:
+        return epoch <= self.epochs.get(partition, 0) and at >= (self.at_risk_from or 0)
+
 
 class SeatMap(Struct, frozen=True):
     seats: tuple[Seat, ...]

@@ -62,7 +62,9 @@ class Sender:
         self._lock = threading.Lock()
 
     def pull(self, peer: str, asked: Pull) -> Pulled:
-        cursor = asked.cursor if asked.cursor.log == self._log else Cursor(self._log)
+        cursor = asked.cursor
+        if cursor.log != self._log:
+            cursor = Cursor(self._log, self._backend.log.earliest())
         now, head = self._wait_for_news(cursor.offsets)
         batches = [] if covers(cursor.offsets, head) else self._read(peer, cursor.offsets)
         reached = cursor.offsets | {it.partition: it.next_offset for it in batches}

@@ -110,12 +110,12 @@ class Upkeep:
 
     def _has_caught_up(self, found: SeatMap) -> bool:
         cursors, heard = self._region.absorber.replay().cursors, self._region.peers.heard
+        others = self._region.others
         slack = self._settings.recovery_point_seconds * times.SECOND / 2
         return all(
             self._region.peers.answers(it)
             and (cursors.get(it, Cursor()).through or 0) > heard[it].standing.now - slack
-            for it in self._region.others
-            if it not in found.lost
+            for it in [it for it in others if it not in found.lost] or others
         )
 
     def _pull(self, peer: str) -> bool:

@@ -8,6 +8,7 @@ import yaml
 
 from infra.references import DOCS
 from infra.services import programs
+from serving.monitoring.metrics import Metric
 from tests.infra.deployment_tools import call
 from tests.serving.monitoring.scraping import full_deployment, samples
 
@@ -32,6 +33,7 @@ def test_every_query_names_metrics_labels_and_values_that_exist(deploy):
     records = [rule for rule in RULES if "record" in rule]
     objectives = [rule["labels"] for rule in records if "labels" in rule]
     series += [(rule["record"], labels) for rule in records for labels in objectives]
+    series.append((Metric.REGION_WRITABLE.full_name, {}))  # Only one of several regions has it.
     for query in [*QUERIES, *(rule["expr"] for rule in RULES)]:
         selectors, offered = re.findall(r"(feedloom[\w:]+)(?:\{(.*?)\})?", query), {"job"}
         assert selectors, query
@@ -127,6 +129,7 @@ CASES = [
     ({"log_up{}": "1 stale"}, 5, {"Unwatched": {"job": ""}}),
     (replicas(1, 0), 6, {"ReplicaDown": HOME | {"replica": "standby"}}),
     (replicas(0, 0), 6, {}),
+    ({"region_writable{}": "0x9"}, 2, {"RegionRefusesWrites": {}}),
     ({'rebuild_up{projection="home"}': "0x60"}, 16, {"RebuildStuck": HOME}),
     (requests("publish", 0.5, 80, slow=20), 10, fast("publish_acknowledgement")),
     (requests("publish", 0.5, 0, failed=5), 10, fast("publish_acknowledgement")),

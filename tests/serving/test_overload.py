@@ -80,7 +80,7 @@ def test_search_and_trends_give_way_to_timelines_while_writes_and_status_go_on(j
     served = [it.send(SEARCH)]
     displaced = it.send(TRENDS)  # It waits, as the free thread is kept for timelines.
     served += [it.send(HOME), it.send(HOME)]
-    assert it.admission.running == {"timelines": 1, "discovery": 1, "costly": 0, "writes": 0}
+    assert {k: n for k, n in it.admission.running.items() if n} == {"timelines": 1, "discovery": 1}
     assert "give way" in problem(http.get(SEARCH), 503)["detail"]
     served.append(it.clients.submit(http.get, HOME))
     assert "give way" in problem(displaced.result(), 503)["detail"]

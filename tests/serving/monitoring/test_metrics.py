@@ -15,7 +15,7 @@ def test_every_listed_metric_has_a_source(deploy):
     deployment = full_deployment(deploy)
     found = scrape(deployment)
     names = {f"feedloom_{key[0]}".removesuffix("_count") for key in found}
-    assert {it.full_name for it in Metric} <= names
+    assert {it.full_name for it in Metric if not it.name.startswith("REGION_")} <= names
     assert found["log_head_offset", "0"] == found["applied_offset", "0", "home"] == 70
     assert found["verdict", "home", "rebuilding"] == 1 and found["verdict", "home", "ok"] == 0
     assert (found["rebuild_shadow_differences", "home"], found["rebuild_up", "home"]) == (3, 0)

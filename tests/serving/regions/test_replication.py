@@ -6,6 +6,7 @@ from msgspec import msgpack
 
 from connectors.log import LogUnavailable
 from connectors.regions.link import PATH, Seal
+from serving.monitoring.metrics import Metric
 from serving.regions.sending import EXPRESS
 from serving.regions.upkeep import IS_PAUSED
 from serving.regions.voting import Motion
@@ -66,7 +67,10 @@ def test_a_block_takes_effect_elsewhere_while_replication_is_held_back(make_worl
     assert us.home(BO) == []
     assert [it.type for origin, _, it in logged(us) if origin.log == EXPRESS] == ["block.created"]
     assert len(logged(us)) == 3
-    assert scrape(us)["region_peer_up", "eu"] == 1
+    found = scrape(us)
+    assert (found["region_peer_up", "eu"], found["region_partitions",]) == (1, 0)
+    regional = {it.name.lower() for it in Metric if it.name.startswith("REGION_")}
+    assert regional <= {name for name, *_ in found}
 
 
 def test_trends_merge_each_regions_own_counts(make_world, deploy):

@@ -70,6 +70,8 @@ def test_a_forced_promotion_strands_only_what_it_reports(make_world):
     time.sleep(0.3)
     before = times.now()
     eu.send([post("stranded", ADA, 1)])
+    keyed = {"body": {"author_id": BO, "text": "sent again"}, "Idempotency_Key": "k"}
+    first_id = eu.command("POST", "posts", **keyed)["post_id"]
     after = times.now()
     with pytest.raises(FeedloomError, match="--force"):
         world.move("us", range(64))
@@ -85,7 +87,9 @@ def test_a_forced_promotion_strands_only_what_it_reports(make_world):
     assert eu.command("PUT", f"users/{BO}/following/{ADA}")["position"].startswith("r1.us.")
     world.reach("us", eu.service.region.positions.around(eu.service.publish_here([])))
     assert ids(us.user_posts(ADA)) == ["new", "kept"]
-    assert [it.event.post_id for it in stranded(eu.backend, [cut])] == ["stranded"]
+    assert {it.event.post_id for it in stranded(eu.backend, [cut])} == {"stranded", first_id}
+    wait_until(lambda: eu.backend.canonical.shipments.oldest_at("us/facts") is None)
+    assert us.command("POST", "posts", **keyed)["post_id"] != first_id
 
 
 def test_without_a_majority_no_region_writes_or_promotes(make_world):

@@ -15,7 +15,7 @@ SECRET = "a secret for the tests' regions"
 
 
 def account_in(partitions, nth=0):
-    names = (f"user{n}" for n in count())
+    names = (f"user.{n}" for n in count())
     found = (it for it in names if partition_of(it) in partitions)
     return [next(found) for _ in range(nth + 1)][-1]
 
@@ -73,7 +73,7 @@ class World:
     def move(self, to, partitions, force=False, patience=30):
         targets = dict.fromkeys(partitions, to)
         moved = Move(self[to].service.region, targets, force, patience, lambda _: None).run()
-        for name in self.sites.keys() - self.cut - set(self.settings["region.witnesses"]):
+        for name in [to] if force else self.sites.keys() - set(self.settings["region.witnesses"]):
             self.writable(name)
         return moved
 
