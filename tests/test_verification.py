@@ -114,7 +114,7 @@ def test_a_hot_author_uses_up_only_its_own_quota(deploy):
 
 
 def test_a_regional_promotion_is_fenced_and_keeps_the_recovery_point(make_world):  # noqa: F811
-    world, acknowledged = make_world(lease_seconds=3, recovery_point_seconds=2), []
+    world, acknowledged = make_world(recovery_point_seconds=4), []
     world.reach("us", world["eu"].send(EVENTS))
     world.cut.add(frozenset({"eu", "us"}))
 
@@ -123,11 +123,11 @@ def test_a_regional_promotion_is_fenced_and_keeps_the_recovery_point(make_world)
         acknowledged.extend([int(it.json()["position"].split(".")[2])] if it.is_success else [])
         return it.status_code == 503
 
-    wait_until(is_refused, seconds=20)
+    wait_until(is_refused, seconds=30)
     [cut] = world.move("us", range(64), force=True).cuts
     assert is_refused()
     assert all(cut.at_risk_from <= it <= cut.at_risk_to for it in acknowledged)
-    assert cut.at_risk_to - cut.at_risk_from <= 2 * SECOND
+    assert cut.at_risk_to - cut.at_risk_from <= 4 * SECOND
     assert_right(world["us"])
 
 

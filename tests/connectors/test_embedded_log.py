@@ -14,9 +14,10 @@ from tests.logs import Tail, read_to, records
 APPENDER = """
 import itertools, pathlib, sys
 from connectors.embedded.log import EmbeddedLog
+from connectors.log import Record
 log = EmbeddedLog(pathlib.Path(sys.argv[1]))
 for turn in itertools.count():
-    log.append([(b"%d" % n, f"{sys.argv[2]} {turn}".encode()) for n in range(20)])
+    log.append([Record(b"%d" % n, f"{sys.argv[2]} {turn}".encode()) for n in range(20)])
     print(turn, flush=True)
 """
 

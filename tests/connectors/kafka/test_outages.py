@@ -28,7 +28,8 @@ import os, sys
 from connectors.kafka import KafkaLog, KafkaSettings, appender
 send = appender.Appender._send
 appender.Appender._send = lambda *arguments: (send(*arguments), os._exit(9))
-KafkaLog(KafkaSettings.model_validate_json(sys.argv[1])).append([(b"key", b"lost")] * 5)
+from connectors.log import Record
+KafkaLog(KafkaSettings.model_validate_json(sys.argv[1])).append([Record(b"key", b"lost")] * 5)
 """
 
 

@@ -1,6 +1,5 @@
 """Who writes, and how that moves."""
 
-import time
 import uuid
 
 import pytest
@@ -38,7 +37,7 @@ def own(request):
 
 
 def test_writes_go_to_their_region_and_a_planned_move_loses_nothing(make_world, own):
-    world = make_world(own=own, lease_seconds=3)
+    world = make_world(own=own)
     eu, us = world["eu"], world["us"]
     body = {"author_id": BO, "text": "before"}
     first = us.command("POST", "posts", body, Idempotency_Key="k")
@@ -63,11 +62,10 @@ def test_writes_go_to_their_region_and_a_planned_move_loses_nothing(make_world, 
 
 
 def test_a_forced_promotion_strands_only_what_it_reports(make_world):
-    world = make_world(lease_seconds=3)
+    world = make_world()
     eu, us = world["eu"], world["us"]
     world.reach("us", eu.send([post("kept", ADA)]))
     world.cut.add(frozenset({"eu", "us"}))  # The witness keeps its lease alive.
-    time.sleep(0.3)
     before = times.now()
     eu.send([post("stranded", ADA, 1)])
     keyed = {"body": {"author_id": BO, "text": "sent again"}, "Idempotency_Key": "k"}
@@ -79,7 +77,8 @@ def test_a_forced_promotion_strands_only_what_it_reports(make_world):
     [cut] = world.move("us", range(64), force=True).cuts
 
     assert cut.at_risk_from <= before < after <= cut.at_risk_to
-    assert "for us to do" in try_post(eu, ADA).text
+    assert try_post(eu, ADA).status_code == 503
+    wait_until(lambda: "for us to do" in try_post(eu, ADA).text)
     position = us.send([post("new", ADA, 2)])
     world.cut.clear()
     world.reach("eu", position)

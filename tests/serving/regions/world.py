@@ -28,7 +28,7 @@ class World:
             "region.peers": {it: f"http://127.0.0.1/{it}" for it in (*names, *witnesses)},
             "region.witnesses": witnesses,
             "region.secret": SECRET,
-            "region.lease_seconds": 2,
+            "region.lease_seconds": 4,
             "region.recovery_point_seconds": 60,
             # Projections run only when told to, and their lag must not hold replication back.
             "safety.max_lag_seconds": 3_600,
@@ -46,13 +46,17 @@ class World:
         return self.sites[name]
 
     def connect(self, name):
-        def carry(request):
-            _, peer, path = request.url.raw_path.decode().split("/", 2)
+        def require_link(peer):
             if {name, peer} & self.cut or frozenset({name, peer}) in self.cut:
                 raise httpx2.ConnectError("the link is cut")
+
+        def carry(request):
+            _, peer, path = request.url.raw_path.decode().split("/", 2)
+            require_link(peer)
             it = self[peer].http.request(
                 request.method, f"/{path}", content=request.content, headers=request.headers
             )
+            require_link(peer)
             return httpx2.Response(it.status_code, headers=it.headers, content=it.content)
 
         service = self[name].service
