@@ -22,7 +22,7 @@ TABLES = """
         id {serial},
         actor {bytes} NOT NULL,
         message {bytes} NOT NULL,
-        epoch BIGINT NOT NULL,
+        epoch BIGINT NOT NULL DEFAULT 0,
         added_at BIGINT NOT NULL
     );
     CREATE TABLE shipments (
