@@ -73,7 +73,7 @@ BUGS = {
         "serving/regions/lease.py",
         "agreeing[settings.majority - 1]",
         "agreeing[0]",
-        "tests/serving/regions",
+        "tests/serving/regions/test_voting.py",
     ),
     "replication forgets what a failed append wrote": (
         "serving/regions/absorbing.py",
@@ -81,11 +81,11 @@ BUGS = {
         "pass",
         "tests/serving/regions/test_replication.py",
     ),
-    "a stream's cursor is never saved": (
+    "a stream does not go on from its cursor": (
         "feedloom/commands/following.py",
         "stream.cursor = memory.cursor(name)",
         "pass",
-        "tests/feedloom/test_follow_stream.py",
+        "tests/feedloom/test_follow_stream.py::test_an_unfollow_after_a_kill_still_finds_its_subject",
     ),
 }
 

@@ -12,7 +12,7 @@ from connectors.canonical.store import CanonicalStore
 from connectors.regions.settings import RegionSettings
 from serving.regions import lease
 from serving.regions.seats import Seat, SeatMap
-from serving.regions.voting import Decree, Motion, Voter, newest
+from serving.regions.voting import Decree, Motion, Vote, Voter, newest
 
 NAMES = ("a", "b", "c")
 SETTINGS = RegionSettings(name="a", peers=dict.fromkeys(NAMES, "http://127.0.0.1"), secret="s" * 16)
@@ -96,3 +96,14 @@ def test_there_are_never_two_writers(tmp_path, monkeypatch, seed):
 
 def test_there_would_be_if_a_move_did_not_wait_for_the_lease(tmp_path, monkeypatch):
     assert overlaps(tmp_path, monkeypatch, 0, 0) > 0
+
+
+def test_a_region_cannot_renew_its_lease_by_its_own_vote(monkeypatch):
+    vote = Vote((1, ""), Decree((1, ""), SeatMap((Seat("a", 1),), NAMES)))
+    held, late = lease.Lease(SETTINGS), SETTINGS.lease_seconds + 1
+    monkeypatch.setattr(lease, "clock", lambda: late)
+    held.note("b", vote, asked_at=0)
+    held.note("a", vote, asked_at=late)
+    assert held.map is None
+    held.note("c", vote, asked_at=late)
+    assert held.map == vote.decree.map
