@@ -1,6 +1,7 @@
 import re
 
-from tests.guides import blocks, free_port, run_shell
+from infra.services import free_port
+from tests.guides import blocks, run_shell
 
 
 def test_the_tutorial_prints_what_it_says(tmp_path):

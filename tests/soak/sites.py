@@ -13,10 +13,10 @@ import httpx2
 import psutil
 
 from flows.registry import PROJECTIONS
+from infra.services import free_port
 from tests.cluster import faults
 from tests.cluster.writer import Writer
 from tests.deployment import TIMELINES, Api
-from tests.guides import free_port
 from tests.processes import Cli, wait_until
 from tests.soak.clients import Clients
 from tests.soak.inside import sitecustomize as inside
