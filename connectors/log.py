@@ -164,11 +164,13 @@ class EventLog(Protocol):
     def close(self) -> None: ...
 
 
-def read_through(log: EventLog, end: Offsets) -> Iterator[RecordBatch]:
-    """Every record before `end`."""
-    reached: Offsets = {}
-    start = {partition: at for partition, at in log.head().items() if not end.get(partition)}
-    with closing(log.reader(start, Share())) as reader:
+def read_through(
+    log: EventLog, end: Offsets, start: Offsets | None = None
+) -> Iterator[RecordBatch]:
+    """Every record before `end`, from `start` if one is given."""
+    reached = dict(start or {})
+    unwanted = {partition: at for partition, at in log.head().items() if not end.get(partition)}
+    with closing(log.reader(reached | unwanted, Share())) as reader:
         while not covers(reached, end):
             for batch in reader.read(4_096, 16 * 1024 * 1024, 0.1):
                 if reached.get(batch.partition, 0) < end.get(batch.partition, 0):

@@ -2,11 +2,10 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import closing
 
 from msgspec.structs import replace
 
-from connectors.log import Offsets, Record, Share, covers, highest
+from connectors.log import Offsets, Record, highest, read_through
 from flows.runtime.backend import Backend
 from schemas.events import actor_of
 from serving.commands.facts import store_of
@@ -14,8 +13,6 @@ from serving.publishing import Prepared
 from serving.regions.kept import Kept
 from serving.regions.replay import Cursor, Replay, short
 from serving.regions.sending import EXPRESS, Pulled
-
-_READ = 10_000, 16 * 1024 * 1024, 0.1
 
 
 class Absorber:
@@ -68,12 +65,9 @@ class Absorber:
     def _recover(self, replay: Replay, start: Offsets) -> None:
         """The log itself says what it has, as each record keeps its origin and offset."""
         log = self._backend.log
-        reached, head = highest([start, log.earliest()]), log.head()
-        with closing(log.reader(dict(reached), Share())) as reader:
-            while not covers(reached, head):
-                for batch in reader.read(*_READ):
-                    reached[batch.partition], origin = batch.next_offset, batch.origin
-                    if batch.offsets and origin.log not in ("", EXPRESS):
-                        point = replay.points.setdefault(origin.log, {})
-                        end = batch.offsets[-1] + origin.shift + 1
-                        point[origin.partition] = max(point.get(origin.partition, 0), end)
+        for batch in read_through(log, log.head(), highest([start, log.earliest()])):
+            origin = batch.origin
+            if batch.offsets and origin.log not in ("", EXPRESS):
+                point = replay.points.setdefault(origin.log, {})
+                end = batch.offsets[-1] + origin.shift + 1
+                point[origin.partition] = max(point.get(origin.partition, 0), end)
