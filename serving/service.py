@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from connectors.canonical.sql import CanonicalUnavailable
 from connectors.canonical.store import Audited
@@ -30,13 +30,15 @@ from serving.monitoring.monitor import Monitor
 from serving.progress import Snapshot, Vantage
 from serving.publishing import Prepared, Publisher
 from serving.regions.positions import PREFIX as REGIONAL
-from serving.regions.region import Region
 from serving.retry_budget import RetryBudget
 from serving.routing import Routing, Suspects
 from serving.safety import SafetyMirror
 from serving.settings import ServiceSettings
 from serving.tokens import read_outbox_position, read_position, write_position
 from serving.watch import Watch
+
+if TYPE_CHECKING:
+    from serving.regions.region import Region
 
 T = TypeVar("T")
 
@@ -62,10 +64,15 @@ class Service:
         self.counters = Counters()
         self.relay = Relay(backend)
         self.policy = KnownPolicy(backend.canonical)
-        self.region = None if settings.region.name is None else Region(self)
+        self.region = None if settings.region.name is None else self._join_region()
         numbers = self.region.generators if self.region else None
         self.ids = None if backend.canonical is None else IdGenerator(backend.canonical, numbers)
         self.monitor = Monitor(backend, settings.monitoring, self.watch, self.relay)
+
+    def _join_region(self) -> "Region":
+        from serving.regions.region import Region  # Its HTTP client is slow to import.
+
+        return Region(self)
 
     def new_post_id(self) -> str:
         store_of(self.backend)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from msgspec import json, to_builtins
@@ -21,12 +21,14 @@ from schemas.validation import did_you_mean, to_json_fields
 from serving.commands.relay import drain
 from serving.publishing import prepare
 from serving.regions.moving import Move, current_map, give_up_on, survey
-from serving.regions.region import Region
 from serving.regions.seats import PARTITIONS, SeatMap, partition_of
 from serving.regions.status import AtRisk, SeatRange, at_risk, region_status, seat_ranges
 from serving.regions.stranded import stranded
 from serving.regions.upkeep import IS_PAUSED
 from serving.service import Service
+
+if TYPE_CHECKING:
+    from serving.regions.region import Region
 
 app = typer.Typer(no_args_is_help=True, help="See and move which region writes for whom.")
 
@@ -37,7 +39,7 @@ Patience = Annotated[
 
 
 @contextmanager
-def _opened(data: Path | None) -> Iterator[Region]:
+def _opened(data: Path | None) -> Iterator["Region"]:
     settings = settings_for(data)
     with (
         closing(open_backend(settings)) as backend,
@@ -48,7 +50,7 @@ def _opened(data: Path | None) -> Iterator[Region]:
         yield service.region
 
 
-def _known(region: Region, name: str) -> str:
+def _known(region: "Region", name: str) -> str:
     names = {*region.settings.with_data, *current_map(region).regions}
     if name not in names:
         raise FeedloomError(f"no region {name[:60]!r} holds data{did_you_mean(name, names)}")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from fastapi import FastAPI
 
-from serving.access.callers import Credentials
+from serving.access.credentials import Credentials
 from serving.access.settings import AuthSettings
 from serving.dashboard import dashboard_routes
 from serving.http.admin import admin_routes

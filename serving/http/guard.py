@@ -12,7 +12,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from connectors.regions.link import PATH as PEERS_PATH
 from serving.access import callers
-from serving.access.callers import CALLER, LOCAL, Credentials
+from serving.access.callers import CALLER, LOCAL
+from serving.access.credentials import Credentials
 from serving.dashboard import DASHBOARD_FILES
 from serving.errors import Forbidden, RequestError
 from serving.http.problems import problem

@@ -9,14 +9,16 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Raw, Struct, msgpack
 
 from connectors.canonical.store import CanonicalStore, Change, Conflict, Put, Subject
-from connectors.regions.link import Link
 from schemas import times
 from serving.regions.seats import SeatMap
+
+if TYPE_CHECKING:
+    from connectors.regions.link import Link
 
 Kind = Literal["safety", "facts"]
 
@@ -53,7 +55,7 @@ def for_each(peers: Sequence[str], kind: Kind, parcel: Parcel) -> list[tuple[str
 
 
 class Courier:
-    def __init__(self, store: CanonicalStore, link: Link, peer: str, kind: Kind) -> None:
+    def __init__(self, store: CanonicalStore, link: "Link", peer: str, kind: Kind) -> None:
         self._store = store
         self._link = link
         self.peer = peer

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,9 +18,11 @@ from schemas import times
 from schemas.errors import FeedloomError
 from serving.regions.lease import DRIFT
 from serving.regions.peers import Standing
-from serving.regions.region import Region
 from serving.regions.replay import Cursor
 from serving.regions.seats import Cut, Seat, SeatMap
+
+if TYPE_CHECKING:
+    from serving.regions.region import Region
 
 _POLL_SECONDS = 0.1
 
@@ -30,7 +33,7 @@ class Moved(Struct):
     cuts: list[Cut]
 
 
-def survey(region: Region) -> dict[str, Standing]:
+def survey(region: "Region") -> dict[str, Standing]:
     """Of the regions that answer now."""
 
     def greet(name: str) -> Standing | None:
@@ -42,11 +45,11 @@ def survey(region: Region) -> dict[str, Standing]:
         return {name: it for name, it in zip(names, pool.map(greet, names), strict=True) if it}
 
 
-def current_map(region: Region) -> SeatMap:
+def current_map(region: "Region") -> SeatMap:
     return region.peers.register.change(_existing)
 
 
-def give_up_on(region: Region, name: str) -> None:
+def give_up_on(region: "Region", name: str) -> None:
     """For a lost region that wrote nothing, but that others were waiting to copy to."""
 
     def edit(found: SeatMap | None) -> SeatMap:
@@ -64,7 +67,7 @@ def _existing(found: SeatMap | None) -> SeatMap:
 
 @dataclass
 class Move:
-    region: Region
+    region: "Region"
     # The region that each partition goes to.
     targets: Mapping[int, str]
     # Go on without a writer that does not answer or drain.

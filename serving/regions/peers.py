@@ -1,10 +1,10 @@
 """What a server last heard from each region, itself included, and the asking."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from connectors.regions.link import Link
 from connectors.regions.settings import RegionSettings
 from flows.runtime.backend import Backend
 from schemas import times
@@ -15,6 +15,9 @@ from serving.regions.courier import lane_of
 from serving.regions.lease import Lease, clock
 from serving.regions.replay import Replay
 from serving.regions.voting import Motion, Register, Vote, Voter
+
+if TYPE_CHECKING:
+    from connectors.regions.link import Link
 
 
 class Standing(Struct):
@@ -33,7 +36,7 @@ class Heard:
 
 class Peers:
     def __init__(
-        self, settings: RegionSettings, backend: Backend, link: Link, absorber: Absorber
+        self, settings: RegionSettings, backend: Backend, link: "Link", absorber: Absorber
     ) -> None:
         self._settings = settings
         self._store = store_of(backend)

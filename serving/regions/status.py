@@ -1,6 +1,7 @@
 """The regions as one of them sees them."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -9,10 +10,12 @@ from schemas import times
 from serving.commands.facts import store_of
 from serving.monitoring.metrics import Metric, Reading
 from serving.regions.courier import lane_of
-from serving.regions.region import Region
 from serving.regions.replay import Cursor
 from serving.regions.seats import Cut, Seat, in_ranges
 from serving.regions.upkeep import IS_PAUSED
+
+if TYPE_CHECKING:
+    from serving.regions.region import Region
 
 
 class PeerStatus(Struct):
@@ -79,7 +82,7 @@ def seat_ranges(seats: dict[int, Seat]) -> list[SeatRange]:
     ]
 
 
-def region_status(region: Region) -> RegionStatus:
+def region_status(region: "Region") -> RegionStatus:
     settings, backend, lease = region.settings, region.service.backend, region.peers.lease
     known, replay, copied = (
         lease.last_known,
@@ -115,7 +118,7 @@ def region_status(region: Region) -> RegionStatus:
     )
 
 
-def region_readings(region: Region) -> Iterator[Reading]:
+def region_readings(region: "Region") -> Iterator[Reading]:
     status, known = region_status(region), region.peers.lease.last_known
     is_moving = any(it.moving_to for it in status.seats)
     yield Metric.REGION_WRITABLE, (), status.refusing is None and not is_moving

@@ -1,0 +1,8 @@
+import subprocess
+import sys
+
+
+def test_a_command_does_not_pay_for_what_only_servers_and_regions_use():
+    program = "import sys, feedloom.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-P", "-c", program], text=True).split()
+    assert not {"fastapi", "httpx2", "jwt"}.intersection(loaded)
