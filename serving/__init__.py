@@ -9,5 +9,6 @@ A read is a plain function of a `ReadContext`, which `Service.read` opens for on
 4. `pages.fill` repeats 1 to 3 until the page is full, and `pages.page` dresses it with items,
    a signed cursor and freshness.
 
-`timelines.user_posts` is the shortest example. Errors in `errors` become HTTP problems.
+`threads.thread` is the shortest example. Timelines declare 2 and 3 as the stages of a pipeline.
+Errors in `errors` become HTTP problems.
 """

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from connectors.log import lowest
 from connectors.rpc import ConnectionPool
 from flows.registry import AUTHORITIES
 from flows.runtime.backend import Backend
@@ -69,7 +68,7 @@ class ReadContext:
         self.is_head_unknown = False
         self.region: Region | None = None
         self.silent_regions: set[str] = set()
-        applied = lowest([routing.of(name).applied for name in AUTHORITIES])
+        applied = routing.applied_by_authorities()
         pending = partial(safety.pending, applied=applied) if safety else None
         self.viewer = Viewer(viewer_id, self.shards("posts"), self.shards("graph"), pending)
 

@@ -11,9 +11,7 @@ from flows.sample import sample_for
 from schemas.times import LATEST, format_time
 from serving.context import ReadContext
 from serving.reply_targets import ReplyTargets
-from serving.timelines import with_hash
-
-_HASH_BYTES = 8
+from serving.timelines import HASH_BYTES, with_hash
 
 
 class Rule(Struct):
@@ -113,7 +111,7 @@ def _home(context: ReadContext, reader_id: str, post: Post, result: Explanation)
     else:
         result.note("route", False, "neither its author nor a repost brings it to this home")
 
-    follows = len(following) // _HASH_BYTES
+    follows = len(following) // HASH_BYTES
     limit = context.settings.of("home", HomeSettings).reasonable_follows
     is_kept = True
     if (sample := sample_for(reader_id, follows, limit)) is not None:

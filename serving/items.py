@@ -85,9 +85,8 @@ def present(
     viewer = context.viewer
     quotes = _quotes(viewer, {it.post.quote_of for it in shown if it.post.quote_of}, looked_at)
     met, posts = viewer.met, [it.post for it in shown]
-    counts: Sequence[Counts | None] = counts_of(context, [it.post_id for it in posts]) or [
-        None
-    ] * len(posts)
+    counted = counts_of(context, [it.post_id for it in posts])
+    counts: Sequence[Counts | None] = counted or [None] * len(posts)
     times = format_times([it.at for it in posts])
     return [
         Item(
@@ -120,7 +119,7 @@ def _quotes(viewer: Viewer, post_ids: set[str], looked_at: str | None) -> dict[s
     posts = [stored.post for stored in viewer.posts(post_ids).values()]
     viewer.meet(post.author_id for post in posts)
     for post in posts:
-        if viewer.can_see(post) if post.author_id == looked_at else viewer.is_shown(post):
+        if viewer.is_shown(post, looked_at):
             handle = viewer.met[post.author_id].account.handle
             quotes[post.post_id] = Quoted(
                 post.post_id, True, post.author_id, handle, post.text, format_time(post.at)

@@ -10,7 +10,6 @@ from xxhash import xxh3_64_hexdigest
 from flows.notifications.groups import MAX_MENTIONS, Kind, anchors_of
 from flows.notifications.shard import NotificationsShard, Proposal
 from flows.post_rules import Post
-from flows.posts.shard import PostsShard
 from flows.registry import AUTHORITIES
 from schemas.times import format_time
 from serving.commands.accounts import read_until
@@ -83,9 +82,7 @@ def _settle(context: ReadContext, reader_id: str, found: list[Proposal]) -> Iter
     viewer = context.viewer
     posts = viewer.shown_posts(filter(None, map(_subject_id, found)))
     referred = {it for post in posts.values() for it in (post.reply_to, post.quote_of) if it}
-    # Not through the viewer: a deleted post keeps its author.
-    stored = context.shards("posts").look_up(PostsShard.posts, referred)
-    authors = {post_id: it.post.author_id for post_id, it in stored.items()}
+    authors = viewer.authors_of(referred)
     viewer.meet(actor_id for it in found for _, actor_id in it.members)
 
     def nameable(it: Proposal) -> list[tuple[int, str]]:

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Collection, Mapping
 
-from connectors.log import Offsets, covers
+from connectors.log import Offsets, covers, lowest
+from flows.registry import AUTHORITIES
 from serving.progress import Progress, Snapshot
 
 _SUSPECT_SECONDS = 2.0
@@ -72,6 +73,10 @@ class Routing:
         if plan.previous is not None and plan.can_fall_back:
             return [*found, *replicas(projection, plan.previous.number)]
         return found
+
+    def applied_by_authorities(self) -> Offsets:
+        """What both `posts` and `graph` have. Past it, only the safety channel can hide."""
+        return lowest([self.of(name).applied for name in AUTHORITIES])
 
     def is_partial(self, projection: str) -> bool:
         plan, number = self.snapshot.plan(projection), self.of(projection).generation

@@ -6,12 +6,10 @@ from math import isqrt
 from typing import Literal
 
 from msgspec import Struct
-from xxhash import xxh32_digest
 
 from flows.keys import shard_of
 from flows.places import TOP, Place
 from flows.post_rules import Post
-from flows.posts.shard import PostsShard
 from flows.registry import AUTHORITIES
 from flows.search.matching import Matcher, Reading, lacks_target
 from flows.search.parser import QueryError, parse
@@ -25,13 +23,13 @@ from serving.errors import BadRequest
 from serving.handles import accounts_by_handle
 from serving.items import Shown
 from serving.pages import Candidates, Page, fill, page
+from serving.tokens import mark_of, marks_in
 
 Sort = Literal["latest", "top"]
 
 SEARCH_NEEDS = (*AUTHORITIES, "search")
 # `top` ranks the newest matches, this many at a time.
 TOP_WINDOW = 500
-_MARK_BYTES = 4
 
 
 class _Position(Struct, array_like=True, frozen=True, gc=False):
@@ -123,17 +121,15 @@ class _Search:
         found = self._newest(after.start, after.stop, size, size)
         stop = found.resume if is_new else after.stop
         window = found.places
-        marks = {
-            after.passed[i : i + _MARK_BYTES] for i in range(0, len(after.passed), _MARK_BYTES)
-        }
-        left = self._ranked([place for place in window if _mark(place) not in marks])
+        marks = marks_in(after.passed)
+        left = self._ranked([place for place in window if mark_of(place.post_id) not in marks])
         # Past this bound the rest of a window is given up, so that a cursor stays short.
         left = left[: 2 * TOP_WINDOW - len(marks)]
 
         start = window[0] if is_new and window else after.start
         hits, passed = [], after.passed
         for place in left[:count]:
-            passed += _mark(place)
+            passed += mark_of(place.post_id)
             hits.append(_Position(start, place.post_id, place.at, stop, passed))
         resume: _Position | None
         if len(left) > count:
@@ -161,17 +157,14 @@ class _Search:
 
     def admit(self, hits: Sequence[_Position]) -> list[Shown | None]:
         viewer = self._context.viewer
-        posts = {key: it.post for key, it in viewer.posts(hit.post_id for hit in hits).items()}
-        viewer.meet(post.author_id for post in posts.values())
+        posts = viewer.shown_posts(hit.post_id for hit in hits)
         if self._needs_parents:
             parent_ids = {post.reply_to or "" for post in posts.values() if lacks_target(post)}
-            # Not through the viewer: a deleted parent keeps its author.
-            parents = self._context.shards("posts").look_up(PostsShard.posts, parent_ids)
-            self._matcher.parent_authors = {key: it.post.author_id for key, it in parents.items()}
+            self._matcher.parent_authors = viewer.authors_of(parent_ids)
         return [self._shown(posts.get(hit.post_id), hit.at) for hit in hits]
 
     def _shown(self, post: Post | None, at: int) -> Shown | None:
-        if post is None or post.at != at or not self._context.viewer.is_shown(post):
+        if post is None or post.at != at:
             return None
         reading = Reading(post)
         if not self._matcher.matches(reading):
@@ -198,7 +191,3 @@ def _share(count: int, shard_count: int) -> int:
 def _past(place: Place) -> Place:
     """The very next place."""
     return Place(place.rank, place.post_id + "\0")
-
-
-def _mark(place: Place) -> bytes:
-    return xxh32_digest(place.post_id.encode())

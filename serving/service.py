@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from connectors.canonical.sql import CanonicalUnavailable
 from connectors.canonical.store import Audited
-from connectors.log import LogUnavailable, Offsets, highest, lowest
+from connectors.log import LogUnavailable, Offsets, highest
 from connectors.rpc import ConnectionPool
 from flows.registry import AUTHORITIES
 from flows.runtime.backend import Backend
@@ -171,9 +171,10 @@ class Service:
         """For a command, which makes do with projections however they lag, and with no log."""
         routing, deadline = self._route({}, (), None, {}), time.monotonic() + _LOOK_SECONDS
         if self.watch is None or self.watch.log.trouble is None:
-            applied = lowest([routing.of(name).applied for name in AUTHORITIES])
             with suppress(Unavailable, LogUnavailable):
-                self._safety.refresh(applied, self.settings.safety, deadline)
+                self._safety.refresh(
+                    routing.applied_by_authorities(), self.settings.safety, deadline
+                )
         return self._context(viewer_id, routing, time.monotonic() + _LOOK_SECONDS)
 
     def _may_retry(self) -> bool:
@@ -189,9 +190,8 @@ class Service:
         pinned: Mapping[str, int],
     ) -> Routing:
         reads = self.settings.reads
-        self._snapshot = snapshot = Snapshot(self.vantage, self.relay.backlog).or_earlier(
-            self._snapshot
-        )
+        snapshot = Snapshot(self.vantage, self.relay.backlog).or_earlier(self._snapshot)
+        self._snapshot = snapshot
         route = partial(
             Routing, snapshot, self._suspects, reads.stale_after_seconds, viewer_id, pinned
         )
@@ -241,15 +241,13 @@ class Service:
         if self.watch is not None and (seconds := self.watch.log.unknown_seconds) > limit:
             cause = self.watch.log.trouble or "it does not answer"
             raise Unavailable(f"the log's head is unknown for {seconds:.0f} s, {beyond}: {cause}")
-        authorities = [routing.of(name) for name in AUTHORITIES]
-        for it in authorities:
+        for it in map(routing.of, AUTHORITIES):
             if it.lag_seconds > limit:
                 raise Unavailable(
                     f"{it.projection} is {it.state} and {it.lag_seconds:.0f} s behind the log,"
                     f" {beyond}: it may not know what to hide"
                 )
-        applied = lowest([it.applied for it in authorities])
-        self._safety.refresh(applied, self.settings.safety, deadline)
+        self._safety.refresh(routing.applied_by_authorities(), self.settings.safety, deadline)
 
     def check_ready(self) -> None:
         """Raises `Unavailable` unless content can be served. It also trims the safety channel."""

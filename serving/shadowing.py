@@ -69,7 +69,7 @@ def _one_post(post_id: str, context: ReadContext) -> Answer:
 
 def _top_trend(context: ReadContext) -> Answer:
     """Scores agree only within their error, so only a clear leader is compared."""
-    items = trends(context, "all", "1h", "latest", None, 2).items
+    items = trends(context, "all", "1h", "latest", "all", 2).items
     if len(items) == 2 and items[0].score < 1.2 * items[1].score:
         return None
     return [(item.term.casefold(), None) for item in items[:1]]

@@ -8,7 +8,6 @@ from flows.post_rules import Post
 from flows.registry import AUTHORITIES
 from schemas.times import EARLIEST
 from serving.context import ReadContext
-from serving.errors import NotFound
 from serving.items import Item, Shown, present
 from serving.pages import Candidates, Page, fill
 
@@ -38,14 +37,10 @@ def _ancestors(context: ReadContext, post: Post) -> list[Shown]:
 
 
 def thread(context: ReadContext, post_id: str, cursor: str | None, limit: int) -> Thread:
-    viewer, cursors, shards = (
-        context.viewer,
-        context.cursors("thread", post_id),
-        context.shards("counters"),
-    )
+    viewer, shards = context.viewer, context.shards("counters")
+    cursors = context.cursors("thread", post_id)
     after = cursors.read(cursor, tuple[int, str]) if cursor else (EARLIEST - 1, "")
-    if (post := viewer.visible_post(post_id)) is None:
-        raise NotFound("there is no such post, or this viewer may not see it")
+    post = viewer.required_post(post_id)
 
     def source(after: _Spot, count: int) -> Candidates[_Spot]:
         parts = shards.complete(shards.ask_all(CountersShard.replies, post_id, after, count))

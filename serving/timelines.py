@@ -14,7 +14,6 @@ from flows.registry import AUTHORITIES
 from flows.sample import sample_for
 from serving.context import Freshness, ReadContext
 from serving.coverage import Coverage
-from serving.errors import NotFound
 from serving.items import Item, Shown, present
 from serving.pages import Candidates, Page, batch_for
 from serving.pipelines.pipeline import Candidate, Pipeline, Source
@@ -27,7 +26,7 @@ from serving.tokens import Cursors
 
 USER_POSTS_NEEDS = (*AUTHORITIES, "author")
 MAX_LIST_MEMBERS = 5_000
-_HASH_BYTES = 8
+HASH_BYTES = 8
 
 
 def _places(request: Timeline, after: Place, limit: int) -> Candidates[Place]:
@@ -44,9 +43,9 @@ def _places_and_own_writes(request: Timeline, after: Place, limit: int) -> Candi
 
 
 _IN_ORDER_OF_TIME = (HYDRATE, VISIBLE, AT_EARLIEST_ROUTE)
-FOLLOWING = Pipeline("following", [Source("inbox", _places_and_own_writes)], _IN_ORDER_OF_TIME)
-LIST = Pipeline("list", [Source("members", _places)], _IN_ORDER_OF_TIME)
-USER_POSTS = Pipeline("user_posts", [Source("author", _places_and_own_writes)], _IN_ORDER_OF_TIME)
+FOLLOWING = Pipeline([Source("inbox", _places_and_own_writes)], _IN_ORDER_OF_TIME)
+LIST = Pipeline([Source("members", _places)], _IN_ORDER_OF_TIME)
+USER_POSTS = Pipeline([Source("author", _places_and_own_writes)], _IN_ORDER_OF_TIME)
 
 
 class TimelinePage(Page, kw_only=True):
@@ -73,7 +72,7 @@ def following(context: ReadContext, after: Place, batch: int) -> tuple[Timeline,
     assert reader_id is not None
     source = HomeSource(context, reader_id, coverage)
     hashes = viewer.following_hashes(meanwhile=partial(source.fetch_ahead, after, batch))
-    coverage.sources += (follows := len(hashes) // _HASH_BYTES)
+    coverage.sources += (follows := len(hashes) // HASH_BYTES)
     source.sample = sample_for(reader_id, follows, settings.reasonable_follows)
     hashes, targets = with_hash(hashes, reader_id), ReplyTargets(context.shards("posts"))
     return Timeline(context, coverage, source, viewer.is_source, hashes, targets, reader_id), source
@@ -165,14 +164,12 @@ def _page(
 
 
 def one_post(context: ReadContext, post_id: str) -> OnePost:
-    if (post := context.viewer.visible_post(post_id)) is not None:
-        [item] = present(context, [Shown(post)], looked_at=post.author_id)
-        return OnePost(*astuple(item), freshness=context.freshness())
-    # The same words either way: that a hidden post exists is itself not for this viewer.
-    raise NotFound("there is no such post, or this viewer may not see it")
+    post = context.viewer.required_post(post_id)
+    [item] = present(context, [Shown(post)], looked_at=post.author_id)
+    return OnePost(*astuple(item), freshness=context.freshness())
 
 
 def with_hash(sorted_hashes: bytes, account_id: str) -> bytes:
     own = np.uint64(id_hash(account_id))
-    cut = int(np.frombuffer(sorted_hashes, "<u8").searchsorted(own)) * _HASH_BYTES
-    return sorted_hashes[:cut] + int(own).to_bytes(_HASH_BYTES, "little") + sorted_hashes[cut:]
+    cut = int(np.frombuffer(sorted_hashes, "<u8").searchsorted(own)) * HASH_BYTES
+    return sorted_hashes[:cut] + int(own).to_bytes(HASH_BYTES, "little") + sorted_hashes[cut:]

@@ -7,6 +7,7 @@ from hashlib import blake2b
 from typing import TypeVar
 
 from msgspec import DecodeError, msgpack
+from xxhash import xxh32_digest
 
 from connectors.log import Offsets
 from serving.errors import BadRequest
@@ -15,6 +16,7 @@ T = TypeVar("T")
 
 _CURSOR_VERSION = b"\x01"
 _SIGNATURE_BYTES = 16
+MARK_BYTES = 4
 _POSITION_PREFIX = "p1."
 _OUTBOX_PREFIX = "o1."
 _LOG_ID_CHARACTERS = 8
@@ -60,6 +62,15 @@ class Cursors:
             return msgpack.decode(body[len(_CURSOR_VERSION) :], type=kind)
         except DecodeError:
             raise BadRequest("the cursor comes from another release of Feedloom") from None
+
+
+def mark_of(post_id: str) -> bytes:
+    """What a cursor keeps of a post that a ranked traversal has passed."""
+    return xxh32_digest(post_id.encode())
+
+
+def marks_in(joined: bytes) -> frozenset[bytes]:
+    return frozenset(joined[i : i + MARK_BYTES] for i in range(0, len(joined), MARK_BYTES))
 
 
 def write_position(log_id: str, offsets: Offsets) -> str:

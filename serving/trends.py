@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
 from flows.post_rules import Post
 from flows.registry import AUTHORITIES
@@ -19,7 +19,6 @@ from flows.trends.windows import (
     ALL_LOCALES,
     FIVE_MINUTES,
     HOUR,
-    WINDOW_LENGTHS,
     Window,
     WindowName,
     plan_window,
@@ -34,6 +33,7 @@ from serving.viewer import Viewer
 
 P = ParamSpec("P")
 R = TypeVar("R")
+TermKind = Literal["all", "hashtag"]
 
 TRENDS_NEEDS = (*AUTHORITIES, "trends")
 _SAMPLE_POSTS = 3
@@ -46,8 +46,8 @@ _EARLIER_WINDOWS = 2
 class _Scope:
     """What a read of trends is about. `at` is an RFC 3339 time, `now` or `latest`."""
 
-    def __init__(self, context: ReadContext, locale: str, window: str, at: str) -> None:
-        self.locale, self.window = _locale(locale), _window(window)
+    def __init__(self, context: ReadContext, locale: str, window: WindowName, at: str) -> None:
+        self.locale, self.window = _locale(locale), window
         moment = None if at == "latest" else _time(at)
         ask = partial(_ask_shards, context)
         self.state = overview(ask)
@@ -57,18 +57,15 @@ class _Scope:
         # A window leaves out its end, but `latest` is meant to be in it.
         planned = self.ending_at(moment + (at == "latest"))
         settings = context.settings.of("trends", TrendsSettings)
-        self.board = Board(ask, planned, settings, partial(_public_posts, context.viewer))
+        self.board = Board(ask, planned, settings, partial(_listed_ids, context.viewer))
 
     def ending_at(self, end: int) -> Window:
         return plan_window(self.locale, self.window, end, self.state.horizons)
 
 
 def trends(
-    context: ReadContext, locale: str, window: str, at: str, kind: str | None, limit: int
+    context: ReadContext, locale: str, window: WindowName, at: str, kind: TermKind, limit: int
 ) -> Trends:
-    """`kind` is `hashtag`, or None for every term."""
-    if kind not in (None, "all", "hashtag"):
-        raise BadRequest(f"kind must be hashtag or all, not {kind[:40]!r}")
     scope = _Scope(context, locale, window, at)
     board, latest, horizon = scope.board, scope.state.latest, scope.state.horizons[HOUR]
     found = board.ranking(hashtags_only=kind == "hashtag", limit=limit)
@@ -86,7 +83,9 @@ def trends(
     )
 
 
-def trend_detail(context: ReadContext, text: str, locale: str, window: str, at: str) -> TrendDetail:
+def trend_detail(
+    context: ReadContext, text: str, locale: str, window: WindowName, at: str
+) -> TrendDetail:
     scope, term = _Scope(context, locale, window, at), term_spelled(text)
     board, now = scope.board, scope.board.window
     if term is None or board.is_denied(text):
@@ -139,11 +138,10 @@ def _story_of(board: Board, term: int) -> tuple[Candidate | None, list[str]]:
 
 def _most_spread(context: ReadContext, post_ids: list[str]) -> list[Item]:
     """An id is there once for each sampled author who wrote or reposted the post."""
-    viewer, spread = context.viewer, Counter(post_ids)
-    posts = [it.post for it in viewer.posts(spread).values()]
+    spread = Counter(post_ids)
+    posts = _listed_posts(context.viewer, spread)
     posts.sort(key=lambda it: (-spread[it.post_id], -it.at, it.post_id))
-    shown = [Shown(it) for it in posts if _is_public(viewer, it)]
-    return present(context, shown[:_DETAIL_POSTS])
+    return present(context, [Shown(it) for it in posts[:_DETAIL_POSTS]])
 
 
 def trending_post_ids(context: ReadContext) -> list[str]:
@@ -173,13 +171,6 @@ def _locale(text: str) -> str:
     return locale
 
 
-def _window(text: str) -> WindowName:
-    for name in WINDOW_LENGTHS:
-        if name == text:
-            return name
-    raise BadRequest(f"window must be one of {', '.join(WINDOW_LENGTHS)}, not {text[:40]!r}")
-
-
 def _time(text: str) -> int:
     try:
         return times.now() if text == "now" else times.parse_time(text)
@@ -207,15 +198,13 @@ def _ask_shards(
     return list(gathered.answers.values())
 
 
-def _public_posts(viewer: Viewer, post_ids: Collection[str]) -> set[str]:
+def _listed_posts(viewer: Viewer, post_ids: Collection[str]) -> list[Post]:
     """Judged now, so that a lagging projection cannot show the words of a deleted post."""
-    posts = [stored.post for stored in viewer.posts(post_ids).values()]
-    viewer.meet(post.author_id for post in posts)
-    return {post.post_id for post in posts if _is_public(viewer, post)}
+    return list(filter(viewer.is_listed, viewer.shown_posts(post_ids).values()))
 
 
-def _is_public(viewer: Viewer, post: Post) -> bool:
-    return post.audience == "public" and viewer.is_public(post) and viewer.is_shown(post)
+def _listed_ids(viewer: Viewer, post_ids: Collection[str]) -> set[str]:
+    return {post.post_id for post in _listed_posts(viewer, post_ids)}
 
 
 def _discounts(authors: float, uses: int, judged: Candidate | None) -> Discounts:

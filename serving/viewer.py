@@ -1,6 +1,6 @@
 """What one viewer may see, decided at read time from `posts`, `graph` and the safety channel."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -17,6 +17,7 @@ from flows.runtime.client import ShardClient
 from schemas.events import AccountUpdated, Event, Relationship
 from schemas.times import LATEST
 from serving.access.policy import Withheld
+from serving.errors import NotFound
 from serving.hiding import Subject
 
 if TYPE_CHECKING:
@@ -85,6 +86,11 @@ class Viewer:
             and (post_id not in withheld or it.post.author_id == self.account_id)
         }
 
+    def authors_of(self, post_ids: Collection[str]) -> dict[str, str]:
+        """Whoever may see the posts. A deleted one keeps its author."""
+        found = self._posts.look_up(PostsShard.posts, post_ids)
+        return {post_id: it.post.author_id for post_id, it in found.items()}
+
     def as_it_stands(self, post: Post) -> Post:
         is_deleted = self._pending and self._pending(("delete", post.post_id, post.author_id))
         return replace(post, deleted=True) if is_deleted else post
@@ -95,6 +101,12 @@ class Viewer:
             return None
         self.meet([stored.post.author_id])
         return stored.post if self.can_see(stored.post) else None
+
+    def required_post(self, post_id: str) -> Post:
+        """The same words either way: that a hidden post exists is itself not for this viewer."""
+        if (post := self.visible_post(post_id)) is None:
+            raise NotFound("there is no such post, or this viewer may not see it")
+        return post
 
     def shown_posts(self, post_ids: Iterable[str]) -> dict[str, Post]:
         """By the rule for everywhere else."""
@@ -177,14 +189,19 @@ class Viewer:
     def is_public(self, post: Post) -> bool:
         return post.audience != "followers" and not self.met[post.author_id].account.protected
 
+    def is_listed(self, post: Post) -> bool:
+        """Public, and not `unlisted`."""
+        return post.audience == "public" and self.is_public(post)
+
     def can_see(self, post: Post) -> bool:
         """The rule for a direct look, where mutes do not apply."""
         author = self.met[post.author_id]
         return not author.is_barred and (author.is_followed or self.is_public(post))
 
-    def is_shown(self, post: Post) -> bool:
-        """The rule everywhere else."""
-        return self.can_see(post) and not self.met[post.author_id].is_muted
+    def is_shown(self, post: Post, looked_at: str | None = None) -> bool:
+        """The rule everywhere else. A mute of the account `looked_at` does not apply."""
+        author_id = post.author_id
+        return self.can_see(post) and (not self.met[author_id].is_muted or author_id == looked_at)
 
 
 def _hiding_part(event: AccountUpdated) -> AccountUpdated:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, TypeVar
 
 import typer
 
@@ -28,7 +28,7 @@ from serving.search import SEARCH_NEEDS, Sort
 from serving.search import search as search_posts
 from serving.service import Service
 from serving.sources import pull
-from serving.trends import TRENDS_NEEDS
+from serving.trends import TRENDS_NEEDS, TermKind
 from serving.trends import trends as find_trends
 
 T = TypeVar("T")
@@ -95,7 +95,7 @@ def trends(
     locale: Annotated[str, typer.Option(help="all, or a language such as en.")] = "all",
     window: Annotated[WindowName, typer.Option(help="How far back from --at to look.")] = "1h",
     at: Annotated[str, typer.Option(help="An RFC 3339 time, now or latest.")] = "now",
-    kind: Annotated[Literal["all", "hashtag"], typer.Option(help="Which terms.")] = "all",
+    kind: Annotated[TermKind, typer.Option(help="Which terms.")] = "all",
     limit: Limit = _DEFAULT_TRENDS,
     watch: Annotated[bool, typer.Option("--watch", help="Refresh beside `up` or `run`.")] = False,
     data: Data = None,

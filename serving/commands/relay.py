@@ -63,9 +63,8 @@ class Relay:
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._keep_relaying, daemon=True)
         self._last_backlog = Backlog()
-        # Why the store does not answer, and why rows do not move.
+        # Why the store does not answer.
         self.store_trouble: str | None = None
-        self._trouble: str | None = None
         self._is_watched = False
 
     def _look(self) -> None:
@@ -101,6 +100,7 @@ class Relay:
 
     def _keep_relaying(self) -> None:
         assert self._store is not None
+        is_failing = False
         while not self._closed.is_set():
             has_news = self._has_news.wait(_POLL_SECONDS)
             self._has_news.clear()
@@ -108,11 +108,11 @@ class Relay:
                 if has_news or self.backlog.rows:
                     if self._store.outbox.relay(self._backend.log) != 0:
                         self.wake()
-                    self._trouble = None
+                    is_failing = False
             except Exception as trouble:  # Without this thread, acknowledged writes would not move.
-                if self._trouble is None and not self._closed.is_set():
+                if not (is_failing or self._closed.is_set()):
                     logger.warning("the outbox waits: %s", trouble)
-                self._trouble = str(trouble)
+                is_failing = True
             self._closed.wait(_LINGER_SECONDS)
 
     def close(self) -> None:

@@ -140,8 +140,10 @@ class World:
 
     def visible_post(self, actor_id: str, post_id: str) -> Post | None:
         post = self.post(post_id)
-        if post is None or post.deleted or post.author_id == actor_id:
-            return None if post is None or post.deleted else post
+        if post is None or post.deleted:
+            return None
+        if post.author_id == actor_id:
+            return post
         is_visible = (
             self.account(post.author_id).status == "active"
             and not self.is_blocked(actor_id, post.author_id)

@@ -16,7 +16,7 @@ from serving.context import ReadContext
 from serving.errors import Unavailable
 from serving.for_you import plugins
 from serving.for_you.features import add_features, learn_reader
-from serving.for_you.request import IN_NETWORK, MARK_BYTES, ForYou, mark_of
+from serving.for_you.request import IN_NETWORK, ForYou
 from serving.for_you.scoring import score, scorer_of
 from serving.for_you.selection import select, suggest_accounts
 from serving.for_you.settings import ForYouSettings
@@ -27,6 +27,7 @@ from serving.items import Scoring, Shown, present
 from serving.pages import Page
 from serving.pipelines.pipeline import Candidate, Pipeline, Stage, filtering
 from serving.pipelines.stages import AT_EARLIEST_ROUTE, HYDRATE, VISIBLE
+from serving.tokens import MARK_BYTES, mark_of, marks_in
 
 Outcome = Literal["ranked", "source_failed", "stale_features", "scorer_failed"]
 
@@ -98,8 +99,8 @@ def _by_route(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
 
 
 def _may_travel(request: ForYou, post: Post) -> bool:
-    is_public = post.audience == "public" and request.context.viewer.is_public(post)
-    return is_public and post.reply_to is None and post.at <= request.at
+    is_listed = request.context.viewer.is_listed(post)
+    return is_listed and post.reply_to is None and post.at <= request.at
 
 
 def _score(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
@@ -127,7 +128,6 @@ def _plugged_filter(name: str) -> Stage[ForYou]:
 @lru_cache(maxsize=4)
 def _declared(sources: tuple[str, ...], filters: tuple[str, ...]) -> Pipeline[ForYou]:
     return Pipeline(
-        "for_you",
         sources=(*SOURCES, *map(plugins.load_source, sources)),
         stages=(
             Stage(
@@ -163,7 +163,7 @@ def _rank(
 ) -> tuple[ForYou, list[Candidate]]:
     settings, reader_id = context.settings.for_you, context.viewer.account_id
     assert reader_id is not None
-    pipeline, marks = _declared(settings.sources, settings.filters), position.marks
+    pipeline = _declared(settings.sources, settings.filters)
     start = Place(-position.at - 1, "\U0010ffff")
     home, source = timelines.following(context, start, window)
     request = ForYou(
@@ -172,7 +172,7 @@ def _rank(
         version=position.version,
         limit=limit,
         window=window,
-        marks=frozenset(marks[i : i + MARK_BYTES] for i in range(0, len(marks), MARK_BYTES)),
+        marks=marks_in(position.marks),
         is_lossy=source.sample is not None,
     )
     candidates = [

@@ -3,17 +3,10 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from xxhash import xxh32_digest
-
 from serving.pipelines.pipeline import Candidate
 from serving.pipelines.stages import Timeline
 
 IN_NETWORK = "in_network"
-MARK_BYTES = 4
-
-
-def mark_of(post_id: str) -> bytes:
-    return xxh32_digest(post_id.encode())
 
 
 @dataclass(kw_only=True)

@@ -47,7 +47,7 @@ class AuditPage(Struct):
     items: list[AuditEntry]
 
 
-def audit_page(found: list[tuple[int, int, Audited]]) -> AuditPage:
+def _audit_page(found: list[tuple[int, int, Audited]]) -> AuditPage:
     return AuditPage(
         [AuditEntry(n, format_time(at), it.caller, it.action, it.details) for n, at, it in found]
     )
@@ -124,6 +124,6 @@ def admin_routes(
         """Newest first, from below the number `before`."""
         store = store_of(service.backend)
         store.audit(Audited(CALLER.get().name, "audit.read"))
-        return json_response(audit_page(store.audit_log(before, limit)))
+        return json_response(_audit_page(store.audit_log(before, limit)))
 
     return router

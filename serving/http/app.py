@@ -48,8 +48,9 @@ def create_app(
     app.documentation = Documentation()
     app.state.admission = admission = Admission(service)
     traffic = Traffic()
+    reader = Reader(service, admission, traffic, tracer)
     for routes in (read_routes, social_routes):
-        app.include_router(routes(Reader(service, admission, traffic, tracer), app.documentation))
+        app.include_router(routes(reader, app.documentation))
     app.include_router(event_routes(service, admission, traffic, tracer, app.documentation))
     for more in (command_routes, media_routes, admin_routes, operation_routes):
         app.include_router(more(service, admission, traffic, app.documentation))

@@ -1,7 +1,7 @@
 """The routes that read content."""
 
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
@@ -19,7 +19,7 @@ from serving.http.responses import Documentation
 from serving.pages import DEFAULT_LIMIT, Page
 from serving.search import SEARCH_NEEDS, Sort, is_costly, search
 from serving.trend_answers import TrendDetail, Trends, Volume
-from serving.trends import TRENDS_NEEDS, trend_detail, trends, volume
+from serving.trends import TRENDS_NEEDS, TermKind, trend_detail, trends, volume
 
 # Who may see it can change at any moment, and it must never run as a page.
 _MEDIA_HEADERS = {
@@ -103,7 +103,7 @@ def read_routes(serve: Reader, docs: Documentation) -> APIRouter:
         locale: Locale = "all",
         window: WindowName = "1h",
         at: WindowEnd = "now",
-        kind: Literal["all", "hashtag"] = "all",
+        kind: TermKind = "all",
         viewer: ViewerId = None,
         limit: Limit = DEFAULT_LIMIT,
         min_position: MinPosition = None,

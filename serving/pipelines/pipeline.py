@@ -91,7 +91,6 @@ def filtering(name: str, keeps: Callable[[RequestT, Post], bool]) -> Stage[Reque
 
 @dataclass(frozen=True)
 class Pipeline(Generic[RequestT]):
-    name: str
     sources: Sequence[Source[RequestT]]
     stages: Sequence[Stage[RequestT]]
 

@@ -87,15 +87,10 @@ def _hydrate(request: Timeline, candidates: list[Candidate]) -> list[Candidate]:
 
 def _visible(request: Timeline, candidates: list[Candidate]) -> list[Candidate]:
     viewer, looked_at = request.context.viewer, request.looked_at
-    return [
-        it
-        for it in candidates
-        if (post := it.post) is not None
-        and (viewer.can_see(post) if post.author_id == looked_at else viewer.is_shown(post))
-    ]
+    return [it for it in candidates if it.post is not None and viewer.is_shown(it.post, looked_at)]
 
 
-def earliest_route(request: Timeline, post: Post) -> Shown | None:
+def _earliest_route(request: Timeline, post: Post) -> Shown | None:
     """For a visible post. None if no source wrote or reposts it."""
     is_source, reposts = request.is_source, request.reposts.get(post.post_id)
     is_written = is_source(post.author_id)
@@ -114,7 +109,7 @@ def earliest_route(request: Timeline, post: Post) -> Shown | None:
 def _at_earliest_route(request: Timeline, candidates: list[Candidate]) -> list[Candidate]:
     kept = []
     for it in candidates:
-        if it.post is not None and (route := earliest_route(request, it.post)) is not None:
+        if it.post is not None and (route := _earliest_route(request, it.post)) is not None:
             if route.at == -it.place.rank:
                 it.shown = route
                 kept.append(it)

@@ -139,7 +139,7 @@ class Upkeep:
         service = self._region.service
         snapshot = Snapshot(service.vantage)
         most = service.settings.safety.max_lag_seconds * _SHARE_OF_MAX_LAG
-        return bool(IS_PAUSED.read(service.vantage.documents())) or any(
+        return bool(IS_PAUSED.read(snapshot.orders)) or any(
             it.state == "running" and it.lag_seconds > most for it in map(snapshot.of, AUTHORITIES)
         )
 
