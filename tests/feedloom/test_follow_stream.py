@@ -13,18 +13,7 @@ from connectors.log import read_through
 from tests.connectors.bluesky.captures import ADA, BO, CY, Replayer, create, delete, uri
 from tests.connectors.files.reading import read
 from tests.deployment import ids, ndjson
-from tests.processes import Cli, wait_until
-
-
-@pytest.fixture
-def site(deploy):
-    return deploy()
-
-
-@pytest.fixture
-def cli(site, tmp_path):
-    with closing(Cli(tmp_path / "cli", {"data": site.settings.data})) as commands:
-        yield commands
+from tests.processes import wait_until
 
 
 def logged(site):

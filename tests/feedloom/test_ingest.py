@@ -13,19 +13,7 @@ from feedloom.loading import Loader
 from schemas.validation import validate
 from serving.publishing import prepare
 from tests.deployment import follow, ids, ndjson, post
-from tests.processes import Cli, wait_until
-
-
-@pytest.fixture
-def site(deploy):
-    return deploy()
-
-
-@pytest.fixture
-def cli(site, tmp_path):
-    """Commands on the data directory of `site`."""
-    with closing(Cli(tmp_path / "cli", {"data": site.settings.data})) as commands:
-        yield commands
+from tests.processes import wait_until
 
 
 def logged(site):
