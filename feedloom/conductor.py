@@ -27,7 +27,7 @@ def conduct(settings: Settings, backend: Backend, name: str) -> None:
     if plan.rebuild is not None:
         _go_on(settings, backend, name, plan.rebuild)
     elif _is_outdated(name, plan) and backend.room.shortage() is None:
-        _upgrade(settings, backend, name, plan)
+        _upgrade(backend, name, plan)
     elif plan.previous is not None and times.now() > plan.retire_at:
         rebuilds.retire_previous(control, name, plan.previous.number)
 
@@ -37,10 +37,10 @@ def _is_outdated(name: str, plan: Plan) -> bool:
     return plan.live.version < version and plan.declined_version != version
 
 
-def _upgrade(settings: Settings, backend: Backend, name: str, plan: Plan) -> None:
+def _upgrade(backend: Backend, name: str, plan: Plan) -> None:
     new = rebuilds.next_generation(name, plan)
     try:
-        starting_point(settings, backend, name, new, point=None, is_partial=False)
+        starting_point(backend, name, new, point=None, is_partial=False)
     except FeedloomError as refusal:
         _warn_once(f"{name} stays at version {plan.live.version}: {refusal}")
         return

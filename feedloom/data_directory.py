@@ -24,8 +24,10 @@ from connectors.storage.archived_log import ArchivedLog
 from connectors.storage.objects import open_objects
 from connectors.storage.snapshots import Snapshots
 from feedloom.settings import Settings
+from flows.registry import PROJECTIONS
 from flows.runtime.backend import Backend
 from flows.runtime.room import Room
+from flows.runtime.state_directory import StateDirectory
 from schemas.codec import Codec
 from schemas.errors import FeedloomError
 
@@ -75,6 +77,12 @@ class DataDirectory:
     def tenancy(self, name: str, generation: int) -> FileLock:
         """Held by the process that has a generation's shards open."""
         return FileLock(self.path / "locks" / f"{name}.{generation}.open")
+
+
+def state_of(settings: Settings, name: str) -> StateDirectory:
+    return StateDirectory(
+        DataDirectory(settings.data).state, PROJECTIONS[name], settings.projection(name)
+    )
 
 
 def _open_canonical(settings: Settings) -> CanonicalStore | None:

@@ -4,14 +4,25 @@ from msgspec.structs import replace
 
 from connectors.log import Offsets, covers, highest
 from connectors.storage.snapshots import Manifest
+from feedloom.data_directory import state_of
 from feedloom.settings import Settings
+from feedloom.shared_settings import with_shared
 from flows.runtime.backend import Backend
 from flows.runtime.orders import Order
-from flows.runtime.plans import Generation
+from flows.runtime.plans import Generation, Plan, plan_of
 from schemas.errors import FeedloomError
 
 # Earlier snapshots hold what was purged, so no generation may begin from one.
 PURGED_AT = Order("storage/purged_at", int)
+
+
+def current_plan(settings: Settings, backend: Backend, name: str) -> Plan:
+    """On one host, a projection that has never run gets its first plan here."""
+    if (plan := plan_of(name).read(documents := backend.documents())) is not None:
+        return plan
+    if settings.redis.url is not None:
+        raise FeedloomError(f"{name} has never run: start its workers first")
+    return state_of(with_shared(settings, documents), name).plan(backend.control, 1)
 
 
 def require_room(backend: Backend) -> None:
@@ -36,7 +47,6 @@ def why_unusable(backend: Backend, manifest: Manifest, name: str, version: int) 
 
 
 def starting_point(
-    settings: Settings,
     backend: Backend,
     name: str,
     generation: Generation,

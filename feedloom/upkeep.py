@@ -1,6 +1,5 @@
 """Chores that a long-running command does on a thread, where an outage delays nothing else."""
 
-import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,11 +10,10 @@ from flows.registry import PROJECTIONS
 from flows.runtime.backend import Backend
 from schemas.errors import FeedloomError
 from serving.progress import Snapshot
+from serving.repeating import repeat
 
 if TYPE_CHECKING:  # Workers have chores too, and start sooner without it.
     from serving.service import Service
-
-logger = logging.getLogger(__name__)
 
 
 class Chore:
@@ -24,16 +22,11 @@ class Chore:
     def __init__(self, do: Callable[[], object], every_seconds: float) -> None:
         self._closed = threading.Event()
 
-        def keep_doing() -> None:
-            while not self._closed.wait(every_seconds):
-                try:
-                    with suppress(FeedloomError):
-                        do()
-                except Exception:
-                    logger.exception("a chore failed")
+        def take_turn() -> None:
+            with suppress(FeedloomError):
+                do()
 
-        self._thread = threading.Thread(target=keep_doing, daemon=True)
-        self._thread.start()
+        self._thread = repeat(take_turn, every_seconds, self._closed, "a chore")
 
     def close(self) -> None:
         self._closed.set()

@@ -7,7 +7,11 @@ from collections.abc import Callable
 logger = logging.getLogger(__name__)
 
 
-def repeat(do: Callable[[], None], pause_seconds: float, until: threading.Event) -> None:
+def repeat(
+    do: Callable[[], None], pause_seconds: float, until: threading.Event, what: str = ""
+) -> threading.Thread:
+    what = what or do.__qualname__
+
     def keep_doing() -> None:
         last_error = None
         while not until.wait(pause_seconds):
@@ -16,7 +20,9 @@ def repeat(do: Callable[[], None], pause_seconds: float, until: threading.Event)
                 last_error = None
             except Exception as error:
                 if repr(error) != last_error and not until.is_set():
-                    logger.exception("%s failed, and is tried again", do.__qualname__)
+                    logger.exception("%s failed, and is tried again", what)
                 last_error = repr(error)
 
-    threading.Thread(target=keep_doing, name=do.__qualname__, daemon=True).start()
+    thread = threading.Thread(target=keep_doing, name=what, daemon=True)
+    thread.start()
+    return thread

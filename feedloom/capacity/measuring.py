@@ -26,6 +26,7 @@ from schemas.events import Event, actor_of
 from schemas.times import SECOND
 from serving.context import ReadContext
 from serving.progress import Snapshot
+from serving.publishing import prepare
 from serving.service import Service
 
 NEEDS = ("posts", "graph", "counters")
@@ -52,7 +53,7 @@ def measure(settings: Settings, service: Service, sample_events: int) -> tuple[W
         speeds.references_per_second = slowest
         planner.assume(slowest)
     pushed, pulled = _split(posts, _followers(service, {actor_of(it) for it in posts}), planner)
-    records = [Record(actor_of(it).encode(), backend.codec.encode(it)) for it in events]
+    records = [prepare(backend.codec, it).record for it in events]
     seconds, size_bytes = _trial(settings, records)
     speeds.posts_per_second = {name: len(posts) / max(it, 1e-6) for name, it in seconds.items()}
     # The middle ones, so that a few with odd times decide nothing.

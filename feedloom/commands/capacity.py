@@ -9,12 +9,11 @@ from msgspec.structs import replace
 from feedloom import terminal
 from feedloom.capacity.measuring import NEEDS, measure
 from feedloom.capacity.model import Plan, Speeds, Workload, plan
-from feedloom.catching_up import available
 from feedloom.commands.options import Data, Json, settings_for
 from feedloom.data_directory import open_backend
+from feedloom.querying import open_service
 from feedloom.shared_settings import with_shared
 from schemas.errors import FeedloomError
-from serving.service import Service
 
 _MOST = 10**12
 
@@ -58,10 +57,11 @@ def capacity(
     workload, speeds = Workload(), Speeds()
     if live:
         settings = settings_for(data)
-        with closing(open_backend(settings)) as backend, available(settings, backend, NEEDS):
-            settings = with_shared(settings, backend.documents())
-            with closing(Service(backend, settings.for_service())) as service:
-                workload, speeds = measure(settings, service, sample)
+        with (
+            closing(open_backend(settings)) as backend,
+            open_service(settings, backend, NEEDS) as service,
+        ):
+            workload, speeds = measure(with_shared(settings, backend.documents()), service, sample)
     if posts_per_second is not None and peak_posts_per_second is None:
         peak_factor = workload.peak_posts_per_second / workload.posts_per_second
         stated["peak_posts_per_second"] = posts_per_second * peak_factor

@@ -14,11 +14,10 @@ from connectors.bluesky.messages import V2_METHOD
 from connectors.bluesky.selection import select
 from connectors.tally import Rejected, Tally
 from feedloom import process, terminal
-from feedloom.commands.options import Collections, Data, Json, settings_for
+from feedloom.commands.options import Collections, Data, Json, parsed, settings_for
 from feedloom.data_directory import BLUESKY, open_backend
 from feedloom.loading import Loader
 from schemas import times
-from schemas.errors import FeedloomError
 from schemas.validation import InvalidEvent
 from serving.publishing import prepare
 from serving.tokens import write_position
@@ -65,7 +64,8 @@ def follow_stream(
     settings, selection = settings_for(data), select(collections or (), account or ())
     stream = Stream(url, selection, stall_seconds, lambda it: terminal.note(it, "yellow"))
     name, tally, rejected = stream_name(selection), Tally(), 0
-    stream.cursor = _cursor_at(start)
+    if start is not None and start != "now":
+        stream.cursor = Cursor(parsed("--from", times.parse_time, start))
     with (
         closing(open_backend(settings)) as backend,
         closing(Memory(settings.data / BLUESKY)) as memory,
@@ -116,13 +116,6 @@ def follow_stream(
     _print(result, as_json)
     if result.rejected or result.gaps:
         raise typer.Exit(process.EXIT_REJECTS)
-
-
-def _cursor_at(start: str | None) -> Cursor | None:
-    try:
-        return None if start in (None, "now") else Cursor(times.parse_time(start or ""))
-    except ValueError as error:
-        raise FeedloomError(f"--from: {error}") from None
 
 
 def _time_of(cursor: Cursor | None) -> str | None:

@@ -1,8 +1,8 @@
 """The options that commands share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -12,6 +12,8 @@ from feedloom.settings import Settings
 from flows.registry import PROJECTIONS
 from schemas.errors import FeedloomError
 from schemas.validation import did_you_mean
+
+T = TypeVar("T")
 
 Data = Annotated[
     Path | None,
@@ -35,6 +37,13 @@ def settings_for(data: Path | None, flags: Mapping[str, Any] | None = None) -> S
     settings = load_settings({"data": data, **(flags or {})})
     process.use_log_format(settings.monitoring.log_format)
     return settings
+
+
+def parsed(flag: str, parse: Callable[[str], T], text: str) -> T:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise FeedloomError(f"{flag}: {error}") from None
 
 
 def known_projections(names: Sequence[str]) -> list[str]:

@@ -8,26 +8,19 @@ from typing import Annotated, TypeVar
 import typer
 
 from feedloom import process, tables, terminal
-from feedloom.catching_up import available
 from feedloom.commands.options import Data, Json, settings_for
 from feedloom.data_directory import open_backend
+from feedloom.querying import account_named, open_service
 from feedloom.settings import Settings
-from feedloom.shared_settings import with_shared
-from flows.graph.shard import GraphShard
-from flows.places import TOP
 from flows.runtime.client import ShardUnavailable
 from flows.trends.windows import WindowName
-from schemas.errors import FeedloomError
-from schemas.events import check_id
 from serving import timelines
 from serving.context import ReadContext
 from serving.errors import Unavailable
-from serving.handles import accounts_by_handle
 from serving.pages import DEFAULT_LIMIT, MAX_LIMIT, Page
 from serving.search import SEARCH_NEEDS, Sort
 from serving.search import search as search_posts
 from serving.service import Service
-from serving.sources import pull
 from serving.trends import TRENDS_NEEDS, TermKind
 from serving.trends import trends as find_trends
 
@@ -122,16 +115,10 @@ def trends(
 
 @contextmanager
 def _serving(settings: Settings, needs: Sequence[str]) -> Iterator[Service]:
-    with (
-        closing(open_backend(settings)) as backend,
-        available(settings, backend, needs),
-        closing(
-            Service(backend, with_shared(settings, backend.documents()).for_service())
-        ) as service,
-    ):
+    with closing(open_backend(settings)) as backend, open_service(settings, backend, needs) as it:
         if not any(backend.log.head().values()):
             terminal.note(f"The log of {settings.data} is empty: see `feedloom ingest --help`.")
-        yield service
+        yield it
 
 
 def _read(
@@ -142,22 +129,6 @@ def _read(
             None if viewer is None else service.read(partial(account_named, given=viewer), None)
         )
         return service.read(read, viewer_id)
-
-
-def account_named(context: ReadContext, given: str) -> str:
-    try:
-        check_id(given)
-    except ValueError as error:
-        raise FeedloomError(f"{given[:40]!r} is no account: {error}") from None
-    if not given.startswith("@"):
-        return given
-    if account_id := accounts_by_handle(context, [given]).get(given):
-        return account_id
-    # Ids are the user's own, and may start with @ too.
-    follows = context.shards("graph").ask(given, GraphShard.following_hashes, given)
-    if follows or pull(context, [given], TOP, 1, with_reposts=True).places:
-        return given
-    raise FeedloomError(f"no account has the handle {given}")
 
 
 def _show(page: Page, as_json: bool) -> None:

@@ -10,16 +10,22 @@ from connectors.log import Offsets, distance
 from feedloom import process, rebuilds, terminal
 from feedloom.attending import attend
 from feedloom.auditing import audit_command
-from feedloom.commands.options import Data, Json, ProjectionName, known_projections, settings_for
-from feedloom.data_directory import DataDirectory, open_backend
+from feedloom.commands.options import (
+    Data,
+    Json,
+    ProjectionName,
+    known_projections,
+    parsed,
+    settings_for,
+)
+from feedloom.data_directory import open_backend
 from feedloom.log_points import FromOffset, parse_offsets
 from feedloom.settings import Settings
 from feedloom.shared_settings import with_shared
-from feedloom.starting_points import starting_point
-from flows.registry import AUTHORITIES, PROJECTIONS
+from feedloom.starting_points import current_plan, starting_point
+from flows.registry import AUTHORITIES
 from flows.runtime.backend import Backend
-from flows.runtime.plans import Generation, Plan, Rebuild, Shadowed, plan_of
-from flows.runtime.state_directory import StateDirectory
+from flows.runtime.plans import Generation, Rebuild, Shadowed, plan_of
 from flows.shard import MAX_SHARDS
 from schemas import times
 from schemas.errors import FeedloomError
@@ -77,7 +83,7 @@ def rebuild(
     with closing(open_backend(own)) as backend:
         audit_command(backend, "rebuild")
         settings, control = with_shared(own, backend.documents()), backend.control
-        plan, start = _plan(settings, backend, name), dict[int, int]()
+        plan, start = current_plan(settings, backend, name), dict[int, int]()
         if cancel:
             rebuilds.cancel(control, name)
             assert plan.rebuild is not None
@@ -87,7 +93,7 @@ def rebuild(
         elif plan.rebuild is None:
             new = rebuilds.next_generation(name, plan, shards or settings.projection(name).shards)
             point = _point(from_offset, from_time, backend)
-            new, start = starting_point(settings, backend, name, new, point, partial)
+            new, start = starting_point(backend, name, new, point, partial)
             if dry_run:
                 events = distance(start, backend.log.head())
                 return _tell(_outcome(name, "planned", new, events=events), as_json)
@@ -106,24 +112,10 @@ def rebuild(
     return None
 
 
-def _plan(settings: Settings, backend: Backend, name: str) -> Plan:
-    if (plan := plan_of(name).read(backend.documents())) is not None:
-        return plan
-    if settings.redis.url is not None:
-        raise FeedloomError(f"{name} has never run: start its workers first")
-    state = DataDirectory(settings.data).state
-    return StateDirectory(state, PROJECTIONS[name], settings.projection(name)).plan(
-        backend.control, 1
-    )
-
-
 def _point(offsets: list[str] | None, time: str | None, backend: Backend) -> Offsets | int | None:
     if time is None:
         return parse_offsets(offsets, backend.log.head()) if offsets else None
-    try:
-        return times.parse_time(time)
-    except ValueError as error:
-        raise FeedloomError(f"--from-time: {error}") from None
+    return parsed("--from-time", times.parse_time, time)
 
 
 def _see_through(
@@ -178,7 +170,7 @@ def _tell(it: Outcome, as_json: bool) -> None:
         "canary": f"serves its share of readers: {then}",
         "held": f"is held, as shadow reads did not agree: {then}",
     }.get(it.state, f"is {it.state}")
-    shards = f"{it.shards} shard{'s' * (it.shards > 1)}"
+    shards = terminal.counted(it.shards, "shard")
     print(f"Generation {it.generation} of {it.projection} ({shards}) {says}.")
 
 

@@ -9,19 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 from msgspec import json, to_builtins
-from msgspec.structs import replace
 
 from feedloom import process, terminal
 from feedloom.auditing import audit_command
-from feedloom.commands.options import Data, Json, settings_for
+from feedloom.commands.options import Data, Json, parsed, settings_for
 from feedloom.data_directory import open_backend
 from schemas.errors import FeedloomError
 from schemas.events import check_id
 from schemas.validation import did_you_mean, to_json_fields
 from serving.commands.relay import drain
 from serving.publishing import prepare
-from serving.regions.moving import Move, current_map, give_up_on, survey
-from serving.regions.seats import PARTITIONS, SeatMap, partition_of
+from serving.regions.moving import Move, current_map, forget_cuts, give_up_on, survey
+from serving.regions.seats import PARTITIONS, partition_of
 from serving.regions.status import AtRisk, SeatRange, at_risk, region_status, seat_ranges
 from serving.regions.stranded import stranded
 from serving.regions.upkeep import IS_PAUSED
@@ -82,10 +81,7 @@ def status(
         found, known = region_status(region), region.peers.lease.last_known
     extra = {}
     if account is not None and known is not None:
-        try:
-            partition = partition_of(check_id(account))
-        except ValueError as error:
-            raise FeedloomError(f"--account: {error}") from None
+        partition = partition_of(parsed("--account", check_id, account))
         extra = {"partition": partition, "writer": known.seats[partition].region}
     if as_json:
         terminal.print_json(to_builtins(found) | extra)
@@ -218,13 +214,8 @@ def reconcile(
                     place = f"{it.partition}:{it.offset} epoch {it.epoch}"
                     print(terminal.printable(f"{place} {json.encode(fields).decode()}"))
             count += len(batch)
-
-        def without_them(known: SeatMap | None) -> SeatMap:
-            assert known is not None
-            return replace(known, cuts=tuple(it for it in known.cuts if it not in cuts))
-
         if apply and cuts:
-            region.peers.register.change(without_them)
+            forget_cuts(region, cuts)
     outcome = "sent to their writers" if apply else "only here; --apply sends them on"
     terminal.note(
         f"{terminal.counted(count, 'event')} {outcome}." if cuts else "Nothing is stranded."

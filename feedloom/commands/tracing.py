@@ -11,13 +11,11 @@ from rich.progress import TaskProgressColumn
 
 from connectors.log import Offsets
 from feedloom import log_records, terminal
-from feedloom.catching_up import available
-from feedloom.commands.options import Data, Json, settings_for
-from feedloom.commands.reading import account_named
+from feedloom.commands.options import Data, Json, parsed, settings_for
 from feedloom.data_directory import open_backend
 from feedloom.log_records import Logged
+from feedloom.querying import account_named, open_service
 from feedloom.settings import Settings
-from feedloom.shared_settings import with_shared
 from flows.projection import POST_EVENTS
 from flows.registry import AUTHORITIES, PROJECTIONS
 from flows.runtime.backend import Backend
@@ -29,7 +27,6 @@ from schemas.events import actor_of, check_id
 from schemas.times import format_time
 from serving.explaining import Explanation, explain
 from serving.progress import Snapshot
-from serving.service import Service
 
 # Of the post's own events, and as many again of its likes and reposts. All are counted.
 _LISTED_EVENTS = 50
@@ -71,15 +68,12 @@ def trace(
     as_json: Json = False,
 ) -> None:
     """Follow a post from the log through the projections to a reader."""
-    try:
-        check_id(post_id)
-    except ValueError as error:
-        raise FeedloomError(f"POST_ID: {error}") from None
+    parsed("POST_ID", check_id, post_id)
     settings = settings_for(data)
     verdict, failure = None, None
     with closing(open_backend(settings)) as backend:
         # Before the verdict, which catches up the projections that it needs.
-        records, count, standings = follow_post(backend, post_id)
+        records, count, standings = _follow_post(backend, post_id)
         try:
             reader, verdict = _verdict(settings, backend, post_id, reader)
         except FeedloomError as error:
@@ -91,7 +85,7 @@ def trace(
         raise failure
 
 
-def follow_post(backend: Backend, post_id: str) -> tuple[list[Logged], int, list[Standing]]:
+def _follow_post(backend: Backend, post_id: str) -> tuple[list[Logged], int, list[Standing]]:
     """The log has no index by post, so all of it is read. Only what holds the id is decoded."""
     snapshot = Snapshot(backend)
     followed = [it for name in PROJECTIONS for it in _standings(snapshot, name)]
@@ -135,8 +129,7 @@ def _verdict(
 ) -> tuple[str | None, Explanation]:
     # A name that starts with @ and is no handle is looked for in `author`.
     needs = (*AUTHORITIES, "author") if reader and reader.startswith("@") else AUTHORITIES
-    for_service = with_shared(settings, backend.documents()).for_service()
-    with available(settings, backend, needs), closing(Service(backend, for_service)) as it:
+    with open_service(settings, backend, needs) as it:
         if reader is not None:
             reader = it.read(partial(account_named, given=reader), None)
         return reader, it.read(partial(explain, post_id=post_id), reader)

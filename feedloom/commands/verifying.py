@@ -55,7 +55,7 @@ def verify(
         for name in names:
             try:
                 with available(settings, backend, [name]):
-                    results[name] = verify_projection(backend, name, limit)
+                    results[name] = _verify_projection(backend, name, limit)
             except FeedloomError as error:  # The others are still worth knowing about.
                 errors[name] = str(error)
                 terminal.note(f"error: {name} was not verified: {error}", "red")
@@ -72,7 +72,7 @@ def verify(
         raise typer.Exit(process.EXIT_FAILED if errors else process.EXIT_REJECTS)
 
 
-def verify_projection(backend: Backend, name: str, limit: int) -> Verified:
+def _verify_projection(backend: Backend, name: str, limit: int) -> Verified:
     """The live generation, on every replica that is up."""
     snapshot = Snapshot(backend)
     targets = [it for it in snapshot.replicas(name) if it.is_alive]
@@ -99,7 +99,7 @@ def verify_projection(backend: Backend, name: str, limit: int) -> Verified:
 
 def _show(name: str, result: Verified) -> None:
     count, records = result.difference_count, sum(result.offsets.values())
-    outcome = f"{count:,} difference{'s' * (count != 1)}" if count else "no differences"
+    outcome = terminal.counted(count, "difference") if count else "no differences"
     print(f"{name}: {outcome} (generation {result.generation}, {records:,} records)", flush=True)
     if count:
         rows = (

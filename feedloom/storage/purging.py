@@ -12,12 +12,12 @@ from connectors.log import Offsets, covers, read_through
 from connectors.storage.objects import remove_unfinished
 from connectors.storage.snapshots import folder_of
 from feedloom import rebuilds
-from feedloom.data_directory import BLUESKY, DEAD_LETTERS, LOG
+from feedloom.data_directory import BLUESKY, DEAD_LETTERS, LOG, state_of
 from feedloom.settings import Settings
 from feedloom.starting_points import PURGED_AT, require_room
 from feedloom.storage.canonical_erasure import erase_from_store
 from feedloom.storage.erasure import Erasure
-from feedloom.storage.replacing import replace_live, replaceable, state_of
+from feedloom.storage.replacing import replace_live, replaceable
 from feedloom.storage.retention import write_archive
 from feedloom.storage.turns import Turn, archived, take_turn
 from flows.registry import PROJECTIONS

@@ -7,35 +7,24 @@ from msgspec.structs import replace
 from feedloom import rebuilds
 from feedloom.attending import attend
 from feedloom.catching_up import available, is_run_elsewhere
-from feedloom.data_directory import DataDirectory
+from feedloom.data_directory import DataDirectory, state_of
 from feedloom.settings import Settings
-from flows.registry import PROJECTIONS
+from feedloom.starting_points import current_plan
 from flows.runtime.backend import Backend
 from flows.runtime.orders import pause_of
 from flows.runtime.plans import Generation, Plan, Rebuild, plan_of
-from flows.runtime.state_directory import StateDirectory
 from schemas import times
 from schemas.errors import FeedloomError
 
 
-def state_of(settings: Settings, name: str) -> StateDirectory:
-    return StateDirectory(
-        DataDirectory(settings.data).state, PROJECTIONS[name], settings.projection(name)
-    )
-
-
 def replaceable(settings: Settings, backend: Backend, name: str) -> Plan:
-    documents = backend.documents()
-    if (plan := plan_of(name).read(documents)) is None:
-        if settings.redis.url is not None:
-            raise FeedloomError(f"{name} has never run: start its workers first")
-        plan = state_of(settings, name).plan(backend.control, 1)
+    plan = current_plan(settings, backend, name)
     if plan.rebuild is not None:
         raise FeedloomError(
             f"a rebuild of {name} is under way: finish it with `feedloom rebuild {name}`, or drop"
             " it with --cancel"
         )
-    if pause_of(name).read(documents):
+    if pause_of(name).read(backend.documents()):
         raise FeedloomError(f"{name} is paused: `feedloom resume {name}` first")
     return plan
 

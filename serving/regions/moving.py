@@ -59,6 +59,14 @@ def give_up_on(region: "Region", name: str) -> None:
     region.peers.register.change(edit)
 
 
+def forget_cuts(region: "Region", reconciled: list[Cut]) -> None:
+    def edit(found: SeatMap | None) -> SeatMap:
+        found = _existing(found)
+        return replace(found, cuts=tuple(it for it in found.cuts if it not in reconciled))
+
+    region.peers.register.change(edit)
+
+
 def _existing(found: SeatMap | None) -> SeatMap:
     if found is None:
         raise FeedloomError("the regions have no map yet: start `up` or `serve` in each")

@@ -28,7 +28,7 @@ def posts(first, last):
 
 def start_of(deployment, point, *, shards=1, version=None, is_partial=False):
     new = Generation(2, version or PROJECTIONS["posts"].version, shards)
-    return starting_point(deployment.settings, deployment.backend, "posts", new, point, is_partial)
+    return starting_point(deployment.backend, "posts", new, point, is_partial)
 
 
 def test_a_running_directory_is_restored_elsewhere_and_goes_on(deploy, command, tmp_path, keep):
