@@ -17,6 +17,7 @@ from feedloom import process, terminal
 from feedloom.commands.options import Collections, Data, Json, parsed, settings_for
 from feedloom.data_directory import BLUESKY, open_backend
 from feedloom.loading import Loader
+from feedloom.shared_settings import with_shared
 from schemas import times
 from schemas.validation import InvalidEvent
 from serving.publishing import prepare
@@ -69,7 +70,7 @@ def follow_stream(
     with (
         closing(open_backend(settings)) as backend,
         closing(Memory(settings.data / BLUESKY)) as memory,
-        closing(Loader(backend, settings.safety)) as loader,
+        closing(Loader(backend, with_shared(settings, backend.documents()).safety)) as loader,
         process.stop_signals() as stopping,
     ):
         if start is None:

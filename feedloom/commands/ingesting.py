@@ -19,6 +19,7 @@ from feedloom.data_directory import BLUESKY, open_backend
 from feedloom.importing import FileSummary, Import, Summary
 from feedloom.loading import Loader
 from feedloom.settings import Settings
+from feedloom.shared_settings import with_shared
 from feedloom.terminal import counted
 from schemas.codec import Codec
 from schemas.errors import FeedloomError
@@ -97,7 +98,7 @@ def ingest(
 def _load(sources: list[Source], options: Options, settings: Settings) -> Summary:
     options = replace(options, memory=lambda: Memory(settings.data / BLUESKY))
     with closing(open_backend(settings)) as backend:
-        loader = Loader(backend, settings.safety)
+        loader = Loader(backend, with_shared(settings, backend.documents()).safety)
         try:
             with closing(loader), terminal.progress_bars(DownloadColumn()) as bars:
                 job = Import(options, backend.codec, lambda _, __, it: loader.add(it), bars)

@@ -12,6 +12,7 @@ from feedloom import process, terminal
 from feedloom.auditing import audit_command
 from feedloom.commands.options import Data, Json, ProjectionName, known_projections, settings_for
 from feedloom.data_directory import open_backend
+from feedloom.shared_settings import with_shared
 from feedloom.status_view import TREND_SAMPLES, render
 from flows.registry import AUTHORITIES
 from flows.runtime.backend import Backend
@@ -107,6 +108,7 @@ def _switch(name: str, paused: bool, data: Data, as_json: bool) -> None:
     settings = settings_for(data)
     with closing(open_backend(settings)) as backend:
         audit_command(backend, "pause" if paused else "resume")
+        limit = with_shared(settings, backend.documents()).safety.max_lag_seconds
         pause_of(name).write(backend.control, paused)
         give_up_at = time.monotonic() + _EFFECT_SECONDS
         while not _is_in_effect(backend, name, paused):
@@ -120,7 +122,6 @@ def _switch(name: str, paused: bool, data: Data, as_json: bool) -> None:
         return
     print(f"{name} is {'paused' if paused else 'resumed'}.")
     if paused and name in AUTHORITIES:
-        limit = settings.safety.max_lag_seconds
         terminal.note(f"Content reads will answer 503 once it is {limit:g} s behind.", "yellow")
 
 

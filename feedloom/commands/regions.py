@@ -14,6 +14,7 @@ from feedloom import process, terminal
 from feedloom.auditing import audit_command
 from feedloom.commands.options import Data, Json, parsed, settings_for
 from feedloom.data_directory import open_backend
+from feedloom.shared_settings import with_shared
 from schemas.errors import FeedloomError
 from schemas.events import check_id
 from schemas.validation import did_you_mean, to_json_fields
@@ -42,11 +43,11 @@ def _opened(data: Path | None) -> Iterator["Region"]:
     settings = settings_for(data)
     with (
         closing(open_backend(settings)) as backend,
-        closing(Service(backend, settings.for_service())) as service,
+        closing(Service(backend, with_shared(settings, backend.documents()).for_service())) as it,
     ):
-        if service.region is None:
+        if it.region is None:
             raise FeedloomError("this is the only region: set region.name and region.peers")
-        yield service.region
+        yield it.region
 
 
 def _known(region: "Region", name: str) -> str:

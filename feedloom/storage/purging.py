@@ -14,6 +14,7 @@ from connectors.storage.snapshots import folder_of
 from feedloom import rebuilds
 from feedloom.data_directory import BLUESKY, DEAD_LETTERS, LOG, state_of
 from feedloom.settings import Settings
+from feedloom.shared_settings import with_shared
 from feedloom.starting_points import PURGED_AT, require_room
 from feedloom.storage.canonical_erasure import erase_from_store
 from feedloom.storage.erasure import Erasure
@@ -88,8 +89,9 @@ def _find(settings: Settings, backend: Backend, end: Offsets, all_unreadable: bo
     erasure = Erasure(backend.codec, end, all_unreadable=all_unreadable)
     erasure.survey(read_through(backend.log, end))
     deletes = erasure.trace(read_through(backend.log, end), times.now())
+    publisher = Publisher(backend, with_shared(settings, backend.documents()).safety)
     while batch := [prepare(backend.codec, it) for it in islice(deletes, _BATCH)]:
-        Publisher(backend, settings.safety).load(batch)
+        publisher.load(batch)
     return erasure
 
 

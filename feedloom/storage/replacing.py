@@ -9,6 +9,7 @@ from feedloom.attending import attend
 from feedloom.catching_up import available, is_run_elsewhere
 from feedloom.data_directory import DataDirectory, state_of
 from feedloom.settings import Settings
+from feedloom.shared_settings import with_shared
 from feedloom.starting_points import current_plan
 from flows.runtime.backend import Backend
 from flows.runtime.orders import pause_of
@@ -62,14 +63,16 @@ def _with_no_readers(
     settings: Settings, backend: Backend, name: str, new: Generation, keep_previous: bool
 ) -> None:
     directory, state = DataDirectory(settings.data), state_of(settings, name)
-    window = round(settings.rebuild.rollback_window_seconds * times.SECOND)
+    seconds = with_shared(settings, backend.documents()).rebuild.rollback_window_seconds
 
     def switch(plan: Plan | None) -> Plan:
         if plan is None or plan.rebuild is not None or new.number <= plan.last_number:
             raise FeedloomError(f"a rebuild of {name} has just begun")
         fresh = Plan(new, last_number=new.number, declined_version=plan.declined_version)
         if keep_previous:
-            return replace(fresh, previous=plan.live, retire_at=times.now() + window)
+            return replace(
+                fresh, previous=plan.live, retire_at=times.now() + round(seconds * times.SECOND)
+            )
         return fresh
 
     with closing(directory.claim(name)) as claim:

@@ -120,6 +120,7 @@ def main() -> int:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         settings = restore_settings(sys.stdin.buffer.readline())
+        process.use_log_format(settings.monitoring.log_format)
         threading.Thread(target=_interrupt_at_end_of_input, daemon=True).start()
         with closing(open_backend(settings)) as backend:
             do_job(settings, backend, job)

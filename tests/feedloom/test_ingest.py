@@ -10,9 +10,10 @@ from contextlib import closing
 import pytest
 
 from feedloom.loading import Loader
+from feedloom.shared_settings import SHARED, Shared
 from schemas.validation import validate
 from serving.publishing import prepare
-from tests.deployment import follow, ids, ndjson, post
+from tests.deployment import event, follow, ids, ndjson, post
 from tests.processes import wait_until
 
 
@@ -54,6 +55,13 @@ def test_bad_lines_are_named_harmlessly_while_the_good_ones_go_in(cli, site):
     assert [each["line"] for each in summary["rejects"]] == [2, 5, 2]
     site.catch_up()
     assert ids(site.home("bob", min_position=summary["position"])) == ["3", "1"]
+
+
+def test_a_load_leaves_room_in_a_safety_channel_whose_limit_is_a_shared_setting(cli, site):
+    SHARED.write(site.backend.control, Shared(1, {"safety.max_entries": 4}))
+    deletes = [event("post.deleted", post_id=str(it), author_id="ada") for it in range(4)]
+    cli.run("ingest", "-", input=ndjson(deletes).decode())
+    assert (logged(site), site.backend.control.safety_size()) == (4, 0)
 
 
 def test_a_mistyped_command_appends_nothing(cli, site):

@@ -1,18 +1,21 @@
 import json
 import shutil
+import sys
 from random import Random
+from subprocess import PIPE, Popen
 
 import pytest
 from msgspec.structs import replace
 
 from connectors.storage.objects import ObjectDamaged
 from feedloom import rebuilds
+from feedloom.configuration import dump_settings
 from feedloom.starting_points import starting_point, why_unusable
 from feedloom.storage import schedule
 from feedloom.storage.snapshots import prune
 from feedloom.storage.turns import take_turn
 from flows.registry import PROJECTIONS
-from flows.runtime.plans import Generation, Rebuild
+from flows.runtime.plans import Generation, Rebuild, plan_of
 from schemas import times
 from schemas.errors import FeedloomError
 from tests.deployment import Deployment, ids, ndjson, post
@@ -172,6 +175,24 @@ def test_the_schedule_keeps_the_newest_and_whatever_is_needed_or_taken_by_hand(d
         pytest.raises(FeedloomError, match="during a purge"),
     ):
         snapshot_of(deployment)
+
+
+def test_a_scheduled_job_logs_in_the_format_of_its_parent(deploy):
+    settings = deploy({"monitoring.log_format": "json"}, projections=["posts"]).settings
+    command = [sys.executable, "-P", "-m", schedule.__name__, "trim"]
+    with Popen(command, stdin=PIPE, stderr=PIPE, text=True) as child:
+        print(dump_settings(settings), file=child.stdin, flush=True)
+        assert "retention is off" in json.loads(child.stderr.readline())["message"]
+
+
+def test_a_restore_keeps_the_previous_generation_for_the_shared_window(deploy, command):
+    deployment = deploy(projections=["posts"])
+    snapshot_of(deployment, ["posts"])
+    with stopped(deployment) as flags:
+        command(flags, "settings", "set", "rebuild.rollback_window_seconds", 86_400)
+        command(flags, "restore", "latest", "posts")
+    plan = plan_of("posts").read(deployment.backend.documents())
+    assert plan.retire_at > times.now() + 80_000 * times.SECOND
 
 
 def test_a_lost_shard_refills_from_the_snapshot_that_its_generation_began_as(deploy, command):
