@@ -6,7 +6,7 @@ from msgspec import Struct, field, msgpack
 from msgspec.structs import replace
 
 from connectors.log import Offsets
-from schemas.errors import FeedloomError
+from schemas.errors import FeedloomError, refuse_later_format
 
 FORMAT_VERSION = 1
 # Projections start their own keys with a letter.
@@ -47,11 +47,7 @@ def open_checkpoint(stored: bytes | None, expected: ShardIdentity, path: Path) -
     if stored is None:
         return Checkpoint(expected)
     format_version = msgpack.decode(stored, type=_AnyCheckpoint).format_version
-    if format_version > FORMAT_VERSION:
-        raise FeedloomError(
-            f"{path} has format {format_version}, but this release reads up to {FORMAT_VERSION}:"
-            " upgrade Feedloom"
-        )
+    refuse_later_format(path, format_version, FORMAT_VERSION)
     checkpoint = msgpack.decode(stored, type=Checkpoint)
     found = checkpoint.identity
     if found.log_id != expected.log_id:

@@ -11,7 +11,7 @@ from connectors.canonical.outbox import Outbox
 from connectors.canonical.shipments import Shipments
 from connectors.canonical.sql import FORMAT_VERSION, Sql, Transaction
 from schemas import times
-from schemas.errors import FeedloomError
+from schemas.errors import refuse_later_format
 
 # A kind of fact, and the ids that it is about.
 Subject = tuple[str, ...]
@@ -75,26 +75,29 @@ def _read(row: Sequence[Any]) -> tuple[Subject, Fact]:
 class CanonicalStore:
     def __init__(self, sql: Sql) -> None:
         self.sql = sql
-        self.shipments = Shipments(sql)
 
     @cached_property
     def store_id(self) -> str:
         [(store_id, found)] = self.sql.select("SELECT * FROM identity")
-        if found > FORMAT_VERSION:
-            raise FeedloomError(
-                f"the canonical store has format {found}, but this release reads up to"
-                f" {FORMAT_VERSION}: upgrade Feedloom"
-            )
+        refuse_later_format("the canonical store", found, FORMAT_VERSION)
         return str(store_id)
 
     @cached_property
-    def outbox(self) -> Outbox:
+    def _checked_sql(self) -> Sql:
         _ = self.store_id  # A later format is refused before any use.
-        return Outbox(self.sql)
+        return self.sql
+
+    @cached_property
+    def outbox(self) -> Outbox:
+        return Outbox(self._checked_sql)
+
+    @cached_property
+    def shipments(self) -> Shipments:
+        return Shipments(self._checked_sql)
 
     def _select(self, rest: str, parameters: Sequence[Any]) -> list[tuple[Subject, Fact]]:
-        _ = self.store_id
-        return list(map(_read, self.sql.select(f"SELECT {_COLUMNS} FROM facts {rest}", parameters)))
+        rows = self._checked_sql.select(f"SELECT {_COLUMNS} FROM facts {rest}", parameters)
+        return list(map(_read, rows))
 
     def facts(self, subjects: Collection[Subject]) -> dict[Subject, Fact]:
         marks = ", ".join("?" * len(subjects))
@@ -117,8 +120,8 @@ class CanonicalStore:
 
         The lock is taken before a row is numbered, so an actor's rows commit in their order.
         """
-        _, actor, row, now = self.store_id, change.actor_id.encode(), change.outbox_row, times.now()
-        with self.sql.transaction(actor, is_durable=True) as it:
+        actor, row, now = change.actor_id.encode(), change.outbox_row, times.now()
+        with self._checked_sql.transaction(actor, is_durable=True) as it:
             for message in change.messages:
                 [(row,)] = it.execute(_TO_OUTBOX, (actor, message, change.epoch, now)).fetchall()
             _write(it, change.puts, row)
@@ -135,7 +138,7 @@ class CanonicalStore:
     def audit_log(self, before: int | None, limit: int) -> list[tuple[int, int, Audited]]:
         """Each entry's number and time, newest first."""
         sql = "SELECT * FROM audit WHERE id < ? ORDER BY id DESC LIMIT ?"
-        rows = self.sql.select(sql, (1 << 62 if before is None else before, limit))
+        rows = self._checked_sql.select(sql, (1 << 62 if before is None else before, limit))
         return [(number, at, msgpack.decode(entry, type=Audited)) for number, at, entry in rows]
 
     def close(self) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from connectors.locks import FileLock
-from schemas.errors import FeedloomError
+from schemas.errors import FeedloomError, refuse_later_format
 
 _BUSY_SECONDS = 30
 
@@ -46,11 +46,7 @@ class Database:
 
     def _create(self, tables: str, format_version: int) -> None:
         (found,) = self._writer.execute("PRAGMA user_version").fetchone()
-        if found > format_version:
-            raise FeedloomError(
-                f"{self.path} has format {found}, but this release reads up to {format_version}:"
-                " upgrade Feedloom"
-            )
+        refuse_later_format(self.path, found, format_version)
         if found == 0:
             self._writer.execute("PRAGMA journal_mode = WAL")
             self._writer.executescript(

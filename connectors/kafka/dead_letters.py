@@ -19,7 +19,7 @@ from connectors.kafka.log import open_log_topic
 from connectors.kafka.settings import KafkaSettings
 from connectors.kafka.topic import Topic
 from connectors.log import Offsets
-from schemas.errors import FeedloomError
+from schemas.errors import FeedloomError, refuse_later_format
 
 FORMAT_VERSION = 1
 _TOMBSTONE_SECONDS = 24 * 60 * 60
@@ -57,11 +57,8 @@ def _pack(letter: DeadLetter) -> bytes:
 def _unpack(key: _Key, packed: bytes) -> DeadLetter:
     where = f"the dead letter of {key.projection} for {key.partition}:{key.offset}"
     try:
-        if (found := msgpack.decode(packed, type=_Versioned).format_version) > FORMAT_VERSION:
-            raise FeedloomError(
-                f"{where} has format {found}, but this release reads up to {FORMAT_VERSION}:"
-                " upgrade Feedloom"
-            )
+        found = msgpack.decode(packed, type=_Versioned).format_version
+        refuse_later_format(where, found, FORMAT_VERSION)
         value = msgpack.decode(packed, type=_Value)
     except DecodeError as error:
         raise FeedloomError(f"{where} is damaged: {error}") from None

@@ -12,7 +12,7 @@ from typing import Annotated, BinaryIO, Protocol, TypeVar
 from msgspec import DecodeError, Meta, Raw, Struct, json
 
 from connectors.storage.settings import S3_SCHEME, StorageSettings
-from schemas.errors import FeedloomError
+from schemas.errors import FeedloomError, refuse_later_format
 
 T = TypeVar("T")
 
@@ -185,11 +185,8 @@ def read_manifest(objects: Objects, folder: str, kind: type[T]) -> T:
     text = b"".join(objects.get(f"{folder}/{MANIFEST}"))
     where = f"{objects.location}/{folder}/{MANIFEST}"
     try:
-        if (found := json.decode(text, type=_Versioned).format_version) > FORMAT_VERSION:
-            raise FeedloomError(
-                f"{where} has format {found}, but this release reads up to {FORMAT_VERSION}:"
-                " upgrade Feedloom"
-            )
+        found = json.decode(text, type=_Versioned).format_version
+        refuse_later_format(where, found, FORMAT_VERSION)
         sealed = json.decode(text, type=_Sealed)
         if sha256(sealed.content).hexdigest() != sealed.sha256:
             raise ObjectDamaged(f"{where} fails its checksum")
