@@ -12,6 +12,9 @@ from schemas.errors import FeedloomError
 # For each partition, the offset of the next record. A partition that is absent is at 0.
 Offsets = dict[int, int]
 
+_READ_RECORDS = 2_048
+_READ_BYTES = 16 * 1024 * 1024
+_READ_WAIT_SECONDS = 0.1
 _COPIED = re.compile(r"([^/]+)/(\w+)/(\d{1,9})/(-?\d{1,18})", re.ASCII)
 
 
@@ -73,6 +76,7 @@ class Record(NamedTuple):
     value: bytes
     # None is the log's own. A copy keeps its partition, and so its order, whatever its key.
     origin: Origin | None = None
+    # Of a copy, in its first log.
     source_offset: int = 0
 
 
@@ -110,13 +114,13 @@ Revision = Callable[[int, int, bytes], bytes | None]
 
 
 class Share(NamedTuple):
-    """The part of some numbered things (partitions, shards) that one of several workers takes."""
+    """The partitions that one of several workers reads."""
 
     worker: int = 0
     workers: int = 1
 
-    def includes(self, number: int) -> bool:
-        return number % self.workers == self.worker
+    def includes(self, partition: int) -> bool:
+        return partition % self.workers == self.worker
 
 
 class LogReader(Protocol):
@@ -164,15 +168,24 @@ class EventLog(Protocol):
     def close(self) -> None: ...
 
 
+def reads_between(log: EventLog, start: Offsets, end: Offsets) -> Iterator[list[RecordBatch]]:
+    """The records from `start` up to `end`, a read at a time. One that finds none is empty."""
+    unread = {p: start.get(p, 0) for p, offset in end.items() if start.get(p, 0) < offset}
+    # The other partitions are read from their end, which costs nothing.
+    with closing(log.reader(log.head() | unread, Share())) as reader:
+        while unread:
+            batches = []
+            for batch in reader.read(_READ_RECORDS, _READ_BYTES, _READ_WAIT_SECONDS):
+                if batch.partition in unread:
+                    batches.append(batch.between(0, end[batch.partition]))
+                    if batch.next_offset >= end[batch.partition]:
+                        del unread[batch.partition]
+            yield batches
+
+
 def read_through(
     log: EventLog, end: Offsets, start: Offsets | None = None
 ) -> Iterator[RecordBatch]:
     """Every record before `end`, from `start` if one is given."""
-    reached = dict(start or {})
-    unwanted = {partition: at for partition, at in log.head().items() if not end.get(partition)}
-    with closing(log.reader(reached | unwanted, Share())) as reader:
-        while not covers(reached, end):
-            for batch in reader.read(4_096, 16 * 1024 * 1024, 0.1):
-                if reached.get(batch.partition, 0) < end.get(batch.partition, 0):
-                    reached[batch.partition] = batch.next_offset
-                    yield batch.between(0, end[batch.partition])
+    for batches in reads_between(log, start or {}, end):
+        yield from batches

@@ -1,11 +1,10 @@
 """Applies a stretch of the log to shards outside a dataflow, whatever their checkpoints say."""
 
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Container, Iterator
 
 from msgspec import Struct, msgpack
 
-from connectors.log import EventLog, Offsets, Share, covers, distance, highest
+from connectors.log import EventLog, Offsets, distance, highest, reads_between
 from flows.projection import Projection
 from flows.runtime import steps
 from flows.runtime.backend import Backend
@@ -14,9 +13,6 @@ from flows.runtime.intake import Stretch
 from flows.shard import Delivery
 
 MAX_REJECTS = 100
-_BATCH_EVENTS = 2_048
-_BATCH_BYTES = 16 * 1024 * 1024
-_WAIT_SECONDS = 0.1
 
 
 class Span(Struct, frozen=True):
@@ -34,20 +30,11 @@ class Replayed(Struct):
 
 def read_stretches(log: EventLog, span: Span) -> Iterator[tuple[Stretch, float]]:
     """Its records a read at a time, some empty, with the share of the span that is read."""
-    reached = dict(span.start)
-    total = distance(reached, span.end)
-    # Partitions outside the span are read from their end, which costs nothing.
-    start = log.head() | {it: reached.get(it, 0) for it in span.end}
-    with closing(log.reader(start, Share())) as reader:
-        while not covers(reached, span.end):
-            batches = [
-                batch.between(0, span.end[batch.partition])
-                for batch in reader.read(_BATCH_EVENTS, _BATCH_BYTES, _WAIT_SECONDS)
-                if reached.get(batch.partition, 0) < span.end.get(batch.partition, 0)
-            ]
-            after = {batch.partition: reached.get(batch.partition, 0) for batch in batches}
-            reached |= {batch.partition: batch.next_offset for batch in batches}
-            yield Stretch(batches, after), 1 - distance(reached, span.end) / total
+    reached, total = dict(span.start), distance(span.start, span.end)
+    for batches in reads_between(log, span.start, span.end):
+        after = {batch.partition: reached.get(batch.partition, 0) for batch in batches}
+        reached |= {batch.partition: batch.next_offset for batch in batches}
+        yield Stretch(batches, after), 1 - distance(reached, span.end) / total
 
 
 def read_span(
@@ -58,11 +45,13 @@ def read_span(
         yield steps.decode(projection, backend.codec, stretch), share
 
 
-def deliveries(site: Site, decoded: steps.Decoded) -> Iterator[Delivery]:
-    """For the shards that are here."""
-    for delivery in steps.route(site.projection, site.generation.shards, decoded):
-        if delivery.shard in site.shards:
-            yield steps.analyse(site.projection, delivery)
+def deliveries(
+    projection: Projection, shard_count: int, wanted: Container[int], decoded: steps.Decoded
+) -> Iterator[Delivery]:
+    """Routed and analysed, for the wanted shards alone."""
+    for delivery in steps.route(projection, shard_count, decoded):
+        if delivery.shard in wanted:
+            yield steps.analyse(projection, delivery)
 
 
 def replay(site: Site, arguments: bytes) -> Replayed:
@@ -71,7 +60,7 @@ def replay(site: Site, arguments: bytes) -> Replayed:
     # A partial generation would otherwise gain some of the history that it says it lacks.
     span = Span(highest([span.start, site.generation.skipped_to]), span.end)
     for decoded, share in read_span(site.projection, site.backend, span):
-        for delivery in deliveries(site, decoded):
+        for delivery in deliveries(site.projection, site.generation.shards, site.shards, decoded):
             with site.still():
                 site.shards[delivery.shard].reapply(delivery)
                 site.shards[delivery.shard].maintain()

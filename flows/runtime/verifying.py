@@ -12,11 +12,10 @@ from msgspec import Struct
 from connectors.log import Offsets, distance, highest, lowest
 from flows.contents import Comparison, Difference, differ
 from flows.projection import Projection
-from flows.runtime import steps
 from flows.runtime.backend import Backend
 from flows.runtime.errands import Site
 from flows.runtime.plans import Generation
-from flows.runtime.replaying import Span, read_span
+from flows.runtime.replaying import Span, deliveries, read_span
 from flows.runtime.state_directory import StateDirectory
 from flows.shard import ProjectionSettings, Shard
 
@@ -102,10 +101,9 @@ def _replay(
         if not (length := distance(span.start, span.end)):
             continue
         for decoded, share in read_span(projection, backend, span):
-            for delivery in steps.route(projection, copies.generation.shards, decoded):
-                if delivery.shard in numbers:
-                    shards[delivery.shard].reapply(steps.analyse(projection, delivery))
-                    shards[delivery.shard].maintain()
+            for delivery in deliveries(projection, copies.generation.shards, numbers, decoded):
+                shards[delivery.shard].reapply(delivery)
+                shards[delivery.shard].maintain()
             yield (done + share * length) / total
         done += length
 

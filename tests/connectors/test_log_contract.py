@@ -8,7 +8,7 @@ import pytest
 
 from connectors.embedded.log import EmbeddedLog
 from connectors.kafka import KafkaLog
-from connectors.log import Origin, Record, Share, covers, distance, highest
+from connectors.log import Origin, Record, Share, covers, distance, highest, read_through
 from schemas import times
 from schemas.limits import MAX_EVENT_BYTES
 from tests.logs import Tail, kafka_settings, read_to, records
@@ -128,6 +128,15 @@ def test_any_bytes_come_back_as_they_were(log):
     values = [b"", b"\0", bytes(range(256)), b"\xff" * MAX_EVENT_BYTES]
     end = log.append([Record(b"\xff\0", value) for value in values])
     assert [each.value for each in read_to(log, end)] == values
+
+
+def test_a_bounded_read_gives_just_the_records_between_its_offsets(log):
+    start = log.append(records(50, "before"))
+    end = highest([start, log.append(records(3, "between"))])
+    log.append(records(50, "after"))
+    values = [value for batch in read_through(log, end, start) for value in batch.values]
+    assert sorted(values) == sorted(it.value for it in records(3, "between"))
+    assert list(read_through(log, start, end)) == []
 
 
 def test_records_carry_the_time_of_their_append(log):
