@@ -40,7 +40,7 @@ class Columns:
             return self.header.index(column)
         if plain(column) and plain(column) in self._plain:
             return self._plain.index(plain(column))
-        if column.isdecimal() and 0 < int(column[:9]) <= len(self.header):
+        if column.isdecimal() and len(column) < 10 and 0 < int(column) <= len(self.header):
             return int(column) - 1
         raise UnreadableFile(
             f"--map {field}: there is no column {column[:80]!r}{did_you_mean(column, self.header)}."

@@ -31,10 +31,11 @@ def _read(content: Content) -> Outcomes:
     except (ArrowException, OSError, ValueError, BrokenStream) as error:
         raise UnreadableFile(f"the Parquet file is damaged or cut short: {error}"[:300]) from None
     mapped = set(map(plain, content.options.columns.values()))
+    numbers = {int(it[:9]) for it in mapped if it.isdecimal()}
     wanted = [
         name
         for number, name in enumerate(header, 1)
-        if plain(name) in KNOWN or mapped & {plain(name), str(number)}
+        if plain(name) in KNOWN or plain(name) in mapped or number in numbers
     ]
     return read_table(content, header, _rows(file, header, wanted))
 

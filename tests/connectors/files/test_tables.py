@@ -212,6 +212,19 @@ def test_a_mistyped_column_is_named():
     assert "did you mean 'user_id'" in refusal(saved(), map=["author_id=usr_id"])
 
 
+@pytest.mark.parametrize("form", ["plain", "parquet"])
+def test_a_column_number_is_read_alike_however_many_zeros_lead_it(form):
+    header = ["id", "user_id", "words", "created_at"]
+    row = ["1", "ada", "hi", "2026-01-05"]
+    data = saved([header, row])
+    if form == "parquet":
+        table = pyarrow.Table.from_pylist([dict(zip(header, row, strict=True))])
+        parquet.write_table(table, file := io.BytesIO())
+        data = file.getvalue()
+    assert read(data, map=["text=03"]).events[0].text == "hi"
+    assert "there is no column" in refusal(data, map=["text=0000000019"])
+
+
 @pytest.mark.parametrize("form", ["plain", "pg_dump", "parquet", "zstd"])
 def test_damage_gives_rejects_or_a_refusal_and_nothing_else(form):
     random, whole, noticed = Random(0), SAVED_AS[form], 0
