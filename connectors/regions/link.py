@@ -104,7 +104,7 @@ class Link:
             return self._http.request(method, url, headers=headers, content=body, timeout=seconds)
         except (httpx2.HTTPError, RuntimeError) as error:  # The second once it has been closed.
             raise PeerUnavailable(
-                f"{peer} does not answer: {error or type(error).__name__}"
+                f"{peer} does not answer: {str(error) or type(error).__name__}"
             ) from None
 
     def call(self, peer: str, name: str, argument: object, kind: type[T], seconds: float) -> T:
