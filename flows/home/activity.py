@@ -9,12 +9,11 @@ from flows.home.layout import DAYS, Meta
 from schemas import times
 
 _PAGE_READERS = 512
-_DAY = 86_400 * times.SECOND
 _MAX_VISITS = 100_000
 
 
 def today() -> int:
-    return times.now() // _DAY
+    return times.now() // times.DAY
 
 
 class Activity:

@@ -7,13 +7,12 @@ from msgspec import Struct
 from flows.keys import id_part
 from flows.post_rules import Post
 from schemas.events import PostPublished
-from schemas.times import SECOND
+from schemas.times import DAY
 
 Kind = Literal["mention", "reply", "quote", "like", "repost", "follow"]
 
 # Later mentions in one post notify nobody.
 MAX_MENTIONS = 50
-_DAY = 24 * 3_600 * SECOND
 
 
 class Group(Struct, array_like=True, frozen=True, order=True, gc=False):
@@ -36,7 +35,7 @@ def anchor_key(anchor: str, is_on_post: bool) -> bytes:
 
 
 def follows_of(account_id: str, at: int) -> Group:
-    return Group("follow", account_id, False, str(at // _DAY))
+    return Group("follow", account_id, False, str(at // DAY))
 
 
 def anchors_of(post: PostPublished | Post) -> list[Group]:

@@ -147,7 +147,7 @@ class Index:
                 self._merges[tier] = Merge(segments[:wanted], self._new_segment())
 
     def _has_dead_to_drop(self, segment: SealedSegment) -> bool:
-        age_hours = (times.now() - segment.summary.sealed_at) / (3_600 * times.SECOND)
+        age_hours = (times.now() - segment.summary.sealed_at) / times.HOUR
         share = 0 if age_hours >= self._settings.tombstone_hours else _MAX_DEAD_SHARE
         return len(segment.dead) > segment.size * share
 

@@ -10,12 +10,11 @@ from msgspec import Struct
 
 from flows.places import Place
 from flows.search.query import Phrase
-from schemas.times import SECOND
+from schemas.times import DAY
 
 _K1 = 1.2
 _B = 0.75
 _ENGAGEMENT_WEIGHT = 0.5
-_DAY = 24 * 60 * 60 * SECOND
 
 
 class Signals(Struct, array_like=True, gc=False):
@@ -57,7 +56,7 @@ def best_first(
         )
         engagement = 1 + _ENGAGEMENT_WEIGHT * log1p(own.engagement)
         # The 1 lets a query of filters alone be ranked by the other two.
-        return (1 + bm25) * engagement / sqrt(1 + (newest - place.at) / _DAY)
+        return (1 + bm25) * engagement / sqrt(1 + (newest - place.at) / DAY)
 
     return sorted(places, key=lambda place: (-score(place), place))
 

@@ -5,11 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from schemas.times import SECOND
+from schemas.times import DAY, SECOND
 
 FIVE_MINUTES = 300 * SECOND
 HOUR = 12 * FIVE_MINUTES
-DAY = 24 * HOUR
 # A bucket tells this many parts of itself apart, so a window need not end where a bucket does.
 SLOTS = 12
 ALL_LOCALES = "all"
