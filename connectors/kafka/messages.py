@@ -16,7 +16,7 @@ Headers = list[tuple[str, str | bytes | None]]
 
 
 def origin_headers(origin: Origin) -> Headers:
-    """None for the default, which spares every reader the work of parsing them.
+    """The default has none, which spares every reader the work of parsing them.
 
     A copy's `shift` is from 0, as only the broker knows the offset that it will have.
     """
@@ -45,9 +45,8 @@ def origin_of(message: Message) -> Origin:
     origin = _DEFAULT_ORIGIN
     if isinstance(region, bytes) and 0 < len(region) <= _MAX_REGION_BYTES:
         origin = Origin.from_text(region.decode(errors="replace"), 0)
-        origin = (
-            origin._replace(shift=origin.shift - (message.offset() or 0)) if origin.log else origin
-        )
+        if origin.log:
+            origin = origin._replace(shift=origin.shift - (message.offset() or 0))
     if isinstance(epoch, bytes) and epoch.isdigit() and len(epoch) <= _MAX_EPOCH_DIGITS:
         origin = origin._replace(epoch=int(epoch))
     return origin

@@ -9,8 +9,8 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
+from connectors.kafka.batcher import Batcher
 from connectors.kafka.clients import Clients, error_of, log_error
-from connectors.kafka.stretch import Stretch
 from connectors.kafka.topic import Topic
 from connectors.log import LogDamaged, LogUnavailable, Offsets, RecordBatch, Share
 
@@ -86,35 +86,35 @@ class KafkaLogReader:
             self._assigned += added
 
     def _read_fetched(self, max_records: int, max_bytes: int, wait: float) -> list[RecordBatch]:
-        stretch = Stretch()
+        batcher = Batcher()
         # A call for several messages would wait out its time to get them all.
         messages: list[Any] = self._consumer.consume(1, wait)
         while messages:
             start = 0
             for index in compress(range(len(messages)), map(Message.error, messages)):
-                stretch.add(messages[start:index])
-                self._on_event(messages[index], stretch)
+                batcher.add(messages[start:index])
+                self._on_event(messages[index], batcher)
                 start = index + 1
-            stretch.add(messages[start:])
-            mean_bytes = stretch.size_bytes // max(stretch.records, 1) + 1
-            fitting = math.ceil((max_bytes - stretch.size_bytes) / mean_bytes)
-            if (room := min(max_records - stretch.records, fitting, _CHUNK_RECORDS)) <= 0:
+            batcher.add(messages[start:])
+            mean_bytes = batcher.size_bytes // max(batcher.records, 1) + 1
+            fitting = math.ceil((max_bytes - batcher.size_bytes) / mean_bytes)
+            if (room := min(max_records - batcher.records, fitting, _CHUNK_RECORDS)) <= 0:
                 break
             messages = self._consumer.consume(room, 0)
         # The consumer's position also passes transaction markers and aborted records.
         for place in self._consumer.position(self._assigned):
-            self._pass_gap(stretch, place.partition, place.offset)
-        self._offsets.update((batch.partition, batch.next_offset) for batch in stretch.batches)
-        return stretch.batches
+            self._pass_gap(batcher, place.partition, place.offset)
+        self._offsets.update((batch.partition, batch.next_offset) for batch in batcher.batches)
+        return batcher.batches
 
-    def _pass_gap(self, stretch: Stretch, partition: int, offset: int) -> None:
+    def _pass_gap(self, batcher: Batcher, partition: int, offset: int) -> None:
         if offset > self._offsets.get(partition, 0):
-            stretch.reach(partition, offset)
+            batcher.reach(partition, offset)
 
-    def _on_event(self, message: Any, stretch: Stretch) -> None:
+    def _on_event(self, message: Any, batcher: Batcher) -> None:
         error = message.error()
         if error.code() == KafkaError._PARTITION_EOF:
-            self._pass_gap(stretch, message.partition(), message.offset())
+            self._pass_gap(batcher, message.partition(), message.offset())
         elif error.code() in _DAMAGE or error.fatal():
             raise self._explain(message.partition(), error)
         else:

@@ -10,7 +10,7 @@ from connectors.kafka.messages import arrivals_of, have_headers, origin_of
 from connectors.log import Origin, RecordBatch
 
 
-class Stretch:
+class Batcher:
     def __init__(self) -> None:
         self.batches: list[RecordBatch] = []
         self.records = self.size_bytes = 0
