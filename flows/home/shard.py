@@ -1,12 +1,13 @@
 """A shard of `home`: takes follows and posts, and tells a reader what its inbox holds and lacks."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from msgspec import Struct, msgpack
+from numpy.typing import NDArray
 
 from connectors.control import Stats
 from connectors.shard_store import MIB, Writes
@@ -231,7 +232,7 @@ class HomeShard(Shard[HomeSettings]):
         floor = places[-1].at if len(places) == limit else NO_TIME + 1
         if horizon >= floor:
             return InboxSlice([], None)
-        uncovered = authors[np.maximum(sources["missed_at"], self._pulled.times[authors]) >= floor]
+        uncovered = authors[self._pulled_until(sources) >= floor]
         return InboxSlice(places, self._accounts.author_ids(uncovered.tolist()))
 
     def promise(self, reader_id: str, reader: Reader) -> tuple[set[Place], dict[int, int]]:
@@ -243,41 +244,46 @@ class HomeShard(Shard[HomeSettings]):
         sources = self._follows.sources(reader.number)
         authors = sources["author"]
         places, horizon = self._read_inbox(reader, reader_id, authors, TOP, 1 << 32, None)
-        times = np.maximum(sources["missed_at"], self._pulled.times[authors]).clip(horizon)
+        times = self._pulled_until(sources).clip(horizon)
         return set(places), dict(zip(authors.tolist(), times.tolist(), strict=True))
 
     def _read_inbox(
         self,
         reader: Reader,
         reader_id: str,
-        sources: Any,
+        authors: NDArray[np.int64],
         after: Place,
         limit: int,
         sample: Sample | None,
     ) -> tuple[list[Place], int]:
         """Places, and the newest time from which on back the inbox may be incomplete."""
         meta = self._meta
-        keeps = None
-        if sample is not None:
-            own = self._accounts.authors.stored(reader_id)
-
-            def keeps(entry: Entry) -> bool:
-                return (own is not None and entry.author == own.number) or sample.keeps(
-                    entry.post_id
-                )
-
+        keeps = None if sample is None else self._sampler(reader_id, sample)
         is_trimmed, runs = self._inboxes.read(reader.number)
-        numbers = entry_numbers(self._in_tail(sources), runs, meta)
+        numbers = entry_numbers(self._in_tail(authors), runs, meta)
         places, ceiling = newest_places(self._entries, numbers, meta.ceiling, after, limit, keeps)
         horizon = max(meta.horizon, reader.horizon)
         if is_trimmed:
             horizon = max(horizon, ceiling)
         return places, horizon
 
-    def _in_tail(self, sources: Any) -> Any:
+    def _sampler(self, reader_id: str, sample: Sample) -> Callable[[Entry], bool]:
+        """A reader's own entries are always kept."""
+        own = self._accounts.authors.stored(reader_id)
+        own_number = None if own is None else own.number
+        return lambda entry: entry.author == own_number or sample.keeps(entry.post_id)
+
+    def _pulled_until(self, sources: NDArray[Any]) -> NDArray[np.int64]:
+        """For each source, the newest time at which it has something that was not pushed here."""
+        until: NDArray[np.int64] = np.maximum(
+            sources["missed_at"], self._pulled.times[sources["author"]]
+        )
+        return until
+
+    def _in_tail(self, authors: NDArray[np.int64]) -> NDArray[np.int64]:
         """Where in the tail those authors' entries are."""
         is_source = self._is_source.covering(self._meta.authors)
-        is_source[sources] = True
+        is_source[authors] = True
         places = is_source.take(self._tail.authors()).nonzero()[0]
-        is_source[sources] = False
+        is_source[authors] = False
         return places

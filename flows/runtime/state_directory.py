@@ -2,8 +2,7 @@
 
 import logging
 import shutil
-from contextlib import ExitStack
-from contextlib import closing as closed
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -75,27 +74,30 @@ class StateDirectory:
         )
 
     def restore_shard(
-        self, generation: Generation, number: int, log_id: str, source: Snapshots, of: Manifest
+        self, generation: Generation, number: int, log_id: str, source: Snapshots, taken: Manifest
     ) -> None:
         """It appears whole or not at all, and a download that was cut off goes on."""
         path = self.shard_path(generation, number)
         staging = path.with_name(f"incoming-{number}")
         staging.mkdir(parents=True, exist_ok=True)
-        files = of.projections[self._projection.name].shards[number].files
+        files = taken.projections[self._projection.name].shards[number].files
         for stray in {it.name for it in staging.iterdir()} - {it.name for it in files}:
             (staging / stray).unlink()
         for stored in files:
             download(source.objects, stored, staging)
         identity = self._identity(generation, number, log_id)
-        with closed(ShardStore(staging, self._tuning(generation, 1))) as store:
-            writes, stored_checkpoint = store.new_writes(), store.get(CHECKPOINT_KEY)
-            writes.put(CHECKPOINT_KEY, reassigned(stored_checkpoint, identity, of.log_id, staging))
+        with closing(ShardStore(staging, self._tuning(generation, 1))) as store:
+            checkpoint = reassigned(store.get(CHECKPOINT_KEY), identity, taken.log_id, staging)
+            writes = store.new_writes()
+            writes.put(CHECKPOINT_KEY, checkpoint)
             store.commit(writes)
         for each in (*staging.iterdir(), staging):
             sync(each)
         staging.rename(path)
 
-    def _begin(self, generation: Generation, number: int, log_id: str, source: Snapshots) -> None:
+    def _restore_if_missing(
+        self, generation: Generation, number: int, log_id: str, source: Snapshots
+    ) -> None:
         path = self.shard_path(generation, number)
         if generation.snapshot is None or path.exists():
             return
@@ -110,7 +112,7 @@ class StateDirectory:
         generation: Generation,
         numbers: list[int],
         log_id: str,
-        closing: ExitStack,
+        opened: ExitStack,
         snapshots: Snapshots | None = None,
     ) -> dict[int, Shard[Any]]:
         projection, settings = self._projection.at_version(generation.version), self._settings
@@ -120,10 +122,10 @@ class StateDirectory:
             path = self.shard_path(generation, number)
             set_aside_if_marked(path, self.path / "damaged")
             if snapshots is not None:
-                self._begin(generation, number, log_id, snapshots)
+                self._restore_if_missing(generation, number, log_id, snapshots)
             with marking_damage(path):
                 store = ShardStore(path, self._tuning(generation, len(numbers)))
-                closing.callback(store.close)
+                opened.callback(store.close)
                 shards[number] = projection.shard_class(store, identity, settings)
                 shards[number].skip_to(generation.skipped_to)
         return shards

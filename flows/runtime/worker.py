@@ -64,6 +64,7 @@ class Worker:
         self._settings = settings
         self._backend = backend
         self._topology = topology = topology or Topology()
+        self._is_alone = topology.share.workers == 1
         self._directory = StateDirectory(state, projection, settings)
         self.generation = (
             generation or self._directory.plan(backend.control, topology.share.workers).live
@@ -153,19 +154,18 @@ class Worker:
         In a cluster Bytewax's threads may outlast this, so the process must then exit.
         """
         log, share = self._backend.log, self._topology.share
-        is_alone = share.workers == 1
-        start = self.applied if is_alone else self._peers.meet(self.report, stopping)
+        start = self.applied if self._is_alone else self._peers.meet(self.report, stopping)
         if start is None:
             return
-        reader, window = log.reader(start, share), None if is_alone else Window()
+        reader, window = log.reader(start, share), None if self._is_alone else Window()
         self._intake = Intake(
             reader,
             start,
             batch_events=self._settings.batch_events,
             linger_seconds=self._settings.linger_seconds,
-            wait_seconds=_LONE_WAIT_SECONDS if is_alone else _CLUSTER_WAIT_SECONDS,
+            wait_seconds=_LONE_WAIT_SECONDS if self._is_alone else _CLUSTER_WAIT_SECONDS,
             stop_at={p: it for p, it in log.head().items() if share.includes(p)} if once else None,
-            should_stop=lambda: stopping.is_set() or self._pulse.lease_lost is not None,
+            should_stop=partial(self._should_stop, stopping),
             should_pause=lambda: bool(self._pause.read(self.orders)) and not self.own_rebuild,
             holds=self._holds(window),
             window=window,
@@ -194,6 +194,9 @@ class Worker:
             raise self._pulse.lease_lost
         self._pulse.report_now()
 
+    def _should_stop(self, stopping: threading.Event) -> bool:
+        return stopping.is_set() or self._pulse.lease_lost is not None
+
     def _holds(self, window: Window | None) -> list[Callable[[], bool]]:
         holds = [*self.holds, *([] if window is None else [window.is_full])]
         if (mib_per_second := self._settings.write_mib_per_second) is not None:
@@ -210,7 +213,7 @@ class Worker:
             while not run.has_ended(
                 _BUSY_WATCH_SECONDS if window.used_share > 0.1 else _WATCH_SECONDS
             ):
-                if stopping.is_set() or self._pulse.lease_lost is not None:
+                if self._should_stop(stopping):
                     return
                 if (theirs := self._peers.check(patience)) is not None:
                     window.acknowledge(
@@ -228,7 +231,7 @@ class Worker:
 
     def finish(self) -> None:
         """Does the work that shards have deferred, so that the next start has none."""
-        if self._topology.share.workers == 1:  # A cluster's gate stays shut once its run has ended.
+        if self._is_alone:  # A cluster's gate stays shut once its run has ended.
             with self._gate:
                 for shard in self.shards.values():
                     shard.finish()
@@ -236,7 +239,7 @@ class Worker:
 
     def _state(self) -> WorkerState:
         if self._intake is None:
-            return "running" if self._topology.share.workers == 1 else "joining"
+            return "running" if self._is_alone else "joining"
         return "paused" if self._intake.is_paused else "running"
 
     def _free_bytes(self) -> int | None:
