@@ -19,8 +19,6 @@ from schemas.errors import FeedloomError
 from schemas.foreign import UnusableSchema
 from schemas.registered import RegisteredSchema, RegistryUnavailable
 
-__all__ = ["RegistryRefused", "RegistryUnavailable", "SchemaRegistry", "SchemaRegistrySettings"]
-
 _Answer = TypeVar("_Answer")
 _MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 _MAX_ANSWER_BYTES = 4 * 1024 * 1024

@@ -38,10 +38,8 @@ class Outbox:
 
     def waiting(self) -> Iterator[tuple[int, bytes]]:
         """Each row's number and message."""
-        sql, after = (
-            f"SELECT id, message FROM outbox WHERE id > ? ORDER BY id LIMIT {_BATCH_ROWS}",
-            0,
-        )
+        sql = f"SELECT id, message FROM outbox WHERE id > ? ORDER BY id LIMIT {_BATCH_ROWS}"
+        after = 0
         while rows := self._sql.select(sql, (after,)):
             yield from rows
             after = rows[-1][0]

@@ -17,7 +17,7 @@ from msgspec import Struct, msgpack
 from connectors.shard_store import Writes
 from flows.edges import is_present, stamp_time, take_edges
 from flows.keys import id_part, read_signed, signed_part
-from flows.notifications.groups import Group, anchor_key, anchors_of, follows_of
+from flows.notifications.groups import Group, Kind, anchor_key, anchors_of, follows_of
 from flows.shard import ProjectionSettings, Shard, query
 from schemas.events import Engagement, Event, PostPublished, Relationship
 
@@ -85,9 +85,8 @@ class NotificationsShard(Shard[ProjectionSettings]):
                     if isinstance(event, Relationship):
                         group = follows_of(event.target_id, stamp_time(stamp))
                     else:
-                        group = Group(
-                            "like" if event.type[0] == "l" else "repost", event.post_id, True
-                        )
+                        kind: Kind = "like" if event.type[0] == "l" else "repost"
+                        group = Group(kind, event.post_id, True)
                     moves[group][_member(stamp_time(stamp), event.actor_id)] = stands
 
     def _take_authors(self, posts: list[PostPublished], writes: Writes) -> dict[str, str]:
@@ -122,9 +121,10 @@ class NotificationsShard(Shard[ProjectionSettings]):
                 writes.delete(old_key)
             self._move_members(head, b"M" + key, members, writes)
             head.recipient = authors.get(group.anchor) if group.is_on_post else group.anchor
-            writes.put(b"G" + key, msgpack.encode(head)) if head.count else writes.delete(
-                b"G" + key
-            )
+            if head.count:
+                writes.put(b"G" + key, msgpack.encode(head))
+            else:
+                writes.delete(b"G" + key)
             if (new_key := head.index_key) is not None:
                 writes.put(new_key, b"")
             if group.is_on_post and not stored:

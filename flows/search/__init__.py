@@ -9,11 +9,11 @@ from flows.search.shard import SearchShard, analyse
 from flows.text import ANALYZER_VERSION
 
 # Goes up with any change to the stored terms, keys or values.
-_LAYOUT_VERSION = 2
+_LAYOUT_VERSION = 1
 
 PROJECTION = Projection(
     name="search",
-    version=_LAYOUT_VERSION + ANALYZER_VERSION - 1,
+    version=_LAYOUT_VERSION + ANALYZER_VERSION,
     event_types=POST_EVENTS | REPOST_EVENTS | LIKE_EVENTS,
     owners=lambda event: (event.post_id,),
     shard_class=SearchShard,

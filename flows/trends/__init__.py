@@ -19,6 +19,7 @@ from schemas.events import (
     PostPublished,
 )
 
+# Goes up with any change to the stored terms, keys or values.
 _LAYOUT_VERSION = 2
 
 

@@ -81,10 +81,8 @@ def _tallies(bucket: Bucket, found: Tally, fresh: Tally, slack: int) -> Iterator
 
 
 def _buckets(comparison: Comparison) -> Iterator[Difference]:
-    stores, spans = (
-        (comparison.found.store, comparison.fresh.store),
-        dict.fromkeys(_SPANS.values(), 0),
-    )
+    stores = comparison.found.store, comparison.fresh.store
+    spans = dict.fromkeys(_SPANS.values(), 0)
     found, fresh = (History(store, spans, cache_bytes=0) for store in stores)
     # The bound on buckets may have been another when one of them was built.
     horizons = {span: max(found.horizons[span], fresh.horizons[span]) for span in spans}

@@ -73,7 +73,9 @@ def _bucket_part(bucket: Bucket) -> bytes:
 
 
 class History:
-    def __init__(self, store: ShardStore, kept_buckets: Mapping[int, int], cache_bytes: int):
+    def __init__(
+        self, store: ShardStore, kept_buckets: Mapping[int, int], cache_bytes: int
+    ) -> None:
         self._store = store
         self._kept_buckets = kept_buckets
         self._tallies: BoundedCache[Bucket, Tally] = BoundedCache(cache_bytes)

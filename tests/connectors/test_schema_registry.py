@@ -14,10 +14,11 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from fastavro import schemaless_writer
 from pydantic import ValidationError
 
-from connectors.schema_registry import RegistryUnavailable, SchemaRegistrySettings
+from connectors.schema_registry import SchemaRegistrySettings
 from schemas.catalog import catalog, full_name
 from schemas.codec import Codec
 from schemas.errors import FeedloomError
+from schemas.registered import RegistryUnavailable
 from schemas.validation import InvalidEvent, validate
 from tests.processes import wait_until
 from tests.registry import StandInRegistry
