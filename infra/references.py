@@ -1,14 +1,17 @@
 """Writes the dashboard, and the docs that restate the code: `python -m infra.references`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
 
 from feedloom.cli import app
 from feedloom.configuration import all_fields
+from feedloom.shared_settings import SHARED_SECTIONS
+from flows.registry import PROJECTIONS
+from flows.shard import ProjectionSettings
 from infra.monitoring.dashboard import dashboard
 from serving.monitoring.metrics import Metric
 
@@ -22,7 +25,7 @@ A setting comes from the first of these that has it:
 1. a flag, such as `--port`;
 2. a variable, `FEEDLOOM_<SECTION>__<NAME>`, such as `FEEDLOOM_HOME__MODE=push`;
 3. `feedloom.toml` in the working directory, then in the data directory;
-4. the shared settings, which `feedloom settings set` changes while everything runs.
+4. the [shared settings](#shared-settings).
 
 ```toml
 [home]
@@ -32,9 +35,25 @@ shards = 4
 
 A mistyped name is refused with the nearest right one. A variable gives a list as JSON or as items
 between commas, and a table as JSON. `FEEDLOOM_DEBUG=1` adds tracebacks to errors.
+
+## Shared settings
+
+`feedloom settings set home.mode pull` changes a setting for every process, while they run. Servers
+use the new value at once, and a projection's workers restart if the setting is theirs.
+`settings list` shows where each value comes from, and `settings history` shows the changes.
+
+Only a projection's section and these can be shared:
+{shared}.
 """
 
-_COMMANDS_INTRO = """# Commands
+_EVERY_PROJECTION = """## Every projection
+
+Each of {names}
+has these in its own section, as in `posts.shards`."""
+
+_SETTINGS_HEAD = ["", "| name | default | meaning |", "|---|---|---|"]
+
+_COMMANDS_INTRO = """# Command line
 
 The exit status is 0 when done, 1 when done with rejects or differences, 2 when the command could
 not run, and 130 after Ctrl-C. Results go to standard output, and all else to standard error.
@@ -50,10 +69,11 @@ _METRICS_INTRO = """# Metrics
 `GET /metrics` gives these in Prometheus's text format, with the usual `process_*` ones.
 [Monitoring](monitoring.md) has the objectives, alerts and dashboard that are made from them.
 
-Figures of requests are each server's own: add them up. Those of the log, projections and shards
-are the same from every server: take their `max`. A `route` is `publish` (events and commands),
-`home`, `for_you`, `list`, `notifications`, `account`, `user_posts`, `post`, `search`, `trends`,
-`handle`, `media`, `upload` or `admin`.
+Each server counts only its own requests, so `sum` those over servers. Every server reports the
+same log, projections and shards, so take the `max` of those.
+
+A `route` is `publish` (events and commands), `home`, `for_you`, `list`, `notifications`, `account`,
+`user_posts`, `post`, `search`, `trends`, `handle`, `media`, `upload` or `admin`.
 No label holds a user's id or text.
 
 | name | type | labels | meaning |
@@ -72,16 +92,29 @@ def _default(field: FieldInfo) -> str:
     return f"`{str(value).lower() if isinstance(value, bool) else value}`"
 
 
+def _quoted(names: Iterable[str]) -> str:
+    return ", ".join(f"`{it}`" for it in names)
+
+
+def _setting_row(name: str, field: FieldInfo) -> str:
+    return f"| `{name}` | {_default(field)} | {_cell(field.description)} |"
+
+
 def settings_page() -> str:
-    lines, last_section = [_SETTINGS_INTRO.rstrip()], None
+    common = [_setting_row(*it) for it in ProjectionSettings.model_fields.items()]
+    rows: dict[str, list[str]] = {}
     for dotted, field in all_fields():
         section, _, name = dotted.partition(".")
-        if not name:
-            continue
-        if section != last_section:
-            lines += ["", f"## {section}", "", "| name | default | meaning |", "|---|---|---|"]
-            last_section = section
-        lines.append(f"| `{name}` | {_default(field)} | {_cell(field.description)} |")
+        row = _setting_row(name, field)
+        if name and not (section in PROJECTIONS and row in common):
+            rows.setdefault(section, []).append(row)
+    tables = {f"## {it}": rows[it] for it in rows if it not in PROJECTIONS}
+    tables[_EVERY_PROJECTION.format(names=_quoted(PROJECTIONS))] = common
+    tables |= {f"## {it}": rows[it] for it in rows if it in PROJECTIONS}
+    shared = _quoted(it for it in SHARED_SECTIONS if it not in PROJECTIONS)
+    lines = [_SETTINGS_INTRO.format(shared=shared).rstrip()]
+    for heading, table in tables.items():
+        lines += ["", heading, *_SETTINGS_HEAD, *table]
     return "\n".join(lines)
 
 
@@ -93,17 +126,31 @@ def _commands(group: Any, words: str) -> Iterator[tuple[str, Any]]:
             yield f"{words} {name}", command
 
 
+def commands() -> dict[str, Any]:
+    """Each command by its words, such as `feedloom log tail`."""
+    return dict(_commands(typer.main.get_command(app), "feedloom"))
+
+
+def _option(parameter: Any) -> str:
+    """As it is typed: its spellings, then its choices or the name of its value."""
+    kind = parameter.type_descriptor.annotation
+    choices = get_args(kind) if get_origin(kind) is Literal else ()
+    value = "|".join(choices) or parameter.metavar or ("" if parameter.is_flag else "VALUE")
+    return f"{', '.join(parameter.opts)} {value}".rstrip()
+
+
 def commands_page() -> str:
     lines = [_COMMANDS_INTRO.rstrip()]
-    for words, command in _commands(typer.main.get_command(app), "feedloom"):
+    for words, command in commands().items():
         rows = []
         for parameter in command.params:
             is_option = parameter.param_type_name == "option"
-            name = parameter.opts[0] if is_option else parameter.metavar or parameter.name.upper()
+            name = _option(parameter) if is_option else parameter.metavar or parameter.name.upper()
             words += "" if is_option else f" {name}"
-            if name not in ("--data", "--json") and parameter.help:
+            if parameter.opts[0] not in ("--data", "--json") and (is_option or parameter.help):
                 default = f" Default: `{parameter.default}`." if parameter.default else ""
-                rows.append(f"| `{name}` | {_cell(parameter.help)}{default} |")
+                required = " Required." if is_option and parameter.required else ""
+                rows.append(f"| `{_cell(name)}` | {_cell(parameter.help)}{default}{required} |")
         lines += ["", f"## `{words}`", "", command.help]
         lines += ["", "| | |", "|---|---|", *rows] if rows else []
     return "\n".join(lines)
