@@ -7,10 +7,12 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 
 import httpx2
 import psutil
 
+from infra.services import free_port
 from tests.deployment import Api
 
 PATIENCE_SECONDS = 120
@@ -135,7 +137,8 @@ class Cli:
             text=True,
             timeout=2 * PATIENCE_SECONDS,
         )
-        assert done.returncode == status, done.stdout + done.stderr
+        allowed = status if isinstance(status, tuple) else (status,)
+        assert done.returncode in allowed, done.stdout + done.stderr
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
@@ -154,3 +157,17 @@ class Cli:
     def close(self):
         for each in self._started:
             each.close()
+
+
+class Revivable(Api):
+    """`up` or `serve`, which keeps its address when it is started again."""
+
+    def __init__(self, cli, command):
+        self._start = partial(cli.start, command, "--port", free_port(), "--json")
+        self.running = self._start().listening()
+        self.http = httpx2.Client(base_url=self.running.url, timeout=60, trust_env=False)
+
+    def revive(self):
+        if self.running.process.poll() is not None:
+            self.running.close()
+            self.running = self._start().listening()

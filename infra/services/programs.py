@@ -17,6 +17,7 @@ _PACKAGES = {
     "promtool": "prometheus",
     "redis-server": "redis-server",
     "postgres": "postgresql",
+    "tc": "iproute2",
 }
 
 

@@ -4,11 +4,12 @@ import signal
 import time
 from contextlib import ExitStack, closing
 
-from infra.services import Kafka, Redis
+from infra.services import Kafka, Postgres, Redis
 from tests.cluster.network import Network
 from tests.cluster.rig import Cluster
 from tests.cluster.writer import Writer
-from tests.processes import wait_until
+from tests.deployment import TIMELINES
+from tests.processes import Revivable, wait_until
 from tests.services import private
 
 WATCHDOG_SECONDS = 8
@@ -17,18 +18,21 @@ WATCHDOG_SECONDS = 8
 class Hosts:
     """Each fault returns once its cause is gone, or is one that Feedloom must remove itself."""
 
-    def __init__(self, directory):
+    def __init__(self, directory, projections=TIMELINES, seed=3, has_commands=False):
         with ExitStack() as stack:
             self.network = network = stack.enter_context(closing(Network(3)))
             self.kafka = stack.enter_context(private(Kafka, host=network.gateway))
             self.redis = stack.enter_context(private(Redis, host=network.gateway))
             settings = {"cluster.watchdog_seconds": WATCHDOG_SECONDS}
-            self.cluster = Cluster(directory, self.kafka, self.redis, settings)
+            if has_commands:
+                self.postgres = stack.enter_context(private(Postgres, host=network.gateway))
+                settings["postgres.url"] = self.postgres.url
+            self.cluster = Cluster(directory, self.kafka, self.redis, settings, projections)
             stack.callback(self.cluster.close)
             addresses = [f"{host}:9400" for host in network.hosts]
             self.cluster.start_workers(addresses, launchers=network.launchers)
-            self.servers = [self.cluster.serve("a"), self.cluster.serve("b")]
-            self.writer = Writer(self.servers)
+            self.servers = [Revivable(self.cluster.node(it), "serve") for it in "ab"]
+            self.writer = Writer(self.servers, seed)
             self.cluster.caught_up(self.servers[0])
             self._stack = stack.pop_all()
 

@@ -48,6 +48,13 @@ class Network:
     def heal(self, number):
         self._run(f"link set {self._space(number)} master {self._name}")
 
+    def slow_down(self, number, kilobits_per_second=None):
+        """What is sent to it queues up, and then is dropped. With no rate, all is well again."""
+        shape = f"tbf rate {kilobits_per_second}kbit burst 16kb latency 1s"
+        words = f"qdisc replace dev {self._space(number)} root"
+        words += f" {shape if kilobits_per_second else 'pfifo'}"
+        subprocess.run([programs.find("tc"), *words.split()], check=True)
+
     def isolate(self, number):
         """Its packets to the other hosts vanish, but the test still reaches it."""
         for host in self.hosts[:number] + self.hosts[number + 1 :]:

@@ -9,13 +9,13 @@ import httpx2
 from feedloom.traffic import Traffic
 from schemas.validation import to_json_fields
 from tests.deployment import START, ndjson
-from tests.model import Model
+from tests.social_model import SocialModel
 
 
 class Writer:
     def __init__(self, servers, seed=3):
         self.traffic = Traffic(seed=seed, accounts=60, mean_follows=10)
-        self.model = Model()
+        self.model = SocialModel()
         self._servers = cycle(servers)
         self._events = self.traffic.events(START, 20)
         self._post(list(self.traffic.setup_events(START)), threading.Event())

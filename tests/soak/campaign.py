@@ -4,14 +4,16 @@ import os
 import time
 from collections import Counter
 from contextlib import closing
-from itertools import chain, count, product
+from itertools import chain, count
 from random import Random
 
 import pytest
 
 from tests.processes import wait_until
 from tests.scenarios import assert_same
-from tests.soak.sites import Clustered, Embedded
+from tests.soak import clients
+from tests.soak.clustered import Clustered
+from tests.soak.embedded import Embedded
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(4 * 3_600)]
 
@@ -39,18 +41,33 @@ def test_nothing_acknowledged_is_lost_and_nothing_hidden_is_shown(kind, tmp_path
                     fault = next(faults)
                     print(f"{time.monotonic() - began_at:6.0f} s: {fault.__name__}", flush=True)
                     fault()
-                    peak_mib = max(peak_mib, site.resident_mib())
+                    peak_mib = max(peak_mib, site.peak_mib())
                     site.recover()
                     raise_what_they_found()
                     done[fault.__name__] += 1
             check(site)
+        verify(site)
         assert peak_mib < MOST_RESIDENT_MIB
         events = sum(site.servers[0].get("/v1/status")["log"]["offsets"].values())
     print(f"{done.total()} faults in {time.monotonic() - began_at:.0f} s: {dict(done)}")
     print(f"{events:,} events; answers: {dict(site.clients.statuses)}; largest: {peak_mib} MiB")
+    print(f"answers to floods: {dict(site.clients.flood_statuses)}")
+    assert not [it for it in tmp_path.rglob("*-*.log") if "Traceback" in it.read_text()]
+
+
+def compare(server, model, accounts, viral):
+    for account in accounts:
+        assert_same(server.home(account, limit=200), model.home(account), account)
+        assert_same(server.user_posts(account, limit=200), model.user_posts(account), account)
+    found = server.traverse("/v1/search", q=f"from:{clients.DIARIST} dear", limit=200)
+    assert_same(found, model.user_posts(clients.DIARIST), "search")
+    for post_id in viral:
+        assert server.post(post_id)["counts"] == model.counts(post_id), post_id
 
 
 def check(site):
+    """With the clients at rest, whole timelines, a search and counts are the model's."""
+
     def is_whole():
         found = site.servers[0].get("/v1/status")["projections"]
         return all(
@@ -60,11 +77,8 @@ def check(site):
 
     def is_right():
         try:
-            for server, account in product(site.servers, site.clients.accounts):
-                assert_same(server.home(account, limit=200), model.home(account), account)
-                assert_same(
-                    server.user_posts(account, limit=200), model.user_posts(account), account
-                )
+            for server in site.servers:
+                compare(server, site.clients.model, accounts, site.clients.viral[-5:])
         except AssertionError as error:
             # A read may be the first to meet a flipped byte. Its shard is then built again.
             if '"status":503' not in str(error):
@@ -73,5 +87,19 @@ def check(site):
             return False
         return True
 
-    model = site.clients.model
+    accounts = [clients.WATCHER, clients.CELEBRITY, *clients.COMMANDERS, "friend"]
+    accounts += site.random.sample(clients.FANS, 2)
+    accounts += site.random.sample(site.clients.writer.traffic.account_ids, 4)
     wait_until(lambda: is_whole() and is_right(), "the projections to catch up")
+
+
+def verify(site):
+    """Every shard holds what the log says, even where no read has looked."""
+    for name in site.projections:
+        found = site.cli.json("verify", name, status=(0, 1))["projections"][name]
+        if damage := found["differences"]:
+            # A flipped byte that nothing has read yet, which the operator must put right.
+            assert all("corrupt" in (it["found"] or "").lower() for it in damage), damage
+            print(f"verify found the damage to {name}")
+            site.cli.run("rebuild", name)
+            site.cli.run("verify", name)

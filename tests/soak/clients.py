@@ -10,21 +10,26 @@ from random import Random
 
 import httpx2
 
-from tests.cluster.writer import Writer
-from tests.deployment import edge, event, follow, ids, ndjson, post
+from tests.deployment import edge, event, follow, ids, ndjson, post, repost
 
-WATCHER = "watcher"
+WATCHER, DIARIST, CELEBRITY = "watcher", "diarist", "celebrity"
+FANS = [f"fan-{number}" for number in range(3_000)]
+COMMANDERS = [f"commander-{number}" for number in range(3)]
 _ANSWERS = {200, 201, 404, 409, 429, 503}
+_NDJSON = {"Content-Type": "application/x-ndjson"}
 
 
 class Clients:
-    def __init__(self, servers, writer: Writer, seed, has_commands):
+    """Every write is repeated until it is acknowledged, and then enters the model."""
+
+    def __init__(self, servers, writer, seed):
         self.servers, self.writer, self.model = servers, writer, writer.model
         self._random, self._serial = Random(seed), count()
-        self._tasks = [self._hide_a_post, self._read, *[self._command] * has_commands]
         # Posts that are hidden from the watcher for good, in the order of their acknowledgements.
         self._hidden = []
-        self.statuses = Counter()
+        self.viral = []
+        self.statuses, self.flood_statuses = Counter(), Counter()
+        self._send(follow("friend", DIARIST), *(follow(it, CELEBRITY) for it in FANS))
 
     def _request(self, method, path, **options):
         """None if no answer came."""
@@ -41,14 +46,13 @@ class Clients:
         return it.json()
 
     def _send(self, *events):
-        headers = {"Content-Type": "application/x-ndjson"}
-        answer = self._until_acknowledged("/v1/events", content=ndjson(events), headers=headers)
+        answer = self._until_acknowledged("/v1/events", content=ndjson(events), headers=_NDJSON)
         for it in events:
             self.model.add(it)
         return answer["position"]
 
     def _hide_a_post(self):
-        number = next(self._serial)
+        number = len(self._hidden)
         post_id, author = f"hide-{number}", f"hider-{number}"
         self._send(follow(WATCHER, author), post(post_id, author, number, "a secret"))
         time.sleep(0.3)  # So that projections have it, and will lack only what hides it.
@@ -59,13 +63,13 @@ class Clients:
         ]
         self._send(
             self._random.choice(ways),
-            *[edge("follow.removed", WATCHER, f"hider-{number - 50}", 1)] * (number > 50),
+            *[edge("follow.removed", WATCHER, f"hider-{number - 50}", 1)] * (number >= 50),
         )
         self._hidden.append(post_id)
-        self._read()
+        self._look_for_the_hidden()
 
-    def _read(self):
-        hidden = self._hidden[-40:]
+    def _look_for_the_hidden(self):
+        hidden = self._hidden[:]
         for path, query in (
             (f"/v1/users/{WATCHER}/home", {}),
             ("/v1/search", {"q": "secret", "viewer": WATCHER}),
@@ -75,36 +79,50 @@ class Clients:
                 shown = ids(it.json().get("items", [it.json()]))
                 assert not set(shown) & set(hidden), f"{path} shows what is hidden: {it.text}"
 
+    def _read_a_write(self):
+        """A page that waits for a position has that write, unless it says that it is partial."""
+        number = next(self._serial)
+        position = self._send(post(f"entry-{number}", DIARIST, number, f"dear entry{number}"))
+        for path, query in (("/v1/users/friend/home", {}), ("/v1/search", {"q": f"entry{number}"})):
+            it = self._request("GET", path, params={"min_position": position, "limit": 3, **query})
+            if it and it.is_success and not it.json()["freshness"]["degraded"]:
+                assert ids(it.json()["items"])[:1] == [f"entry-{number}"], (path, it.text)
+
     def _command(self):
-        text, author = (
-            f"command {next(self._serial)}",
-            self._random.choice(self.writer.traffic.account_ids[:5]),
-        )
-        body = {"author_id": f"by-{author}", "text": text}
+        text = f"command {next(self._serial)}"
+        body = {"author_id": self._random.choice(COMMANDERS), "text": text}
         answer = self._until_acknowledged("/v1/posts", json=body, headers={"Idempotency-Key": text})
         self.model.add(
             body | {"type": "post.published", "at": answer["at"], "post_id": answer["post_id"]}
         )
 
-    @property
-    def accounts(self):
-        some = self.writer.traffic.account_ids
-        return [WATCHER, *(f"by-{it}" for it in some[:2]), *self._random.sample(some, 4)]
+    def go_viral(self):
+        """The celebrity posts in a rush, and half of the fans take up the last post."""
+        number = next(self._serial)
+        posts = [post(f"viral-{number}-{n}", CELEBRITY, number + n / 100) for n in range(20)]
+        post_id, fans = posts[-1]["post_id"], self._random.sample(FANS, len(FANS) // 2)
+        likes = [event("like.created", number + 1, actor_id=it, post_id=post_id) for it in fans]
+        self._send(*posts, *likes, *(repost(it, post_id, number + 1) for it in fans[:200]))
+        self.viral.append(post_id)
 
     def overload(self):
         """Far more at once than there are threads, with the largest bodies. None is valid."""
-        body, headers = b"x" * (15 << 20), {"Content-Type": "application/x-ndjson"}
+        body, http = b"x" * (15 << 20), self.servers[0].http
 
         def flood(number):
             with suppress(httpx2.TransportError):
-                http = self.servers[0].http
                 if number % 10:
-                    return http.get("/v1/search", params={"q": "a* OR b* OR c*"}).status_code
-                return http.post("/v1/events", content=body, headers=headers).status_code
-            return 503
+                    return http.get("/v1/search", params={"q": "a* OR b* OR c*"})
+                return http.post("/v1/events", content=body, headers=_NDJSON)
+            return None
 
         with ThreadPoolExecutor(80) as pool:
-            assert set(pool.map(flood, range(240))) <= {200, 422, 429, 503}
+            answers = [it for it in pool.map(flood, range(240)) if it is not None]
+        assert answers, "the server answered nothing"
+        for it in answers:
+            self.flood_statuses[it.status_code] += 1
+            assert it.status_code in (200, 422, 429, 503), it.text
+            assert it.status_code < 429 or "Retry-After" in it.headers
 
     @contextmanager
     def busy(self):
@@ -115,8 +133,9 @@ class Clients:
             while not enough.wait(0.1):
                 task()
 
-        pool = ThreadPoolExecutor(len(self._tasks))
-        running = [pool.submit(keep_at, it) for it in self._tasks]
+        tasks = [self._hide_a_post, self._look_for_the_hidden, self._read_a_write, self._command]
+        pool = ThreadPoolExecutor(len(tasks))
+        running = [pool.submit(keep_at, it) for it in tasks]
         try:
             with self.writer.flowing():
                 yield lambda: [it.result() for it in running if it.done()]

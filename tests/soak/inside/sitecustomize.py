@@ -3,11 +3,13 @@
 import mmap
 import os
 import signal
-import struct
 import time
+import zlib
+from pathlib import Path
 
-# How far the clock is off, in nanoseconds, and the step at which the next process dies.
-LEVERS = struct.Struct("qq")
+# The levers: the step at which the next process dies, whose clock is off, and by how many seconds.
+STEP, HOST, OFFSET = range(3)
+LEVERS_BYTES = 24
 STEPS = [
     (owner, name, is_after)
     for owner, name in (
@@ -21,13 +23,21 @@ STEPS = [
 ]
 
 
+def open_levers(path):
+    with Path(path).open("r+b") as file:
+        return memoryview(mmap.mmap(file.fileno(), LEVERS_BYTES)).cast("q")
+
+
+def host_of(data_directory):
+    return zlib.crc32(os.fsencode(data_directory))
+
+
 def _trap(levers, number, owner, name, is_after):
     real = getattr(owner, name)
 
     def die_if_due():
-        offset, step = LEVERS.unpack(levers)
-        if step == number:
-            LEVERS.pack_into(levers, 0, offset, 0)
+        if levers[STEP] == number:
+            levers[STEP] = 0
             os.kill(os.getpid(), signal.SIGKILL)
 
     def trapped(*arguments):
@@ -44,11 +54,12 @@ def _trap(levers, number, owner, name, is_after):
 def _install(path):
     from pkgutil import resolve_name
 
-    levers, real_ns = mmap.mmap(os.open(path, os.O_RDWR), LEVERS.size), time.time_ns
-    time.time_ns = lambda: real_ns() + LEVERS.unpack(levers)[0]
+    levers, real_ns, host = open_levers(path), time.time_ns, host_of(os.environ["FEEDLOOM_DATA"])
+    time.time_ns = lambda: real_ns() + (levers[HOST] == host) * levers[OFFSET] * 10**9
+    time.time = lambda: time.time_ns() / 1e9
     for number, (owner, name, is_after) in enumerate(STEPS, 1):
         _trap(levers, number, resolve_name(owner), name, is_after)
 
 
-if __name__ == "sitecustomize":
+if __name__ == "sitecustomize" and "FEEDLOOM_DATA" in os.environ:
     _install(os.environ["SOAK_LEVERS"])
