@@ -1,77 +1,81 @@
 """The `feedloom` command."""
 
+import gc
 import os
 import sys
+from collections import UserDict
+from importlib import import_module
 from importlib.metadata import version
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from feedloom import process, terminal
-from feedloom.commands import (
-    canonical,
-    capacity,
-    dead_letters,
-    demo,
-    exporting,
-    following,
-    ingesting,
-    log,
-    operating,
-    reading,
-    rebuilding,
-    regions,
-    replaying,
-    running,
-    schemas,
-    settings,
-    storing,
-    tracing,
-    verifying,
-)
-from feedloom.commands.options import Data
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for command in (
-    demo.demo,
-    running.up,
-    ingesting.ingest,
-    following.follow_stream,
-    running.run,
-    running.serve,
-    reading.home,
-    reading.posts,
-    reading.search,
-    reading.trends,
-    operating.status,
-    operating.pause,
-    operating.resume,
-    rebuilding.rebuild,
-    rebuilding.rollback,
-    replaying.replay,
-    verifying.verify,
-    tracing.trace,
-    storing.snapshot,
-    storing.snapshots,
-    storing.restore,
-    storing.trim,
-    storing.purge,
-    exporting.export,
-    canonical.republish,
-    canonical.audit,
-    capacity.capacity,
-):
-    app.command()(command)
-app.add_typer(dead_letters.app, name="dead-letters")
-app.add_typer(log.app, name="log")
-app.add_typer(regions.app, name="region")
-app.add_typer(schemas.app, name="schemas")
-app.add_typer(settings.app, name="settings")
+# Each command's module in `feedloom.commands`. It has a function of that name, or is a group.
+_MODULES = {
+    "demo": "demo",
+    "up": "running",
+    "ingest": "ingesting",
+    "follow-stream": "following",
+    "run": "running",
+    "serve": "running",
+    "home": "reading",
+    "posts": "reading",
+    "search": "reading",
+    "trends": "reading",
+    "status": "operating",
+    "pause": "operating",
+    "resume": "operating",
+    "rebuild": "rebuilding",
+    "rollback": "rebuilding",
+    "replay": "replaying",
+    "verify": "verifying",
+    "trace": "tracing",
+    "snapshot": "storing",
+    "snapshots": "storing",
+    "restore": "storing",
+    "trim": "storing",
+    "purge": "storing",
+    "export": "exporting",
+    "republish": "canonical",
+    "audit": "canonical",
+    "capacity": "capacity",
+    "dead-letters": "dead_letters",
+    "log": "log",
+    "region": "regions",
+    "schemas": "schemas",
+    "settings": "settings",
+}
+_PLAIN: dict[str, Any] = {
+    "add_completion": False,
+    "pretty_exceptions_enable": False,
+    "rich_markup_mode": None,
+}
+
+
+class _Commands(UserDict[str, Any]):
+    """Imports a command when it is looked up, so that none pays for what the others need."""
+
+    def __getitem__(self, name: str) -> Any:
+        module = import_module(f"feedloom.commands.{self.data[name]}")
+        holder = typer.Typer(**_PLAIN)
+        if hasattr(module, "app"):
+            holder.add_typer(module.app, name=name)
+        else:
+            holder.command(name)(getattr(module, name.replace("-", "_")))
+        return typer.main.get_group(holder).commands[name]
+
+
+class _Root(TyperGroup):
+    def __init__(self, **attributes: Any) -> None:
+        super().__init__(**attributes)
+        self.commands = _Commands(_MODULES)
+
+
+app = typer.Typer(cls=_Root, no_args_is_help=True, **_PLAIN)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -82,21 +86,27 @@ def _print_version(is_asked: bool) -> None:
 
 @app.callback()
 def before_any_command(
-    data: Data = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The data directory, for any command.")
+    ] = None,
     _version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
     """Timelines, search and trends from a log of social events."""
-    if data is not None:  # --data may stand before the command too.
+    if data is not None:
         os.environ["FEEDLOOM_DATA"] = str(data)
 
 
 def main() -> None:
     process.set_up("feedloom")
+    # NumPy would start a thread for each core, here and in every worker, which none needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="feedloom")
     except Exception as error:
         process.reraise_if_debugging(error)
         terminal.note(f"error: {process.describe(error)}", "red")
         sys.exit(process.EXIT_FAILED)
+    finally:
+        gc.freeze()  # Or leaving would take a fifth of a short command, to collect the imports.

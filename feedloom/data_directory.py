@@ -15,7 +15,6 @@ from connectors.dead_letters import DeadLetters
 from connectors.embedded.control import EmbeddedControl
 from connectors.embedded.dead_letters import EmbeddedDeadLetters
 from connectors.embedded.log import EmbeddedLog
-from connectors.kafka import KafkaDeadLetters, KafkaLog
 from connectors.locks import FileLock
 from connectors.log import EventLog, Origin
 from connectors.quotas import Allowances, LocalAllowances
@@ -29,7 +28,7 @@ from flows.runtime.backend import Backend
 from flows.runtime.room import Room
 from flows.runtime.state_directory import StateDirectory
 from schemas.codec import Codec
-from schemas.errors import FeedloomError
+from schemas.errors import FeedloomError, refuse_later_format
 
 FORMAT_VERSION = 1
 IDENTITY, LOG, DEAD_LETTERS = "identity.toml", "log.sqlite", "dead-letters.sqlite"
@@ -47,11 +46,7 @@ class DataDirectory:
         except OSError as error:
             cause = "it is not a directory" if path.is_file() else error.strerror
             raise FeedloomError(f"cannot use {path} as the data directory: {cause}") from None
-        if identity["format_version"] > FORMAT_VERSION:
-            raise FeedloomError(
-                f"{path} has format {identity['format_version']}, but this release reads up to"
-                f" {FORMAT_VERSION}: upgrade Feedloom"
-            )
+        refuse_later_format(path, identity["format_version"], FORMAT_VERSION)
         self.secret = bytes.fromhex(identity["secret"])
         self.node_id = sha256(self.secret).hexdigest()[:16]
 
@@ -111,6 +106,9 @@ def open_backend(settings: Settings) -> Backend:
             opened.callback(log.close)
             dead_letters = EmbeddedDeadLetters(directory.path / DEAD_LETTERS)
         else:
+            from connectors.kafka.dead_letters import KafkaDeadLetters  # Slow to import.
+            from connectors.kafka.log import KafkaLog
+
             log = KafkaLog(settings.kafka, origin)
             opened.callback(log.close)
             dead_letters = KafkaDeadLetters(settings.kafka)

@@ -7,7 +7,7 @@ from pydantic import Field, create_model, model_validator
 
 from connectors.canonical.settings import PostgresSettings
 from connectors.control import MAIN_REPLICA
-from connectors.kafka import KafkaSettings
+from connectors.kafka.settings import KafkaSettings
 from connectors.redis.settings import RedisSettings
 from connectors.regions.settings import RegionSettings
 from connectors.schema_registry import SchemaRegistrySettings

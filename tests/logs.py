@@ -9,7 +9,7 @@ from typing import NamedTuple
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
-from connectors.kafka import KafkaSettings
+from connectors.kafka.settings import KafkaSettings
 from connectors.log import Origin, Record, Share, covers
 
 PATIENCE_SECONDS = 90

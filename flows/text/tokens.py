@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -62,8 +63,7 @@ _ENTITY_PATTERN = (
     r"|(?P<CASHTAG>\$(?<![^\p{Ps}\p{Pi}\p{Cf}\x22'].)[A-Za-z]{1,6}(?:[._][A-Za-z]{1,2})?"
     r"(?![\p{L}\p{M}\p{N}]))"
 )
-_PLAIN = regex.compile(_PLAIN_PATTERN, regex.V1)
-_ANY = regex.compile(f"{_ENTITY_PATTERN}|{_PLAIN_PATTERN}", regex.V1)
+_ANY_PATTERN = f"{_ENTITY_PATTERN}|{_PLAIN_PATTERN}"
 # One ASCII token with only harmless punctuation around it: most of what is new in a stream.
 _SIMPLE = re.compile(
     r"""["'“(.]*+(@[A-Za-z0-9_]++|(?:#(?=[A-Za-z]))?[A-Za-z0-9]++)["'”).,:;!?…]*+"""
@@ -86,12 +86,12 @@ def tokenize_chunk(chunk: str) -> list[Token]:
     if "." in chunk:
         for start, end in find_links(chunk):
             if start > position:
-                tokens += _scan(_ANY, chunk[position:start])
+                tokens += _scan(_ANY_PATTERN, chunk[position:start])
             link = chunk[start:end]
             tokens.append(Token(_LINK, fold_link(link), link))
             position = end
     if position < len(chunk):
-        tokens += _scan(_ANY, chunk[position:])
+        tokens += _scan(_ANY_PATTERN, chunk[position:])
     return tokens
 
 
@@ -99,12 +99,17 @@ def plain_tokens(text: str) -> list[Token]:
     """Only words, emoji and unspaced runs: how the inside of a hashtag reads as ordinary text."""
     if text.isascii() and text.isalnum():
         return [Token(_WORD, text.lower(), text)]
-    return _scan(_PLAIN, text)
+    return _scan(_PLAIN_PATTERN, text)
 
 
-def _scan(pattern: "regex.Pattern[str]", text: str) -> list[Token]:
+@cache  # Most processes never need them, and they are slow to compile.
+def _compiled(pattern: str) -> "regex.Pattern[str]":
+    return regex.compile(pattern, regex.V1)
+
+
+def _scan(pattern: str, text: str) -> list[Token]:
     tokens = []
-    for match in pattern.finditer(text):
+    for match in _compiled(pattern).finditer(text):
         kind, spelling = _KINDS[match.lastgroup or ""], match[0]
         if kind is _WORD:
             folded = fold_word(spelling)

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from connectors.kafka import KafkaLog
+from connectors.kafka.log import KafkaLog
 from connectors.log import Record
 from connectors.shard_store import ShardStore, StoreTuning
 from feedloom.configuration import load_settings

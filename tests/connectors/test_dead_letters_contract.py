@@ -6,7 +6,7 @@ import pytest
 
 from connectors.dead_letters import DeadLetter
 from connectors.embedded.dead_letters import EmbeddedDeadLetters
-from connectors.kafka import KafkaDeadLetters
+from connectors.kafka.dead_letters import KafkaDeadLetters
 from tests.logs import kafka_settings
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from connectors.embedded.log import EmbeddedLog
-from connectors.kafka import KafkaLog
+from connectors.kafka.log import KafkaLog
 from connectors.log import Origin, Record, Share, covers, distance, highest, read_through
 from schemas import times
 from schemas.limits import MAX_EVENT_BYTES

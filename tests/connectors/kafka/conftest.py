@@ -2,7 +2,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from connectors.kafka import KafkaLog
+from connectors.kafka.log import KafkaLog
 from tests.logs import admin_of, kafka_settings
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from connectors.kafka import KafkaLog
+from connectors.kafka.log import KafkaLog
 from schemas import times
 from schemas.codec import Codec
 from schemas.validation import validate

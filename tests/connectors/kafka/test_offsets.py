@@ -4,7 +4,7 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewTopic
 
-from connectors.kafka import KafkaLog
+from connectors.kafka.log import KafkaLog
 from connectors.log import LogDamaged, Origin, Record, distance
 from schemas import times
 from schemas.errors import FeedloomError

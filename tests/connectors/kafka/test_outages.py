@@ -11,7 +11,8 @@ from contextlib import suppress
 import pytest
 
 from connectors.dead_letters import DeadLetter
-from connectors.kafka import KafkaDeadLetters, KafkaLog
+from connectors.kafka.dead_letters import KafkaDeadLetters
+from connectors.kafka.log import KafkaLog
 from connectors.log import LogUnavailable, Record
 from infra.services import Kafka
 from tests.logs import Tail, kafka_settings, records
@@ -25,7 +26,9 @@ BOUND_SECONDS = 20
 
 DIES_BEFORE_COMMIT = """
 import os, sys
-from connectors.kafka import KafkaLog, KafkaSettings, appender
+from connectors.kafka.log import KafkaLog
+from connectors.kafka.settings import KafkaSettings
+from connectors.kafka import appender
 send = appender.Appender._send
 appender.Appender._send = lambda *arguments: (send(*arguments), os._exit(9))
 from connectors.log import Record

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from connectors.dead_letters import DeadLetter
-from connectors.kafka import KafkaDeadLetters, KafkaLog
+from connectors.kafka.dead_letters import KafkaDeadLetters
+from connectors.kafka.log import KafkaLog
 from connectors.log import LogUnavailable
 from infra.services import Kafka, free_port
 from tests.logs import kafka_settings, read_to, records

@@ -1,6 +1,6 @@
 import pytest
 
-from connectors.kafka import KafkaLog
+from connectors.kafka.log import KafkaLog
 from feedloom.configuration import dump_settings, load_settings, restore_settings
 from infra.services import free_port
 from schemas.errors import FeedloomError

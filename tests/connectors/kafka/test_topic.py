@@ -5,7 +5,8 @@ from confluent_kafka import ConsumerGroupTopicPartitions
 from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic
 
 from connectors.dead_letters import DeadLetter
-from connectors.kafka import KafkaDeadLetters, KafkaLog
+from connectors.kafka.dead_letters import KafkaDeadLetters
+from connectors.kafka.log import KafkaLog
 from connectors.log import LogDamaged, Record, Share
 from schemas.errors import FeedloomError
 from tests.logs import Tail, done, kafka_settings, producer_of, read_to, records
