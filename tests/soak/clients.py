@@ -27,6 +27,7 @@ class Clients:
         self._random, self._serial = Random(seed), count()
         # Posts that are hidden from the watcher for good, in the order of their acknowledgements.
         self._hidden = []
+        self._abandoned = threading.Event()
         self.viral = []
         self.statuses, self.flood_statuses = Counter(), Counter()
         self._send(follow("friend", DIARIST), *(follow(it, CELEBRITY) for it in FANS))
@@ -42,7 +43,7 @@ class Clients:
 
     def _until_acknowledged(self, path, **options):
         while not ((it := self._request("POST", path, **options)) and it.is_success):
-            time.sleep(0.1)
+            assert not self._abandoned.wait(0.1)
         return it.json()
 
     def _send(self, *events):
@@ -139,8 +140,12 @@ class Clients:
         try:
             with self.writer.flowing():
                 yield lambda: [it.result() for it in running if it.done()]
-        finally:
             enough.set()
+            for it in running:
+                it.result(120)
+        except BaseException:
+            enough.set()
+            self._abandoned.set()  # Or a write would be repeated to a dead server for ever.
+            raise
+        finally:
             pool.shutdown(wait=False)
-        for it in running:
-            it.result(120)
