@@ -13,6 +13,7 @@ from feedloom.settings import ServerSettings, Settings
 from schemas.errors import FeedloomError
 from serving.http.app import create_app
 from serving.http.guard import is_loopback
+from serving.http.heads import BoundedHeads
 from serving.service import Service
 
 if TYPE_CHECKING:
@@ -76,6 +77,7 @@ class ApiServer:
             log_config=None,
             log_level="warning",
             access_log=False,
+            http=BoundedHeads,
             lifespan="off",
             ws="none",
             server_header=False,

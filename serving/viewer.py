@@ -12,7 +12,7 @@ from flows.graph.circle import Edges, Ties
 from flows.graph.shard import GraphShard
 from flows.keys import shard_of
 from flows.post_rules import Post
-from flows.posts.shard import PostsShard, StoredPost
+from flows.posts.shard import POSTS_PER_CALL, PostsShard, StoredPost
 from flows.runtime.client import ShardClient
 from schemas.events import AccountUpdated, Event, Relationship
 from schemas.times import LATEST
@@ -66,8 +66,7 @@ class Viewer:
         """Those that exist and are not deleted, whoever may see them."""
         wanted = set(post_ids)
         found = {post_id: self.at_hand[post_id] for post_id in wanted & self.at_hand.keys()}
-        if lacking := wanted - found.keys():
-            found |= self._posts.look_up(PostsShard.posts, lacking)
+        found |= self._fetch(wanted - found.keys())
         return self.standing(wanted, found)
 
     def standing(self, asked: Iterable[str], found: dict[str, StoredPost]) -> dict[str, StoredPost]:
@@ -88,8 +87,13 @@ class Viewer:
 
     def authors_of(self, post_ids: Collection[str]) -> dict[str, str]:
         """Whoever may see the posts. A deleted one keeps its author."""
-        found = self._posts.look_up(PostsShard.posts, post_ids)
-        return {post_id: it.post.author_id for post_id, it in found.items()}
+        return {post_id: it.post.author_id for post_id, it in self._fetch(post_ids).items()}
+
+    def _fetch(self, post_ids: Collection[str]) -> dict[str, StoredPost]:
+        wanted, found = list(post_ids), {}
+        for start in range(0, len(wanted), POSTS_PER_CALL):
+            found |= self._posts.look_up(PostsShard.posts, wanted[start : start + POSTS_PER_CALL])
+        return found
 
     def as_it_stands(self, post: Post) -> Post:
         is_deleted = self._pending and self._pending(("delete", post.post_id, post.author_id))

@@ -43,7 +43,10 @@ def _zstandard(data: bytes) -> bytes:
         size = cramjam.zstd.decompress_into(data, buffer)
     except cramjam.DecompressionError:
         buffer = bytearray(MAX_BLOCK_BYTES + 1)
-        size = cramjam.zstd.decompress_into(data, buffer)
+        try:
+            size = cramjam.zstd.decompress_into(data, buffer)
+        except cramjam.DecompressionError as error:
+            raise ValueError(_TOO_LARGE if "whole buffer" in str(error) else error) from None
     return bytes(buffer[:size])
 
 

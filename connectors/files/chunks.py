@@ -8,6 +8,7 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import IO, Any, BinaryIO
 from zipfile import BadZipFile
 
@@ -15,13 +16,8 @@ from backports import zstd
 
 CHUNK_BYTES = 64 * 1024
 _MAGIC_BYTES = 6
-_PACKERS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
-    "gzip": (rb"\x1f\x8b", gzip.open),
-    # A parallel zstd opens with a frame to be skipped.
-    "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", zstd.open),
-    "bzip2": (rb"BZh[1-9]1A", bz2.open),
-    "xz": (rb"\xfd7zXZ\x00", lzma.open),
-}
+# A window of 128 MiB, as zstd allows by default, and the decoder's own state.
+_XZ_MEMORY_BYTES = 129 * 1024 * 1024
 _BYTE_ORDER_MARKS = (  # The UTF-32 mark begins with the UTF-16 one, so it is tried first.
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -92,6 +88,37 @@ def peek(chunks: Chunks, size: int, lines: int | None = None) -> tuple[bytes, Ch
     return head, again()
 
 
+def _through(opener: Callable[[Any], Any], chunks: Chunks) -> Chunks:
+    with opener(_ChunkReader(chunks)) as file:
+        while chunk := file.read1(CHUNK_BYTES):
+            yield chunk
+
+
+def _through_xz(chunks: Chunks) -> Chunks:
+    """`lzma.open` takes whatever memory a file's header asks for."""
+    decoder = None
+    for chunk in chunks:
+        while chunk or (decoder and not decoder.needs_input):
+            if decoder is None:
+                if not (chunk := chunk.lstrip(b"\0")):  # Padding between streams.
+                    break
+                decoder = lzma.LZMADecompressor(memlimit=_XZ_MEMORY_BYTES)
+            if plain := decoder.decompress(chunk, CHUNK_BYTES):
+                yield plain
+            chunk, decoder = (decoder.unused_data, None) if decoder.eof else (b"", decoder)
+    if decoder is not None:
+        raise EOFError
+
+
+_PACKERS: dict[str, tuple[bytes, Callable[[Chunks], Chunks]]] = {
+    "gzip": (rb"\x1f\x8b", partial(_through, gzip.open)),
+    # A parallel zstd opens with a frame to be skipped.
+    "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", partial(_through, zstd.open)),
+    "bzip2": (rb"BZh[1-9]1A", partial(_through, bz2.open)),
+    "xz": (rb"\xfd7zXZ\x00", _through_xz),
+}
+
+
 def unpacked(chunks: Chunks) -> Chunks:
     head, chunks = peek(chunks, _MAGIC_BYTES)
     name = next((name for name, (magic, _) in _PACKERS.items() if re.match(magic, head)), None)
@@ -99,15 +126,14 @@ def unpacked(chunks: Chunks) -> Chunks:
         yield from chunks
         return
     try:
-        with _PACKERS[name][1](_ChunkReader(chunks)) as file:
-            while chunk := file.read1(CHUNK_BYTES):
-                yield chunk
+        yield from _PACKERS[name][1](chunks)
     except EOFError:
         raise BrokenStream(f"the {name} file is cut short; the rest is missing") from None
     except (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
-        if "too much memory" in str(error):
+        if "too much memory" in str(error) or "usage limit" in str(error):
+            command = "xz -dc" if name == "xz" else "zstd -dc --long=31"
             raise BrokenStream(
-                "its window is over the limit of 128 MiB: pipe it through `zstd -dc --long=31`"
+                f"its window is over the limit of 128 MiB: pipe it through `{command}`"
             ) from None
         raise BrokenStream(
             f"the {name} file is damaged ({error}); earlier lines may be too,"

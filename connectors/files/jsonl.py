@@ -25,7 +25,7 @@ def _read(content: Content) -> Outcomes:
 
     def parse(record: bytes) -> tuple[Event]:
         try:
-            event = parse_json(record)
+            event = parse_json(record.rstrip(b"\r\n"))
         except InvalidEvent as error:
             if [it.field for it in error.problems] != ["at"]:
                 raise

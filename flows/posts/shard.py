@@ -15,6 +15,8 @@ from flows.shard import ProjectionSettings, Shard, query
 from schemas.events import Engagement, Event
 from schemas.times import LATEST
 
+# An edited post may take 384 KiB, and the answer to one call must fit a frame of 64 MiB.
+POSTS_PER_CALL = 160
 _MAX_ANCESTORS = 2_000
 _ROW_CACHE_BYTES = 64 * MIB
 

@@ -7,6 +7,9 @@ import regex
 # Joiners, soft hyphens and variation selectors change how a word looks, not which word it is.
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
 _LATIN_ACCENTS = regex.compile(r"(?<=\p{Latin})\p{M}+")
+# Normalising sorts a run of marks in quadratic time. No language needs over 30 (UAX #15).
+_MOST_MARKS = 30
+_EXCESS_MARKS = regex.compile(rf"([\p{{M}}\uff9e\uff9f]{{{_MOST_MARKS}}})[\p{{M}}\uff9e\uff9f]+")
 # Unicode gives these no decomposition.
 _STROKED = str.maketrans("øłđħŧ", "oldht")
 
@@ -15,7 +18,9 @@ def fold(text: str) -> str:
     """NFKC and case-folded. Accents stay."""
     if text.isascii():
         return text.lower()
-    return normalize("NFKC", normalize("NFKC", _INVISIBLE.sub("", text)).casefold())
+    if len(text := _INVISIBLE.sub("", text)) > _MOST_MARKS:
+        text = _EXCESS_MARKS.sub(r"\1", text)
+    return normalize("NFKC", normalize("NFKC", text).casefold())
 
 
 def fold_word(word: str) -> str:

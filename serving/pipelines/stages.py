@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from flows.keys import shard_of
 from flows.places import Place
 from flows.post_rules import Post
-from flows.posts.shard import Hydrated, PostsShard
+from flows.posts.shard import POSTS_PER_CALL, Hydrated, PostsShard
 from serving.coverage import Coverage
 from serving.items import Shown
 from serving.pages import Candidates
@@ -39,7 +39,7 @@ class Timeline(Request):
     targets: dict[str, str | None] = field(default_factory=dict, init=False)
 
 
-def _ask_posts(request: Timeline, places: Sequence[Place]) -> Hydrated:
+def _ask_once(request: Timeline, places: Sequence[Place]) -> list[Hydrated]:
     shards = request.context.shards("posts")
     held: defaultdict[int, list[Place]] = defaultdict(list)
     if shards.shard_count == 1 and places:
@@ -49,7 +49,13 @@ def _ask_posts(request: Timeline, places: Sequence[Place]) -> Hydrated:
             held[shard_of(place.post_id, shards.shard_count)].append(place)
     with_links = request.reply_targets is not None
     calls = {shard: (its, request.source_hashes, with_links) for shard, its in held.items()}
-    parts = shards.complete(shards.scatter(PostsShard.hydrate, calls))
+    return shards.complete(shards.scatter(PostsShard.hydrate, calls))
+
+
+def _ask_posts(request: Timeline, places: Sequence[Place]) -> Hydrated:
+    parts, step = [], POSTS_PER_CALL // 2  # Each may bring the post that it quotes.
+    for start in range(0, len(places), step):
+        parts += _ask_once(request, places[start : start + step])
     whole = parts.pop() if parts else Hydrated({}, {}, {}, {})
     for part in parts:
         whole.posts |= part.posts

@@ -1,4 +1,4 @@
-"""Parquet files, read a few thousand rows at a time."""
+"""Parquet files, read a few hundred rows at a time."""
 
 import shutil
 from collections.abc import Iterable
@@ -14,7 +14,8 @@ from connectors.files.tables.table import Rows, read_table
 from connectors.tally import Rejected
 
 _MAGIC = b"PAR1"
-_BATCH_ROWS = 4_096
+# Each may be as large as an event, and is held twice.
+_BATCH_ROWS = 256
 _BUFFER_BYTES = 1024 * 1024
 
 

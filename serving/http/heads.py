@@ -1,0 +1,36 @@
+"""Bounds a request's line and headers, of which Uvicorn would hold any amount."""
+
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from serving.http.problems import problem
+
+MAX_HEAD_BYTES = 64 * 1024
+
+
+class BoundedHeads(HttpToolsProtocol):
+    # Since the last end of headers or piece of a body, so that trailers are bounded too.
+    _held = 0
+
+    def data_received(self, data: bytes) -> None:
+        while data and not self.transport.is_closing():
+            if not (room := MAX_HEAD_BYTES - self._held):
+                self._refuse()
+                return
+            piece, data = data[:room], data[room:]
+            self._held += len(piece)
+            super().data_received(piece)
+
+    def on_headers_complete(self) -> None:
+        self._held = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._held = 0
+        super().on_body(body)
+
+    def _refuse(self) -> None:
+        detail = f"a request's address and headers are limited to {MAX_HEAD_BYTES >> 10} KiB"
+        answer = problem(431, detail, headers={"Connection": "close"})
+        headers = b"".join(b"%s: %s\r\n" % it for it in answer.raw_headers)
+        self.transport.write(STATUS_LINE[431] + headers + b"\r\n" + answer.body)
+        self.transport.close()
