@@ -27,6 +27,8 @@ class LeaseLost(FeedloomError):
 class ShardProgress(Struct):
     offsets: Offsets
     stats: Stats
+    # Steps of work that holds up the log but moves no offset, since the worker started.
+    upkeep_steps: int = 0
 
 
 class ErrandProgress(Struct, frozen=True):

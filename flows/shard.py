@@ -97,6 +97,7 @@ class Shard(ABC, Generic[SettingsT]):
         # Found by a query. The dataflow raises it at its next turn.
         self.damage: Exception | None = None
         self.written_bytes = 0
+        self.upkeep_steps = 0
         self.future_times = FutureTimes(store)
         self.load()
         self.progress = self._measure()
@@ -172,4 +173,4 @@ class Shard(ABC, Generic[SettingsT]):
                 self.offsets = highest([self.offsets, offsets])
 
     def _measure(self) -> ShardProgress:
-        return ShardProgress(self.offsets, {**self.counters, **self.gauges()})
+        return ShardProgress(self.offsets, {**self.counters, **self.gauges()}, self.upkeep_steps)

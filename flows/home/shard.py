@@ -174,12 +174,14 @@ class HomeShard(Shard[HomeSettings]):
                 with self._change():
                     tail.fill_block(self.counters)
             elif tail.is_overfull() or time.monotonic() < stop_at:
+                self.upkeep_steps += 1
                 self._writer.step()
             else:
                 break
         if followers.is_fold_due:
             followers.begin_fold()
         while followers.is_folding and (followers.is_fold_due or time.monotonic() < stop_at):
+            self.upkeep_steps += 1
             with self._change() as writes:
                 followers.fold_some(writes)
         if (end := self._entries.expirable_to(self.settings.max_entries)) is not None:

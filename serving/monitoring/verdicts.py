@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from connectors.log import Offsets
 from flows.runtime.orders import pause_of
 from schemas import times
 from serving.monitoring.settings import MonitoringSettings
@@ -47,6 +48,8 @@ class Track:
         # For each partition that has events to apply.
         self._waits: dict[int, _Wait] = {}
         self._joining_since: int | None = None
+        self._upkeep_steps: int | None = None
+        self._applied: Offsets = {}
 
     def assess(self, progress: Progress) -> Assessment:
         self._note(progress)
@@ -62,7 +65,12 @@ class Track:
             if (offset := progress.applied.get(partition, 0)) < end:
                 wait = self._waits.get(partition, _Wait(offset, now, False))
                 waits[partition] = _Wait(offset, now, True) if offset > wait.offset else wait
-        self._waits = waits
+        steps = sum(it.upkeep_steps for report in progress.reports for it in report.shards.values())
+        is_at_upkeep = self._upkeep_steps not in (None, steps)
+        # Between two batches it is writing out the last ones, which on a large graph takes long.
+        if is_at_upkeep and progress.applied == self._applied:
+            waits = {it: _Wait(wait.offset, now, True) for it, wait in waits.items()}
+        self._waits, self._upkeep_steps, self._applied = waits, steps, progress.applied
         self._joining_since = (self._joining_since or now) if progress.state == "joining" else None
 
         points = self._points

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from connectors.control import ShardProgress
 from schemas.times import SECOND, now
 from serving.monitoring.lag import by_partition, by_shard
 from serving.monitoring.settings import MonitoringSettings
@@ -59,6 +60,14 @@ def test_one_that_stands_still_is_stalled_until_it_moves(assess):
     verdicts = [assess(it, {0: 9}, {0: 1}).verdict for it in (0, 4, 5)]
     assert verdicts == ["ok", "catching up", "stalled"]
     assert assess(6, {0: 9}, {0: 2}).verdict == "catching up"
+
+
+def test_one_that_writes_out_its_inboxes_is_stalled_only_when_that_stops_too(assess):
+    verdicts = [
+        assess(second, {0: 9}, {}, shards={0: ShardProgress({0: 1}, {}, steps)}).verdict
+        for second, steps in ((4, 0), (8, 1), (12, 2), (16, 2), (17, 2))
+    ]
+    assert verdicts == ["catching up"] * 4 + ["stalled"]
 
 
 def test_one_stuck_partition_is_a_stall_only_if_the_worker_has_no_other_backlog(assess):
