@@ -98,14 +98,16 @@ class Site:
             worker.send_signal(signal.SIGCONT)
 
     def flip_a_byte_in_a_shard(self):
-        tables = [it for node in self.nodes for it in node.data.glob("state/*/gen*/*/*.sst")]
-        for table in self.random.sample(sorted(tables), min(len(tables), 1)):
-            with suppress(FileNotFoundError), table.open("r+b") as file:
-                file.seek(place := self.random.randrange(table.stat().st_size or 1))
+        """In a table, a blob, the write-ahead log or the manifest."""
+        pattern = self.random.choice(["*.sst", "*.sst", "*.blob", "*.log", "MANIFEST-*"])
+        files = [it for node in self.nodes for it in node.data.glob(f"state/*/gen*/*/{pattern}")]
+        for path in self.random.sample(sorted(files), min(len(files), 1)):
+            with suppress(FileNotFoundError), path.open("r+b") as file:
+                file.seek(place := self.random.randrange(path.stat().st_size or 1))
                 byte = file.read(1) or b"\0"
                 file.seek(place)
                 file.write(bytes([byte[0] ^ 0xFF]))
-            for it in _started(f"feedloom.worker_process {table.parents[2].name}"):
+            for it in _started(f"feedloom.worker_process {path.parents[2].name}"):
                 with suppress(psutil.NoSuchProcess):
                     it.kill()  # Or its cache would hide the damage.
 
