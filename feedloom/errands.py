@@ -12,11 +12,13 @@ from msgspec.structs import replace
 from rich.progress import TaskProgressColumn
 
 from connectors.control import ControlUnavailable, ErrandProgress
+from connectors.log import lowest
 from feedloom import terminal, verify_process
 from feedloom.settings import Settings
 from flows.runtime import replaying, snapshotting
 from flows.runtime.backend import Backend
 from flows.runtime.errands import Errand, Handler, errand_of
+from flows.runtime.replaying import Replayed, Span
 from schemas import times
 from schemas.errors import FeedloomError
 from serving.progress import Progress, Snapshot
@@ -74,6 +76,18 @@ def run_errand(
     finally:
         with suppress(ControlUnavailable):
             errand_of(name).change(control, lambda it: None if it and it.id == own.id else it)
+
+
+def replay_span(backend: Backend, name: str, span: Span, generation: int | None = None) -> Replayed:
+    """In the partitions of `span.start`, on each replica that is up, to where all have got."""
+    snapshot = Snapshot(backend)
+    targets = [it for it in snapshot.replicas(name, generation) if it.is_alive]
+    targets = targets or [snapshot.of(name, generation)]
+    end = lowest([span.end, *(it.applied for it in targets)])
+    span = Span(span.start, {partition: end.get(partition, 0) for partition in span.start})
+    results = run_errand(backend, targets, "replay", span, Replayed)
+    # Workers can disagree, such as while only some of them are upgraded.
+    return max(results, key=lambda it: len(it.rejects))
 
 
 def _progress(snapshot: Snapshot, name: str, errand: Errand) -> list[ErrandProgress] | None:

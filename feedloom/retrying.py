@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from connectors.log import lowest
-from feedloom.commands.replaying import replay_span
+from feedloom.errands import replay_span
 from flows.runtime.backend import Backend
 from flows.runtime.replaying import MAX_REJECTS, Span
 from serving.progress import Snapshot

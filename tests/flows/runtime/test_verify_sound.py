@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from connectors.log import read_through
-from feedloom.commands.replaying import replay_span
+from feedloom.errands import replay_span
 from feedloom.storage.retention import trim
 from feedloom.traffic import Traffic
 from flows.contents import Contents
