@@ -19,6 +19,7 @@ from serving.http.parameters import RequireUtf8Query, RouteOnRawPath
 from serving.http.problems import explain_errors
 from serving.http.reading import Reader
 from serving.http.reads import read_routes
+from serving.http.reference import reference_routes
 from serving.http.regions import region_routes
 from serving.http.responses import Documentation
 from serving.http.social import social_routes
@@ -43,7 +44,11 @@ def create_app(
     service: Service, auth: AuthSettings | None = None, tracer: "Tracer | None" = None
 ) -> FastAPI:
     app = _Api(
-        title="Feedloom", version=version("feedloom"), redoc_url=None, redirect_slashes=False
+        title="Feedloom",
+        version=version("feedloom"),
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
     )
     app.documentation = Documentation()
     app.state.admission = admission = Admission(service)
@@ -56,6 +61,7 @@ def create_app(
         app.include_router(more(service, admission, traffic, app.documentation))
     if service.region is not None:
         app.include_router(region_routes(service.region, admission, app.documentation))
+    app.include_router(reference_routes(app.openapi))
     app.include_router(dashboard_routes())
     explain_errors(app)
     if tracer is not None:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from connectors.dead_letters import DeadLetter
 from schemas.times import format_time
+from serving.errors import NotFound
 from serving.http.admission import Admission
 from serving.http.responses import Documentation, json_response
 from serving.monitoring.exposition import MEDIA_TYPE, Exposition
@@ -64,6 +65,12 @@ def operation_routes(
         letters = service.backend.dead_letters.read(limit)
         return json_response(Rejected([_rejection(it) for it in letters]))
 
+    if service.region is None:
+
+        @router.get("/v1/status/regions", include_in_schema=False)
+        async def no_regions() -> Response:
+            raise NotFound("this is the only region: set region.name and region.peers for more")
+
     @router.get("/metrics", response_class=PlainTextResponse)
     def get_metrics() -> Response:
         """Every metric, in Prometheus's text format."""
@@ -77,7 +84,10 @@ def operation_routes(
     @router.get("/readyz", responses=docs.returns(Health))
     def ready() -> Response:
         """200 when content can be served, else 503 with the reason."""
-        service.check_ready()
+        region = service.settings.region
+        # A witness serves no content, and its peers must reach it all the same.
+        if region.name not in region.witnesses:
+            service.check_ready()
         return json_response(Health("ready"))
 
     return router

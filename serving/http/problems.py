@@ -41,7 +41,9 @@ async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, FeedloomError):  # A log, shard or store that could not be reached.
         return problem(503, str(error))
     if isinstance(error, HTTPException):
-        return problem(error.status_code, error.detail, headers=error.headers)
+        is_unrouted = error.status_code == 404
+        detail = "there is no such route: /docs lists them" if is_unrouted else error.detail
+        return problem(error.status_code, detail, headers=error.headers)
     if isinstance(error, RequestValidationError):
         errors = [
             {"field": str(it["loc"][-1]), "detail": it["msg"].removeprefix("Value error, ")}

@@ -107,3 +107,7 @@ def test_a_region_cannot_renew_its_lease_by_its_own_vote(monkeypatch):
     assert held.map is None
     held.note("c", vote, asked_at=late)
     assert held.map == vote.decree.map
+
+
+def test_a_witness_is_ready_though_it_runs_no_projection(make_world):
+    assert make_world()["w"].http.get("/readyz").status_code == 200
