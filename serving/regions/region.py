@@ -136,7 +136,7 @@ class Region:
 
     def require_to_answer(self, name: str) -> None:
         if (trouble := self.peers.troubles.get(name)) is not None:
-            raise Unavailable(f"nothing was written, as that is for {name} to do: {trouble}")
+            raise Unavailable(f"nothing was written, as only region {name} may write it: {trouble}")
 
     def _publish_here(self, batch: Sequence[Prepared]) -> str:
         grants = {it: self.authority.grant(it) for it in {actor_of(it.event) for it in batch}}

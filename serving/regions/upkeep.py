@@ -48,15 +48,17 @@ class Upkeep:
     def start(self) -> None:
         region, pause = self._region, self._settings.lease_seconds / _GREETINGS_A_LEASE
         for name in self._settings.peers:
-            self._keep(f"greeting {name}", partial(self._greet, name), pause)
+            self._keep(f"renewing the lease with region {name}", partial(self._greet, name), pause)
         if region.name in self._settings.witnesses:
             return
-        self._keep("the regions' map", self._mend_map, pause)
+        self._keep("updating the regions' map", self._mend_map, pause)
         self._keep("dropping old parcels", self._drop_old_parcels, 10)
         for peer in region.others:
-            self._keep(f"replication from {peer}", partial(self._pull, peer), _POLL_SECONDS)
+            self._keep(f"replication from region {peer}", partial(self._pull, peer), _POLL_SECONDS)
         for it in region.couriers:
-            self._keep(f"the {it.kind} lane to {it.peer}", it.deliver, _POLL_SECONDS, it.has_news)
+            self._keep(
+                f"the {it.kind} lane to region {it.peer}", it.deliver, _POLL_SECONDS, it.has_news
+            )
 
     def _keep(
         self, what: str, do: Callable[[], bool], pause: float, news: threading.Event | None = None
@@ -71,7 +73,12 @@ class Upkeep:
                 except Exception as trouble:
                     if not (is_failing or self._closed.is_set()):
                         is_known = isinstance(trouble, FeedloomError)
-                        logger.warning("%s waits: %s", what, trouble, exc_info=not is_known)
+                        logger.warning(
+                            "%s failed, and is being tried again: %s",
+                            what,
+                            trouble,
+                            exc_info=not is_known,
+                        )
                     is_failing = True
                     self._closed.wait(min(_RETRY_SECONDS, self._settings.lease_seconds / 8))
                     continue

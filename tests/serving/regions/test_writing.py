@@ -78,7 +78,7 @@ def test_a_forced_promotion_strands_only_what_it_reports(make_world):
 
     assert cut.at_risk_from <= before < after <= cut.at_risk_to
     assert try_post(eu, ADA).status_code == 503
-    wait_until(lambda: "for us to do" in try_post(eu, ADA).text)
+    wait_until(lambda: "only region us may write it" in try_post(eu, ADA).text)
     position = us.send([post("new", ADA, 2)])
     world.cut.clear()
     world.reach("eu", position)
