@@ -93,7 +93,8 @@ export function trends(root, signal) {
   async function load(state, window, own) {
     if (!volume || volume.of !== state.locale || Date.now() > volume.until) {
       const found = await get(["volume"], { locale: state.locale }, own);
-      const patience = found.hours.length ? VOLUME_MS : 0;
+      // While `trends` catches up, the volume stops short of the board.
+      const patience = found.hours.length && !found.freshness.stale ? VOLUME_MS : 0;
       volume = { ...found, of: state.locale, until: Date.now() + patience };
     }
     const stops = stopsOf(volume, window);

@@ -43,6 +43,32 @@ def test_the_board_is_live_and_a_term_opens_beside_its_baseline(demo, visit, loo
     expect(page.locator(".post mark").first).to_be_visible()
 
 
+def test_a_stale_volume_is_asked_for_again_with_the_next_board(demo, visit):
+    page, asked = visit(demo, "healthz"), []
+
+    def as_stale(route):
+        volume = route.fetch().json()
+        volume["freshness"]["stale"] = True
+        asked.append(volume)
+        route.fulfill(json=volume)
+
+    page.route(re.compile("/v1/volume"), as_stale)
+    page.goto(f"{demo.url}/#/trends")
+    expect(page.get_by_text("Live: the last hour")).to_be_visible()
+    with page.expect_response(re.compile(r"/v1/trends\?")):
+        pass
+    assert len(asked) >= 2
+
+
+def test_the_api_reference_opens_a_route_and_links_its_schema(demo, visit, look):
+    for is_phone in (False, True):
+        page = visit(demo, "docs", is_phone=is_phone)
+        page.get_by_text("/v1/search", exact=True).click()
+        look(page, "phone-reference" if is_phone else "reference")
+        link(page, "Page").click()
+        expect(page.locator("#schema-Page")).to_be_in_viewport()
+
+
 def test_pickers_and_scrubber_work_by_keyboard_and_the_address_keeps_them(demo, visit):
     page = visit(demo, "#/trends")
     link(page, "5m").press("Enter")
