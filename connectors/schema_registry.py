@@ -31,18 +31,29 @@ _MAX_UNKNOWN_IDS = 1_024
 
 
 class SchemaRegistrySettings(Section, hide_input_in_errors=True):
-    url: str | None = Field(None, description="Set it to read Confluent-framed messages too.")
-    username: str | None = Field(None, description="For basic authentication, or an API key.")
+    url: str | None = Field(
+        None,
+        description="The schema registry's URL. With it, Confluent-framed messages are read too.",
+    )
+    username: str | None = Field(
+        None, description="The user name for basic authentication, or an API key."
+    )
     password: SecretStr | None = Field(None, description="The password, or the API key's secret.")
     token: SecretStr | None = Field(None, description="A bearer token, in place of a password.")
-    ca_file: Path | None = Field(None, description="PEM certificates to trust, not the system's.")
+    ca_file: Path | None = Field(
+        None, description="A PEM file of certificates to trust, in place of the system's."
+    )
     client_certificate_file: Path | None = Field(
         None, description="A PEM certificate and its key, for mutual TLS."
     )
     subjects: Literal["topic_record", "record"] = Field(
-        "topic_record", description="Subjects are named `TOPIC-RECORD`, or `RECORD`."
+        "topic_record",
+        description="How subjects are named: `topic_record` as `TOPIC-RECORD`, or `record` as"
+        " `RECORD`.",
     )
-    timeout_seconds: float = Field(5, ge=0.1, le=300, description="The wait for each answer.")
+    timeout_seconds: float = Field(
+        5, ge=0.1, le=300, description="How long a call waits for the registry's answer."
+    )
 
     @field_validator("url")
     @classmethod

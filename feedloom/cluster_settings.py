@@ -26,11 +26,12 @@ class ClusterSettings(Section, hide_input_in_errors=True):
     addresses: tuple[str, ...] = Field(
         (), description="Every worker process as `host:port`; each uses 100 ports from there."
     )
-    process_id: int = Field(0, ge=0, description="This process's place in `addresses`.")
+    process_id: int = Field(0, ge=0, description="This process's index in `addresses`, from 0.")
     replica: str = Field(
         MAIN_REPLICA,
         pattern=r"^[a-z0-9-]{1,32}$",
-        description="Workers under another name are a standby, with their own checkpoints.",
+        description="The name of the replica that this worker belongs to. Workers under another"
+        " name are a standby, with their own checkpoints.",
     )
     watchdog_seconds: float = Field(
         15, ge=1, description="A dataflow restarts when one of its workers is silent this long."

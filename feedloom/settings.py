@@ -26,12 +26,27 @@ DEFAULT_DATA = Path("feedloom-data")
 
 
 class ServerSettings(Section):
-    host: str = Field("127.0.0.1", description="Any address but loopback needs a key in `auth`.")
-    port: int = Field(8080, ge=0, le=65_535, description="0 takes any free port.")
-    tls_certificate: Path | None = Field(None, description="A PEM chain. With it, only HTTPS.")
-    tls_key: Path | None = Field(None, description="Its private key, unless in the same file.")
+    host: str = Field(
+        "127.0.0.1", description="The address to listen on. Any but loopback needs a key in `auth`."
+    )
+    port: int = Field(
+        8080,
+        ge=0,
+        le=65_535,
+        description="The port that the API and dashboard listen on. 0 takes any free one.",
+    )
+    tls_certificate: Path | None = Field(
+        None,
+        description="A PEM file of the server's certificate chain. With it, only HTTPS is served.",
+    )
+    tls_key: Path | None = Field(
+        None,
+        description="A PEM file of the certificate's private key, unless that is in the same file.",
+    )
     tls_client_ca: Path | None = Field(
-        None, description="If set, callers need a certificate that one of these has signed."
+        None,
+        description="A PEM file of authorities. If set, callers need a client certificate that"
+        " one of them has signed.",
     )
 
     @model_validator(mode="after")
@@ -42,20 +57,33 @@ class ServerSettings(Section):
 
 
 class LogSettings(Section):
-    partitions: int = Field(4, ge=1, le=1_024, description="Partitions that events spread over.")
+    partitions: int = Field(
+        4,
+        ge=1,
+        le=1_024,
+        description="Partitions of the embedded log. For Kafka, see `kafka.partitions`.",
+    )
 
 
 class RebuildSettings(Section):
     rollback_window_seconds: float = Field(
-        3_600, ge=0, le=10**9, description="The previous generation keeps up for this long."
+        3_600,
+        ge=0,
+        le=10**9,
+        description="How long after a cut-over the previous generation is kept up to date, for"
+        " `rollback`.",
     )
     yield_above_seconds: float = Field(
         0.5,
         gt=0,
-        description="Rebuilds and `notifications` slow to a fifth while a projection lags longer.",
+        description="Rebuilds and `notifications` slow to a fifth of their speed while a"
+        " projection lags by more than this.",
     )
     shadow_reads: int = Field(
-        100, ge=0, le=10_000, description="Reads made on both generations before a cut-over."
+        100,
+        ge=0,
+        le=10_000,
+        description="How many reads are made on both generations, and compared, before a cut-over.",
     )
 
 

@@ -28,13 +28,17 @@ class ProjectionSettings(Section):
         None,
         ge=1,
         le=MAX_SHARDS,
-        description="RocksDB shards of a new generation. Unset: one a process at the first start.",
+        description="How many RocksDB shards a new generation has. Unset: one for each worker"
+        " process at the first start, and unchanged by a rebuild.",
     )
     cache_mib: int = Field(
         64, ge=8, description="RocksDB block cache of one worker, shared out among its shards."
     )
     write_mib_per_second: float | None = Field(
-        None, gt=0, description="A worker's write budget: past it, it slows down. Unset: none."
+        None,
+        gt=0,
+        description="How many MiB a second one worker may write before it slows down. Unset: no"
+        " limit.",
     )
     batch_events: int = Field(
         4_096, ge=1, le=1_000_000, description="About how many events one commit takes at most."

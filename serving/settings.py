@@ -22,51 +22,88 @@ MAX_THREADS = 128
 
 class SafetySettings(Section):
     max_lag_seconds: float = Field(
-        30, gt=0, description="Content reads answer 503 when `posts` or `graph` lags longer."
+        30,
+        gt=0,
+        description="Content reads answer 503 while `posts` or `graph` lags by more than this.",
     )
     max_entries: int = Field(
-        500_000, ge=1, description="Recent deletes, blocks and suspensions held for immediacy."
+        500_000,
+        ge=1,
+        description="The most deletes, blocks and suspensions held so that they take effect"
+        " before they are applied. Past it, more get a 503.",
     )
 
 
 class ReadSettings(Section):
     deadline_seconds: float = Field(
-        5, gt=0, le=600, description="How long one read waits for shards in all."
+        5, gt=0, le=600, description="The total time that one read may wait for shards."
     )
     max_candidates: int = Field(
-        5_000, ge=1, description="Candidates that one page looks at before it is returned short."
+        5_000,
+        ge=1,
+        description="How many posts one page may examine. Past that it is returned short, with a"
+        " cursor.",
     )
     stale_after_seconds: float = Field(
-        1, ge=0, description="A page is marked stale when a projection behind it lags longer."
+        1,
+        ge=0,
+        description="A page is marked stale when a projection that it was read from lags by more"
+        " than this.",
     )
     home_lag_seconds: float = Field(
-        3, ge=0, description="Home pages are merged from `author` while `home` lags longer."
+        3,
+        ge=0,
+        description="While `home` lags by more than this, home pages bypass the inboxes and are"
+        " merged from `author`.",
     )
     refresh_posts: int = Field(
-        256, ge=1, le=400, description="Recent posts that a `newer_cursor` remembers at most."
+        256,
+        ge=1,
+        le=400,
+        description="How many recent posts a `newer_cursor` can remember as already shown.",
     )
 
 
 class OverloadSettings(Section):
     read_threads: int = Field(
-        16, ge=1, le=MAX_THREADS, description="Reads under way. Search and trends may take half."
+        16,
+        ge=1,
+        le=MAX_THREADS,
+        description="How many reads a server runs at once. Search and trends may take half.",
     )
     costly_search_threads: int = Field(
-        2, ge=1, le=MAX_THREADS, description="Of those, costly searches under way."
+        2,
+        ge=1,
+        le=MAX_THREADS,
+        description="How many of `read_threads` may run costly searches at once.",
     )
-    write_threads: int = Field(16, ge=1, le=MAX_THREADS, description="Writes under way.")
+    write_threads: int = Field(
+        16, ge=1, le=MAX_THREADS, description="How many writes a server runs at once."
+    )
     max_waiting: int = Field(
-        1_024, ge=1, description="Reads that may wait for a thread, and as many writes."
+        1_024, ge=1, description="How many reads may wait for a thread. As many writes may too."
     )
     max_wait_seconds: float = Field(
         2, gt=0, description="A request that has waited this long for a thread gets a 503."
     )
     max_body_mib: int = Field(
-        128, ge=16, description="Request bodies that a server holds at once, in all."
+        128,
+        ge=16,
+        description="The total size of the request bodies that a server holds at once, in MiB.",
     )
-    retry_share: float = Field(0.1, ge=0, le=1, description="Retries that each read earns.")
+    retry_share: float = Field(
+        0.1,
+        ge=0,
+        le=1,
+        description="The budget for retrying calls to shards, in retries for each read: 0.1 is"
+        " one for every ten reads.",
+    )
     retries_per_second: float = Field(
-        10, ge=0, le=1e6, description="Retries that a server may make beyond those earned."
+        10,
+        ge=0,
+        le=1e6,
+        description="Retries a second that a server may make beyond those that `retry_share`"
+        " allows.",
     )
 
 

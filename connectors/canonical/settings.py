@@ -12,9 +12,13 @@ class PostgresSettings(Section, hide_input_in_errors=True):
         " Unset: the canonical store is in the data directory, and a cluster takes no commands.",
     )
     schema_name: str = Field(
-        "feedloom", pattern=r"^[a-z][a-z0-9_]{0,62}$", description="Made at first use."
+        "feedloom",
+        pattern=r"^[a-z][a-z0-9_]{0,62}$",
+        description="The PostgreSQL schema that holds Feedloom's tables. It is made at first use.",
     )
-    connections: int = Field(20, ge=3, le=1_000, description="The most that one process opens.")
+    connections: int = Field(
+        20, ge=3, le=1_000, description="The most connections to PostgreSQL that one process opens."
+    )
     timeout_seconds: float = Field(
         3, ge=0.1, le=600, description="How long a call waits before PostgreSQL counts as down."
     )

@@ -58,7 +58,10 @@ class KafkaSettings(Section, hide_input_in_errors=True):
     )
     partitions: int = Field(12, ge=1, le=1_024, description="Partitions of a new topic.")
     replication_factor: int = Field(
-        -1, ge=-1, le=32, description="Copies of a new topic. -1 takes the broker's default."
+        -1,
+        ge=-1,
+        le=32,
+        description="Kafka's replication factor for a new topic. -1 takes the broker's default.",
     )
     group_prefix: str = Field(
         "feedloom",

@@ -15,7 +15,10 @@ class RedisSettings(Section, hide_input_in_errors=True):
         1, gt=0, le=60, description="How long a call waits before Redis counts as down."
     )
     lease_seconds: float = Field(
-        5, ge=1, le=600, description="A silent worker's place is free for another host after this."
+        5,
+        ge=1,
+        le=600,
+        description="How long a worker may be silent before another host can take its place.",
     )
 
     @field_validator("url")

@@ -13,33 +13,46 @@ Url = Annotated[str, Field(pattern=r"^https?://[^/\s?#]+(/[^\s?#]*)?$")]
 
 
 class RegionSettings(Section, hide_input_in_errors=True):
-    name: Name | None = Field(None, description="This region's. Unset: there is only one.")
+    name: Name | None = Field(
+        None, description="This region's name, one of `peers`. Unset: there is only one region."
+    )
     peers: dict[Name, Url] = Field(
         {},
         max_length=MAX_REGIONS,
-        description="Every region's API by name, this one's too. The first begins with every"
-        " partition.",
+        description="A table of every region's name to its API's URL, this one's too. The first"
+        " starts as the writer of every partition.",
     )
-    witnesses: tuple[Name, ...] = Field((), description="Those of them that vote and hold no data.")
+    witnesses: tuple[Name, ...] = Field(
+        (), description="The names of the `peers` that only vote, and hold no data."
+    )
     voters: tuple[Name, ...] = Field(
-        (), description="Those whose majority decides, alike everywhere and for good. Unset: all."
+        (),
+        description="The names of the `peers` whose majority decides who writes. It must be the"
+        " same in every region, and never change. Unset: all.",
     )
     secret: SecretStr | None = Field(
-        None, min_length=16, description="Signs what regions send each other."
+        None,
+        min_length=16,
+        description="Signs what regions send each other. It must be the same in every region.",
     )
-    ca_file: Path | None = Field(None, description="Signs the peers' TLS certificates, if private.")
+    ca_file: Path | None = Field(
+        None,
+        description="A PEM file of the authority that signed the peers' TLS certificates, if it"
+        " is a private one.",
+    )
     lease_seconds: float = Field(
         5,
         ge=1,
         le=300,
-        description="A region writes for this long after a majority last agreed. Alike everywhere.",
+        description="How long a region may go on writing after a majority of voters last"
+        " confirmed it. It must be the same in every region.",
     )
     recovery_point_seconds: float = Field(
         10,
         ge=1,
         le=10**6,
-        description="Writes are refused once no other region has those of this long ago."
-        " Alike everywhere.",
+        description="Writes are refused once no other region has copied those of this long ago,"
+        " which bounds what a failover loses. It must be the same in every region.",
     )
 
     @model_validator(mode="after")

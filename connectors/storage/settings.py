@@ -18,8 +18,12 @@ class StorageSettings(Section):
     )
     s3_endpoint: str | None = Field(None, description="The object store's URL. Unset: Amazon's.")
     s3_region: str = Field("us-east-1", description="The bucket's region.")
-    s3_access_key_id: str | None = Field(None, description="Needed for an `s3://` location.")
-    s3_secret_access_key: SecretStr | None = Field(None, description="That key's secret.")
+    s3_access_key_id: str | None = Field(
+        None, description="The object store's access key id, needed for an `s3://` location."
+    )
+    s3_secret_access_key: SecretStr | None = Field(
+        None, description="The secret of `s3_access_key_id`."
+    )
     snapshot_every_seconds: float | None = Field(
         None, ge=1, le=1e9, description="How often to take a snapshot. Unset: never."
     )
@@ -28,8 +32,8 @@ class StorageSettings(Section):
         None,
         ge=0,
         le=1e10,
-        description="Older events leave the log, and those that still count go to the archive."
-        " Unset: the log keeps all.",
+        description="Events older than this leave the log, and those that still count go to the"
+        " archive. Unset: the log keeps all.",
     )
     trim_every_seconds: float = Field(
         86_400, ge=1, le=1e9, description="How often retention is applied."

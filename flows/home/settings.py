@@ -9,33 +9,48 @@ from flows.shard import ProjectionSettings
 
 class HomeSettings(ProjectionSettings):
     mode: Literal["adaptive", "push", "pull"] = Field(
-        "adaptive", description="Push what is cheap enough, push everything, or write no inboxes."
+        "adaptive",
+        description="`adaptive` pushes a post to its followers' inboxes when that is cheap"
+        " enough; `push` always does; `pull` writes no inboxes, and merges each page"
+        " when it is read.",
     )
     inbox_size: int = Field(
-        800, ge=1, le=100_000, description="References that an inbox keeps when it is trimmed."
+        800,
+        ge=1,
+        le=100_000,
+        description="How many references to posts a reader's inbox keeps when it is trimmed."
+        " Older pages are pulled.",
     )
     reasonable_follows: int = Field(
-        2_000, ge=1, description="A reader who follows more accounts gets a lossy timeline."
+        2_000,
+        ge=1,
+        description="A reader who follows more accounts than this gets only a sample of their"
+        " posts, in pages marked `lossy`.",
     )
     push_budget_seconds: float = Field(
         0.02,
         gt=0,
-        description="The freshness budget: one post's fan-out may hold up others this long."
-        " In adaptive mode, one that would take longer is left to pull.",
+        description="How long one post's fan-out may hold up other posts. In adaptive mode, one"
+        " that would take longer is left to pull.",
     )
     author_mib_per_minute: float = Field(
         64,
         gt=0,
-        description="In adaptive mode, an author's posts past this quota are left to pull.",
+        description="How many MiB of inbox references one author's posts may write in a minute."
+        " In adaptive mode, those past it are left to pull.",
     )
     replication: int = Field(
         1,
         ge=1,
         le=100,
-        description="Copies of each reference that the quota counts: one a replica.",
+        description="How many copies of each reference `author_mib_per_minute` counts. Set it to"
+        " the number of replicas.",
     )
     inactive_days: int = Field(
-        30, ge=1, description="In adaptive mode, a reader who has not read for longer is skipped."
+        30,
+        ge=1,
+        description="In adaptive mode, nothing is pushed to a reader who has not read their home"
+        " for this many days.",
     )
     buffer_refs: int | None = Field(
         None,
@@ -48,6 +63,9 @@ class HomeSettings(ProjectionSettings):
         100_000_000,
         ge=1,
         le=1 << 31,
-        description="Newest posts and reposts that inboxes can refer to; older ones are pulled.",
+        description="How many of the newest posts and reposts inboxes can refer to. Older ones"
+        " are pulled.",
     )
-    follower_cache_mib: int = Field(256, ge=1, description="A shard's cache of follower lists.")
+    follower_cache_mib: int = Field(
+        256, ge=1, description="The size of each shard's cache of follower lists, in MiB."
+    )

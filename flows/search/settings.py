@@ -11,7 +11,11 @@ class SearchSettings(ProjectionSettings):
         1_024, ge=1, le=1_000_000, description="About how many events one commit takes at most."
     )
     fresh_posts: int = Field(
-        16_384, ge=1, le=262_144, description="The fresh segment is sealed at this many posts."
+        16_384,
+        ge=1,
+        le=262_144,
+        description="How many posts the index's newest segment takes before it is sealed and"
+        " another begun.",
     )
     merge_factor: int = Field(
         4, ge=2, le=32, description="How many segments of one size are merged into one."
@@ -23,7 +27,10 @@ class SearchSettings(ProjectionSettings):
         description="How long a shard works on one query before it answers with what it has.",
     )
     max_scatter: int = Field(
-        256, ge=1, description="Calls to shards that one page may make, past its first round."
+        256,
+        ge=1,
+        description="How many more calls to shards one page of results may make, after it has"
+        " asked each once.",
     )
     tombstone_hours: float = Field(
         24,

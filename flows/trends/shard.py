@@ -36,11 +36,28 @@ class TrendsSettings(ProjectionSettings):
     batch_events: int = Field(
         1_024, ge=1, le=1_000_000, description="About how many events one commit takes at most."
     )
-    hourly_buckets: int = Field(9_600, ge=1, description="Non-empty hours kept for `at=`.")
-    five_minute_buckets: int = Field(288, ge=1, description="Non-empty five-minute buckets kept.")
-    min_authors: int = Field(3, ge=1, description="Distinct authors that a trend needs.")
+    hourly_buckets: int = Field(
+        9_600,
+        ge=1,
+        description="How many hours of counts are kept, which bounds how far back `at=` can look."
+        " Hours without posts do not count.",
+    )
+    five_minute_buckets: int = Field(
+        288,
+        ge=1,
+        description="How many five-minute buckets of counts are kept. Those without posts do not"
+        " count.",
+    )
+    min_authors: int = Field(
+        3,
+        ge=1,
+        description="How many distinct authors must use a term within the window for it to trend.",
+    )
     denied_terms: tuple[Annotated[str, Field(max_length=200)], ...] = Field(
-        (), max_length=10_000, description="Hashtags, words and two-word phrases never shown."
+        (),
+        max_length=10_000,
+        description="A list of hashtags, words and two-word phrases that are never shown as"
+        " trends.",
     )
 
 

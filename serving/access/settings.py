@@ -11,17 +11,31 @@ _SHORTEST_SECRET = 32
 
 
 class AuthSettings(Section, hide_input_in_errors=True):
-    api_key: SecretStr | None = Field(None, min_length=1, description="A key with every scope.")
-    read_keys: _Keys = Field({}, description="By application: keys that read, as any viewer.")
-    write_keys: _Keys = Field({}, description="By application: keys that write, as any account.")
+    api_key: SecretStr | None = Field(
+        None,
+        min_length=1,
+        description="A key with every scope, which callers send as `Authorization: Bearer KEY`.",
+    )
+    read_keys: _Keys = Field(
+        {}, description="A table of application names to keys that read, as any viewer."
+    )
+    write_keys: _Keys = Field(
+        {}, description="A table of application names to keys that write, as any account."
+    )
     admin_keys: _Keys = Field(
-        {}, description="By person: keys with every scope, whose reads as a viewer are audited."
+        {},
+        description="A table of people's names to keys with every scope. Their reads as a viewer"
+        " are audited.",
     )
     jwt_key: SecretStr | None = Field(
-        None, description="Accepts end users' tokens: a shared secret, or a public key in PEM."
+        None,
+        description="Verifies end users' tokens (JWTs): a shared secret, or a public key in PEM."
+        " Unset: none is accepted.",
     )
     jwt_algorithm: Literal["HS256", "RS256", "ES256", "EdDSA"] = Field(
-        "HS256", description="The only one accepted: `HS256`, `RS256`, `ES256` or `EdDSA`."
+        "HS256",
+        description="The one algorithm that tokens may be signed with: `HS256`, `RS256`, `ES256`"
+        " or `EdDSA`.",
     )
     jwt_audience: str | None = Field(None, description="If set, a token's `aud` must have it.")
     jwt_issuer: str | None = Field(None, description="If set, a token's `iss` must be it.")
@@ -39,17 +53,25 @@ class AuthSettings(Section, hide_input_in_errors=True):
 
 class QuotaSettings(Section):
     user_per_minute: float | None = Field(
-        3_000, ge=1, description="Cost that one end user's tokens may spend, reads included."
+        3_000,
+        ge=1,
+        description="Request cost that one end user's tokens may spend in a minute. A timeline"
+        " read costs 1, a search 2 and a post 5.",
     )
     actor_per_minute: float | None = Field(
-        None, ge=1, description="Cost of one account's commands, whoever sends them."
+        None,
+        ge=1,
+        description="Request cost that one account's commands may spend in a minute, whoever"
+        " sends them. Unset: no limit.",
     )
     application_per_minute: float | None = Field(
-        None, ge=1, description="Cost of all requests with one service key."
+        None,
+        ge=1,
+        description="Request cost that one service key may spend in a minute. Unset: no limit.",
     )
     target_per_minute: float | None = Field(
         None,
         ge=1,
-        description="Follows, likes, reposts, replies and quotes that one account or post takes."
-        " One actor may use a tenth.",
+        description="Follows, likes, reposts, replies and quotes that one account or post may"
+        " receive in a minute. One actor may use a tenth. Unset: no limit.",
     )

@@ -10,26 +10,36 @@ class CommandSettings(Section):
         24, gt=0, le=10_000, description="How long an `Idempotency-Key` is remembered."
     )
     max_outbox_events: int = Field(
-        1_000_000, ge=1, description="With more waiting for the log, commands get a 503."
+        1_000_000,
+        ge=1,
+        description="Commands get a 503 while more events than this wait in the outbox to be"
+        " appended to the log.",
     )
     settle_seconds: float = Field(
         1,
         ge=0,
         le=5,
-        description="How long a command waits for `posts` and `graph` to catch up, before it is"
-        " refused or found to change nothing on their word.",
+        description="How long a command waits for `posts` and `graph` to catch up, when what they"
+        " hold would refuse it or make it change nothing.",
     )
 
 
 class MediaSettings(Section):
     max_pixels: int = Field(
-        40_000_000, ge=1, le=170_000_000, description="Of one image, over all its frames."
+        40_000_000,
+        ge=1,
+        le=170_000_000,
+        description="The most pixels that an uploaded image may have, summed over its frames.",
     )
     unused_hours: float = Field(
-        24, gt=0, le=10_000, description="Media that no post names by then is removed."
+        24,
+        gt=0,
+        le=10_000,
+        description="An upload that no post has attached after this many hours is removed.",
     )
     scanner: str | None = Field(
         None,
         pattern=r"^[\w.]+:\w+$",
-        description="`module:function`. From an upload's bytes it gives why to refuse, or None.",
+        description="Your `module:function`, called with each upload's bytes. It returns a reason"
+        " to refuse them, or None.",
     )

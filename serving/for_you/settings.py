@@ -12,23 +12,52 @@ Feature = Literal[
 
 
 class ForYouSettings(Section):
-    version: str = Field("1", description="The ranking that serves: `1`, or one of yours.")
+    version: str = Field(
+        "1",
+        description="The ranking that readers get: the built-in `1`, a name in `weights`, or a"
+        " plugged-in scorer.",
+    )
     weights: dict[str, dict[Feature, Annotated[float, Field(ge=-1e6, le=1e6)]]] = Field(
-        {}, description="Your versions, by name: each the weights in which it differs from `1`."
+        {},
+        description="Your rankings by name, each with the feature weights in which it differs"
+        ' from `1`, as in `{"fresher": {"age": -2}}`.',
     )
-    trial_version: str | None = Field(None, description="A second ranking, tried on some readers.")
-    trial_percent: int = Field(100, ge=0, le=100, description="Of readers, by a hash of their id.")
+    trial_version: str | None = Field(
+        None,
+        description="A second ranking, named as in `version`, to try on `trial_percent` of"
+        " readers.",
+    )
+    trial_percent: int = Field(
+        100,
+        ge=0,
+        le=100,
+        description="The percentage of readers in the trial, chosen by a hash of their id.",
+    )
     trial_mode: Literal["shadow", "serve"] = Field(
-        "shadow", description="Whether they get it. Both rankings are logged either way."
+        "shadow",
+        description="`shadow` only computes the trial ranking; `serve` shows it to the trial's"
+        " readers. Both rankings are logged either way.",
     )
-    sources: tuple[str, ...] = Field((), description="Plugged-in sources to use, by name.")
+    sources: tuple[str, ...] = Field(
+        (), description="The names of plugged-in sources of candidate posts to use."
+    )
     filters: tuple[str, ...] = Field((), description="Plugged-in filters to use, by name.")
     max_out_of_network: float = Field(
-        0.4, ge=0, le=1, description="Such posts take at most this share of a page's `limit`."
+        0.4,
+        ge=0,
+        le=1,
+        description="The greatest share of a page's `limit`, from 0 to 1, for posts from outside"
+        " the reader's network.",
     )
     diversity: float = Field(
-        0.6, ge=0, description="A post's score falls by this for each by its author above it."
+        0.6,
+        ge=0,
+        description="Taken off a post's score for each post by the same author that is ranked"
+        " above it.",
     )
     max_feature_lag_seconds: float = Field(
-        60, gt=0, description="While `counters` lags longer, pages are in order of time."
+        60,
+        gt=0,
+        description="While `counters` lags by more than this, pages are in order of time and not"
+        " ranked.",
     )

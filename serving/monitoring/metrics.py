@@ -61,7 +61,9 @@ class Metric(Enum):
     SEARCH_SCATTERS = _counter("", "Rounds of search queries sent to shards.")
     SEARCH_SCATTER_SHARDS = _counter("outcome", "Shards asked in them: `answered` or `missing`.")
     SEARCH_TOMBSTONE_LAG_SECONDS = _gauge(
-        "", "Age of the oldest delete that this server acknowledged and `search` has not applied."
+        "",
+        "Age of the oldest delete that this server took at `POST /v1/events` and `search` has not"
+        " applied. Deletes by command or through Kafka show only in the lag of `search`.",
     )
 
     LOG_UP = _gauge("", "1 if the log answers. While it does not, lag may be understated.")

@@ -11,10 +11,17 @@ LogFormat = Literal["text", "json"]
 
 class MonitoringSettings(Section):
     behind_seconds: float = Field(
-        1, ge=0, description="A projection that lags longer, and moves, is `catching up`."
+        1,
+        ge=0,
+        description="A projection that lags by more than this, and is applying events, has the"
+        " verdict `catching up`.",
     )
     stall_seconds: float = Field(
-        5, gt=0, le=600, description="One that has work, and applies none for so long, is stalled."
+        5,
+        gt=0,
+        le=600,
+        description="A projection that has events waiting, and applies none for this long, has"
+        " the verdict `stalled`.",
     )
     history_samples: int = Field(
         900, ge=1, le=3_600, description="Samples of lag that a server keeps, one a second."
@@ -25,5 +32,15 @@ class MonitoringSettings(Section):
         pattern=r"^https?://[^/\s]+/\S*$",
         description="Where a server sends OTLP traces, such as `http://collector:4318/v1/traces`.",
     )
-    traced_write_share: float = Field(1, ge=0, le=1, description="Of writes, with `traces_url`.")
-    traced_read_share: float = Field(0.01, ge=0, le=1, description="Of reads, with `traces_url`.")
+    traced_write_share: float = Field(
+        1,
+        ge=0,
+        le=1,
+        description="The share of writes that are traced, from 0 to 1, if `traces_url` is set.",
+    )
+    traced_read_share: float = Field(
+        0.01,
+        ge=0,
+        le=1,
+        description="The share of reads that are traced, from 0 to 1, if `traces_url` is set.",
+    )
