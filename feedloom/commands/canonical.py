@@ -33,13 +33,17 @@ def republish(data: Data = None, as_json: Json = False) -> None:
     if as_json:
         terminal.print_json({"events": count})
     else:
-        print(f"Appended {count:,} events. Those that did not come as commands are not among them.")
+        events = terminal.counted(count, "event")
+        print(f"Appended {events}. Those that did not come as commands are not among them.")
 
 
 def audit(
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="How many to show.")] = 50,
     before: Annotated[
-        int | None, typer.Option(min=1, max=1 << 62, help="Only entries with a lower number.")
+        int | None,
+        typer.Option(
+            min=1, max=1 << 62, help="Show only entries numbered below this, to page back."
+        ),
     ] = None,
     data: Data = None,
     as_json: Json = False,

@@ -24,19 +24,56 @@ def _amount(help: str, most: float = _MOST, least: float = 0) -> Any:
 
 def capacity(
     live: Annotated[
-        bool, typer.Option("--live", help="Measure what is not stated on this deployment.")
+        bool,
+        typer.Option(
+            "--live",
+            help="Measure this deployment, and use that in place of the defaults. Figures that you"
+            " give still win.",
+        ),
     ] = False,
-    posts_per_second: Annotated[float | None, _amount("On average: 8,000.")] = None,
-    peak_posts_per_second: Annotated[float | None, _amount("Four times the average.")] = None,
-    post_bytes: Annotated[float | None, _amount("Stored for one post: 1,228.8.")] = None,
-    followers: Annotated[float | None, _amount("Of a pushed post's author: 280.")] = None,
-    pushed_share: Annotated[float | None, _amount("Of the posts: 1.", 1)] = None,
-    pulled_followers: Annotated[float | None, _amount("Of the others' authors: 0.")] = None,
-    reference_bytes: Annotated[float | None, _amount("In an inbox: 24.")] = None,
-    replication: Annotated[int | None, _amount("Copies of the state: 3.", 100, 1)] = None,
-    regions: Annotated[int | None, _amount("That hold data: 1.", 16, 1)] = None,
-    utilisation: Annotated[float, _amount("How busy a worker may be at the peak.", 1, 0.01)] = 0.5,
-    sample: Annotated[int, _amount("Events that --live measures.", 500_000, 100)] = 50_000,
+    posts_per_second: Annotated[
+        float | None, _amount("Posts a second, on average. Default: 8,000.")
+    ] = None,
+    peak_posts_per_second: Annotated[
+        float | None, _amount("Posts a second at the peak. Default: four times the average.")
+    ] = None,
+    post_bytes: Annotated[
+        float | None,
+        _amount(
+            "Bytes stored for one post, in the log and all projections, apart from inboxes."
+            " Default: 1,228.8."
+        ),
+    ] = None,
+    followers: Annotated[
+        float | None, _amount("How many inboxes a pushed post goes to, on average. Default: 280.")
+    ] = None,
+    pushed_share: Annotated[
+        float | None,
+        _amount(
+            "The share of posts that are pushed to inboxes, from 0 to 1. The rest are pulled"
+            " when read. Default: 1.",
+            1,
+        ),
+    ] = None,
+    pulled_followers: Annotated[
+        float | None,
+        _amount("How many followers the author of a pulled post has, on average. Default: 0."),
+    ] = None,
+    reference_bytes: Annotated[
+        float | None, _amount("Bytes that one reference to a post takes in an inbox. Default: 24.")
+    ] = None,
+    replication: Annotated[
+        int | None, _amount("How many copies of the stored posts are kept. Default: 3.", 100, 1)
+    ] = None,
+    regions: Annotated[
+        int | None, _amount("How many regions hold data, witnesses aside. Default: 1.", 16, 1)
+    ] = None,
+    utilisation: Annotated[
+        float, _amount("How busy a worker may be at the peak, as a share of one core.", 1, 0.01)
+    ] = 0.5,
+    sample: Annotated[
+        int, _amount("How many of the log's newest events --live measures.", 500_000, 100)
+    ] = 50_000,
     data: Data = None,
     as_json: Json = False,
 ) -> None:

@@ -32,10 +32,14 @@ _LISTED_REJECTS = 50
 _DUMP_BYTES, _ROW_BYTES = 1_024, 16
 
 Positions = Annotated[
-    list[str] | None, typer.Argument(metavar="[PARTITION:OFFSET]...", help="As `list` shows them.")
+    list[str] | None,
+    typer.Argument(
+        metavar="[PARTITION:OFFSET]...", help="The letters' positions, as `list` shows them."
+    ),
 ]
 Only = Annotated[
-    str | None, typer.Option("--projection", metavar="NAME", help="Only this one's letters.")
+    str | None,
+    typer.Option("--projection", metavar="NAME", help="Only this projection's dead letters."),
 ]
 All = Annotated[bool, typer.Option("--all", help="Every letter, in place of positions.")]
 
@@ -89,7 +93,8 @@ def show(
         return
     for it in letters:
         print(terminal.printable(f"{it.projection}, {format_time(it.rejected_at)}: {it.reason}"))
-    print(f"{len(message):,} bytes" + (", cut short here:" if len(message) > _DUMP_BYTES else ":"))
+    size = terminal.counted(len(message), "byte")
+    print(size + (", cut short here:" if len(message) > _DUMP_BYTES else ":"))
     for start in range(0, min(len(message), _DUMP_BYTES), _ROW_BYTES):
         row = message[start : start + _ROW_BYTES]
         text = "".join(chr(it) if " " <= chr(it) <= "~" else "." for it in row)

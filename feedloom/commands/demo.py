@@ -32,9 +32,15 @@ logger = logging.getLogger(__name__)
 
 
 def demo(
-    accounts: Annotated[int, typer.Option(min=20, max=100_000, help="Invented accounts.")] = 1_500,
-    rate: Annotated[float, typer.Option(min=1, max=20_000, help="Events a second.")] = 5,
-    seed: Annotated[int, typer.Option(min=0, help="Chooses the network and its news.")] = 0,
+    accounts: Annotated[
+        int, typer.Option(min=20, max=100_000, help="How many accounts to invent.")
+    ] = 1_500,
+    rate: Annotated[
+        float, typer.Option(min=1, max=20_000, help="How many events to generate a second.")
+    ] = 5,
+    seed: Annotated[
+        int, typer.Option(min=0, help="The random seed for the invented network and its news.")
+    ] = 0,
     data: Data = None,
     host: Host = None,
     port: Port = None,

@@ -34,8 +34,15 @@ class Manifest(Struct):
 
 
 def export(
-    directory: Annotated[Path, typer.Argument(metavar="DIRECTORY", help="New, or empty.")],
-    format: Annotated[Format, typer.Option(help="parquet or avro.")] = "parquet",
+    directory: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DIRECTORY", help="Where to write the files. It must be new or empty."
+        ),
+    ],
+    format: Annotated[
+        Format, typer.Option(help="The files' format. parquet needs the extra of that name.")
+    ] = "parquet",
     data: Data = None,
     as_json: Json = False,
 ) -> None:
@@ -69,6 +76,6 @@ def export(
         terminal.print_json(manifest)
     else:
         print(
-            f"As of {sum(end.values()):,} events:",
-            ", ".join(f"{n:,} rows in {it}" for it, n in rows.items()),
+            f"As of {terminal.counted(sum(end.values()), 'event')}:",
+            ", ".join(f"{terminal.counted(n, 'row')} in {it}" for it, n in rows.items()),
         )

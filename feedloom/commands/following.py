@@ -46,15 +46,22 @@ def follow_stream(
     ],
     collections: Collections = None,
     account: Annotated[
-        list[str] | None, typer.Option(metavar="DID", help="Only its records. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="DID", help="Read only this Bluesky account's records. Repeatable."),
     ] = None,
     start: Annotated[
         str | None,
-        typer.Option("--from", metavar="T", help="A time or now, in place of the saved cursor."),
+        typer.Option(
+            "--from",
+            metavar="T",
+            help="Start from this RFC 3339 time, or `now`, in place of the saved cursor.",
+        ),
     ] = None,
-    seconds: Annotated[float | None, typer.Option(min=0, help="Stop after this long.")] = None,
+    seconds: Annotated[
+        float | None, typer.Option(min=0, help="Stop after this many seconds.")
+    ] = None,
     stall_seconds: Annotated[
-        float, typer.Option(min=0.1, help="Connect again after a silence this long.")
+        float, typer.Option(min=0.1, help="Connect again after this many seconds with no message.")
     ] = 30,
     data: Data = None,
     as_json: Json = False,
@@ -102,7 +109,8 @@ def follow_stream(
                 saved, saved_at = save(), now
             if now > reported_at + _REPORT_SECONDS:
                 reported_at = now
-                terminal.note(f"{loader.appended:,} events, up to {_time_of(stream.cursor)}")
+                events = terminal.counted(loader.appended, "event")
+                terminal.note(f"{events}, up to {_time_of(stream.cursor)}")
         save()
         result = Followed(
             tally.rows,

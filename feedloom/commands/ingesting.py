@@ -41,21 +41,33 @@ def ingest(
             metavar="FILE...", help="Files, folders, globs or zips. - is standard input."
         ),
     ],
-    format: Annotated[str | None, _flag("F", f"{', '.join(FORMATS)}. Detected by default.")] = None,
+    format: Annotated[
+        str | None, _flag("F", f"The files' format: {', '.join(FORMATS)}. Detected by default.")
+    ] = None,
     type: Annotated[
         str | None, _flag("T", "What a table's rows are: an event type, or post, follow, like...")
     ] = None,
     map: Annotated[
-        list[str] | None, _flag("FIELD=COLUMN", "A table's column, by name or number. Repeatable.")
+        list[str] | None,
+        _flag(
+            "FIELD=COLUMN",
+            "Take an event's field from this column of a table, by name or number. Repeatable.",
+        ),
     ] = None,
-    account: Annotated[str | None, _flag("ID", "The owner of files that name none.")] = None,
+    account: Annotated[
+        str | None, _flag("ID", "The account that the files belong to, if they do not say.")
+    ] = None,
     timezone: Annotated[
-        str | None, _flag("TZ", "For times with no zone: a name or offset.")
+        str | None,
+        _flag("TZ", "The zone of times that have none: a name such as Europe/Paris, or an offset."),
     ] = None,
     date_format: Annotated[
-        str | None, _flag("D", f"{', '.join(DATE_FORMATS)}, or a strptime pattern.")
+        str | None,
+        _flag("D", f"How times are written: {', '.join(DATE_FORMATS)}, or a strptime pattern."),
     ] = None,
-    encoding: Annotated[str | None, _flag("E", "If not Unicode or Windows-1252.")] = None,
+    encoding: Annotated[
+        str | None, _flag("E", "The files' text encoding. Unicode and Windows-1252 are detected.")
+    ] = None,
     collections: Collections = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show how the first rows are read; write nothing.")
@@ -105,7 +117,7 @@ def _load(sources: list[Source], options: Options, settings: Settings) -> Summar
                 for source in sources:
                     job.read(source)
         except (KeyboardInterrupt, FeedloomError):
-            terminal.note(f"{loader.appended:,} events went in; running it again is safe.")
+            terminal.note(f"{counted(loader.appended, 'event')} went in; running it again is safe.")
             raise
         job.summary.position = write_position(backend.log.log_id, loader.position)
     return job.summary

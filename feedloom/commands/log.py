@@ -36,7 +36,7 @@ def tail(
             "-n",
             min=0,
             max=1 << 62,
-            help="How many: the newest 10 by default, or all from --from-offset.",
+            help="How many events to print. Default: the newest 10, or all from --from-offset.",
         ),
     ] = None,
     follow: Annotated[
@@ -44,7 +44,11 @@ def tail(
     ] = False,
     types: Annotated[
         list[str] | None,
-        typer.Option("--type", help="Such as post.deleted, or post. It may be repeated."),
+        typer.Option(
+            "--type",
+            help="Only events of this type, such as post.deleted, or post for all of those."
+            " Repeatable.",
+        ),
     ] = None,
     data: Data = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, a record a line.")] = False,

@@ -20,7 +20,7 @@ Data = Annotated[
     typer.Option(
         "--data",
         metavar="DIR",
-        help="The data directory: else FEEDLOOM_DATA, else ./feedloom-data.",
+        help="The data directory. Default: FEEDLOOM_DATA, or else ./feedloom-data.",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -28,9 +28,15 @@ Host = Annotated[str | None, typer.Option(help="The address to listen on: 127.0.
 Port = Annotated[int | None, typer.Option(help="The port: 8080 by default, 0 for any free one.")]
 Collections = Annotated[
     list[str] | None,
-    typer.Option(metavar="C", help="Only these of Bluesky's: post, like, app.bsky.graph.*..."),
+    typer.Option(
+        metavar="C",
+        help="Read only these Bluesky collections, such as post, like or app.bsky.graph.*."
+        " Repeatable.",
+    ),
 ]
-ProjectionName = Annotated[str, typer.Argument(metavar="NAME", help=", ".join(PROJECTIONS))]
+ProjectionName = Annotated[
+    str, typer.Argument(metavar="NAME", help=f"A projection: {', '.join(PROJECTIONS)}.")
+]
 
 
 def settings_for(data: Path | None, flags: Mapping[str, Any] | None = None) -> Settings:

@@ -13,7 +13,8 @@ from feedloom.data_directory import open_backend
 from feedloom.querying import account_named, open_service
 from feedloom.settings import Settings
 from flows.runtime.client import ShardUnavailable
-from flows.trends.windows import WindowName
+from flows.trends.windows import WINDOW_LENGTHS, WindowName
+from schemas.times import parse_time
 from serving import timelines
 from serving.context import ReadContext
 from serving.errors import Unavailable
@@ -21,6 +22,7 @@ from serving.pages import DEFAULT_LIMIT, MAX_LIMIT, Page
 from serving.search import SEARCH_NEEDS, Sort
 from serving.search import search as search_posts
 from serving.service import Service
+from serving.trend_answers import Trends
 from serving.trends import TRENDS_NEEDS, TermKind
 from serving.trends import trends as find_trends
 
@@ -31,10 +33,16 @@ _WATCH_SECONDS = 3
 
 User = Annotated[str, typer.Argument(metavar="USER", help="An account id, or @handle.")]
 Viewer = Annotated[
-    str | None, typer.Option(metavar="USER", help="Whose eyes to see with: else only public posts.")
+    str | None,
+    typer.Option(
+        metavar="USER",
+        help="Show what this account (an id or @handle) may see. Default: only public posts.",
+    ),
 ]
 Limit = Annotated[int, typer.Option(min=1, max=MAX_LIMIT, help="How many to show.")]
-Cursor = Annotated[str | None, typer.Option(help="An earlier page's next_cursor or newer_cursor.")]
+Cursor = Annotated[
+    str | None, typer.Option(help="Go on from an earlier page's next_cursor or newer_cursor.")
+]
 
 
 def home(
@@ -54,7 +62,7 @@ def posts(
     user: User,
     viewer: Viewer = None,
     include_reposts: Annotated[
-        bool, typer.Option("--include-reposts", help="Add reposts.")
+        bool, typer.Option("--include-reposts", help="Show its reposts too.")
     ] = False,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
@@ -72,7 +80,9 @@ def posts(
 
 def search(
     query: Annotated[list[str], typer.Argument(metavar="QUERY", help="Words, tags and filters.")],
-    sort: Annotated[Sort, typer.Option(help="Newest first, or best first.")] = "latest",
+    sort: Annotated[
+        Sort, typer.Option(help="latest puts the newest first, and top the best.")
+    ] = "latest",
     viewer: Viewer = None,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
@@ -87,10 +97,22 @@ def search(
 def trends(
     locale: Annotated[str, typer.Option(help="all, or a language such as en.")] = "all",
     window: Annotated[WindowName, typer.Option(help="How far back from --at to look.")] = "1h",
-    at: Annotated[str, typer.Option(help="An RFC 3339 time, now or latest.")] = "now",
-    kind: Annotated[TermKind, typer.Option(help="Which terms.")] = "all",
+    at: Annotated[
+        str,
+        typer.Option(
+            help="When the window ends: an RFC 3339 time, now, or latest for the time of the"
+            " newest post."
+        ),
+    ] = "now",
+    kind: Annotated[
+        TermKind,
+        typer.Option(help="all for hashtags, words and phrases; hashtag for hashtags alone."),
+    ] = "all",
     limit: Limit = _DEFAULT_TRENDS,
-    watch: Annotated[bool, typer.Option("--watch", help="Refresh beside `up` or `run`.")] = False,
+    watch: Annotated[
+        bool,
+        typer.Option("--watch", help="Refresh every 3 seconds. It needs a running `up` or `run`."),
+    ] = False,
     data: Data = None,
     as_json: Json = False,
 ) -> None:
@@ -99,8 +121,8 @@ def trends(
     with _serving(settings_for(data), () if watch else TRENDS_NEEDS) as service:
         show = terminal.print_json if as_json else tables.print_trends
         show(found := service.read(read, None))
-        if not found.items and found.latest is not None and at != "latest":
-            terminal.note(f"The data's latest time is {found.latest}: try --at latest.")
+        if not found.items and found.latest is not None:
+            terminal.note(_why_nothing_trends(found, found.latest))
         with process.stop_signals() as stopping:
             while watch and not stopping.wait(_WATCH_SECONDS):
                 try:
@@ -111,6 +133,16 @@ def trends(
                 if not as_json:
                     terminal.results().clear()
                 show(found)
+
+
+def _why_nothing_trends(found: Trends, latest: str) -> str:
+    fact = f"The data's latest time is {latest}"
+    if 0 <= parse_time(found.at) - parse_time(latest) < WINDOW_LENGTHS[found.window]:
+        return (
+            f"{fact}, which is in this window. A trend needs at least trends.min_authors"
+            " authors, and far more than usual."
+        )
+    return f"{fact}: try --at latest."
 
 
 @contextmanager

@@ -47,21 +47,47 @@ def rebuild(
     name: ProjectionName,
     from_offset: FromOffset = None,
     from_time: Annotated[
-        str | None, typer.Option(metavar="T", help="As --from-offset, by time of append.")
+        str | None,
+        typer.Option(
+            metavar="T",
+            help="Start from the events appended at this RFC 3339 time, in place of --from-offset.",
+        ),
     ] = None,
     shards: Annotated[
-        int | None, typer.Option(min=1, max=MAX_SHARDS, help="Else NAME.shards, else as now.")
+        int | None,
+        typer.Option(
+            min=1,
+            max=MAX_SHARDS,
+            help="How many shards the new generation has. Default: the setting NAME.shards, or"
+            " else as many as now.",
+        ),
     ] = None,
     partial: Annotated[
-        bool, typer.Option("--partial", help="Do without earlier or missing history.")
+        bool,
+        typer.Option(
+            "--partial",
+            help="Allow a generation that lacks the events before its start, or those that the log"
+            " has lost.",
+        ),
     ] = False,
     canary: Annotated[
-        int, typer.Option(min=0, max=100, help="Serve this percentage of readers, until --promote.")
+        int,
+        typer.Option(
+            min=0,
+            max=100,
+            help="Serve only this percentage of readers from the new generation, until --promote.",
+        ),
     ] = 0,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Wait for --promote if shadow reads differ.")
+        bool,
+        typer.Option(
+            "--strict",
+            help="If the two generations answer the same reads differently, wait for --promote.",
+        ),
     ] = False,
-    max_rate: Annotated[float | None, typer.Option(min=1, help="Events a second.")] = None,
+    max_rate: Annotated[
+        float | None, typer.Option(min=1, help="Apply at most this many events a second.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,
     promote: Annotated[
         bool, typer.Option("--promote", help="Cut over a canary or held rebuild.")
@@ -165,8 +191,9 @@ def _tell(it: Outcome, as_json: bool) -> None:
         return
     source = f"snapshot {it.snapshot}" if it.snapshot else "the log"
     then = f"`feedloom rebuild {it.projection} --promote` cuts over, and --cancel drops it"
+    events = terminal.counted(it.events or 0, "event")
     says = {
-        "planned": f"would read {it.events or 0:,} events, starting from {source}",
+        "planned": f"would read {events}, starting from {source}",
         "canary": f"serves its share of readers: {then}",
         "held": f"is held, as shadow reads did not agree: {then}",
     }.get(it.state, f"is {it.state}")

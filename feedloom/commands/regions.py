@@ -34,7 +34,13 @@ app = typer.Typer(no_args_is_help=True, help="See and move which region writes f
 
 _BATCH_EVENTS = 50
 Patience = Annotated[
-    float, typer.Option("--wait", min=0, metavar="SECONDS", help="For replication to catch up.")
+    float,
+    typer.Option(
+        "--wait",
+        min=0,
+        metavar="SECONDS",
+        help="How many seconds to wait for replication to catch up.",
+    ),
 ]
 
 
@@ -72,7 +78,10 @@ def _print_risk(it: AtRisk) -> None:
 
 @app.command()
 def status(
-    account: Annotated[str | None, typer.Option(metavar="ID", help="Also name its writer.")] = None,
+    account: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Also say which region writes for this account."),
+    ] = None,
     data: Data = None,
     as_json: Json = False,
 ) -> None:
@@ -142,11 +151,22 @@ def _move(move: Move, action: str, as_json: bool) -> None:
 @app.command()
 def promote(
     source: Annotated[
-        str | None, typer.Option("--from", metavar="REGION", help="All that it writes.")
+        str | None,
+        typer.Option(
+            "--from", metavar="REGION", help="Take over the partitions that this region writes."
+        ),
     ] = None,
-    partitions: Annotated[str | None, typer.Option(metavar="LIST", help="Such as 0-15,40.")] = None,
+    partitions: Annotated[
+        str | None,
+        typer.Option(metavar="LIST", help="Take over these partitions, such as 0-15,40."),
+    ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Go on without a writer that is gone.")
+        bool,
+        typer.Option(
+            "--force",
+            help="Go on even if the present writer does not answer. Its latest writes may be"
+            " missing until `region reconcile`.",
+        ),
     ] = False,
     patience: Patience = 30,
     data: Data = None,
@@ -167,7 +187,10 @@ def promote(
 
 @app.command()
 def evacuate(
-    name: Annotated[str | None, typer.Argument(metavar="[REGION]", help="Else this one.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="[REGION]", help="The region to empty. Default: this one."),
+    ] = None,
     patience: Patience = 30,
     data: Data = None,
     as_json: Json = False,
@@ -190,7 +213,10 @@ def evacuate(
 @app.command()
 def reconcile(
     apply: Annotated[
-        bool, typer.Option("--apply", help="Send them to their partitions' present writers.")
+        bool,
+        typer.Option(
+            "--apply", help="Send those events to the regions that now write their partitions."
+        ),
     ] = False,
     data: Data = None,
     as_json: Json = False,
@@ -217,10 +243,14 @@ def reconcile(
             count += len(batch)
         if apply and cuts:
             forget_cuts(region, cuts)
-    outcome = "sent to their writers" if apply else "only here; --apply sends them on"
-    terminal.note(
-        f"{terminal.counted(count, 'event')} {outcome}." if cuts else "Nothing is stranded."
+    outcome = (
+        "sent to the present writers" if apply else "stranded here, which --apply would send on"
     )
+    terminal.note(
+        f"{terminal.counted(count, 'event')} {outcome}." if count else "Nothing is stranded."
+    )
+    if cuts and not count and not apply:
+        terminal.note("--apply clears the warning of missing writes from `region status`.")
     if count and not apply:
         raise typer.Exit(process.EXIT_REJECTS)
 

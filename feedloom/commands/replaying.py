@@ -33,7 +33,7 @@ def replay(
             {"projection": name, "events": done.events, "rejects": len(done.rejects)}
         )
     else:
-        print(f"{name}: {done.events:,} events applied again.")
+        print(f"{name}: {terminal.counted(done.events, 'event')} applied again.")
     for partition, offset, reason in done.rejects:
         terminal.note(f"{partition}:{offset} is no event: {reason}", "yellow")
     if done.rejects:

@@ -132,11 +132,12 @@ def _start_workers(supervisor: Supervisor, service: Service, stopping: threading
 
 def run(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME...]", help="All projections by default.")
+        list[str] | None,
+        typer.Argument(metavar="[NAME...]", help="The projections to run. Default: all."),
     ] = None,
     once: Annotated[bool, typer.Option("--once", help="Stop when caught up.")] = False,
     process_id: Annotated[
-        int | None, typer.Option(help="This process's place in --addresses, from 0.")
+        int | None, typer.Option(help="This process's index in --addresses, from 0.")
     ] = None,
     addresses: Annotated[
         str | None, typer.Option(help="Every process of the cluster, as host:port;host:port.")
@@ -178,6 +179,7 @@ def _sum_up(names: list[str], before: Status, after: Status, as_json: bool) -> N
         if not as_json:
             behind = f"{now.state}, {now.lag_events:,} behind" if now.lag_events else "caught up"
             dead = f", {letters:,} sent to dead letters" if letters else ""
-            print(f"{name}: {distance(was.offsets, now.offsets):,} events read{dead}; {behind}")
+            events = terminal.counted(distance(was.offsets, now.offsets), "event")
+            print(f"{name}: {events} read{dead}; {behind}")
     if rejected:
         raise typer.Exit(process.EXIT_REJECTS)

@@ -28,7 +28,9 @@ app = typer.Typer(
 
 @app.command()
 def export(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it is missing.")],
+    directory: Annotated[
+        Path, typer.Argument(metavar="DIR", help="Where to write the files. It is made if missing.")
+    ],
     data: Data = None,
     as_json: Json = False,
 ) -> None:

@@ -4,6 +4,7 @@ from contextlib import closing
 from typing import Annotated, Any
 
 import typer
+from msgspec import json
 
 from feedloom import terminal
 from feedloom.auditing import audit_command
@@ -37,14 +38,16 @@ def list_settings(data: Data = None, as_json: Json = False) -> None:
     if as_json:
         terminal.print_json(rows)
     else:
-        cells = ((name, it["value"], it["from"]) for name, it in rows.items())
+        cells = ((name, _as_typed(it["value"]), it["from"]) for name, it in rows.items())
         terminal.print_table(terminal.table(("setting", "value", "from"), cells))
 
 
 @app.command("set")
 def set_setting(
     name: Name,
-    value: Annotated[str, typer.Argument(metavar="VALUE")],
+    value: Annotated[
+        str, typer.Argument(metavar="VALUE", help="Its value. A list or a table is JSON.")
+    ],
     data: Data = None,
     as_json: Json = False,
 ) -> None:
@@ -71,7 +74,15 @@ def history(data: Data = None, as_json: Json = False) -> None:
     if as_json:
         terminal.print_json([dict(zip(headings, row, strict=True)) for row in rows])
     else:
-        terminal.print_table(terminal.table(headings, rows))
+        cells = ((*row[:-1], _as_typed(row[-1])) for row in rows)
+        terminal.print_table(terminal.table(headings, cells))
+
+
+def _as_typed(value: Any) -> str:
+    """As `set` takes it."""
+    if value is None:
+        return "unset"
+    return value if isinstance(value, str) else json.encode(value).decode()
 
 
 def _shareable(name: str) -> tuple[str, str]:
@@ -101,4 +112,5 @@ def _change(name: str, value: Any, data: Data, as_json: bool) -> None:
     if as_json:
         terminal.print_json({"version": version, "setting": name, "value": value})
     else:
-        print(f"The shared settings are at version {version}.")
+        outcome = "is no longer shared" if value is None else f"is now {_as_typed(value)}"
+        print(terminal.printable(f"{name} {outcome} (version {version} of the shared settings)."))

@@ -26,7 +26,11 @@ from schemas.errors import FeedloomError
 
 Source = Annotated[
     str | None,
-    typer.Option("--from", metavar="LOCATION", help="Where to look, if not storage.location."),
+    typer.Option(
+        "--from",
+        metavar="LOCATION",
+        help="The directory or s3:// URL that holds the snapshots. Default: storage.location.",
+    ),
 ]
 
 
@@ -63,7 +67,10 @@ def _snapshots_at(settings: Settings, location: str | None) -> Snapshots:
 def snapshot(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME...]", help="By default all, and an embedded log too."),
+        typer.Argument(
+            metavar="[NAME...]",
+            help="The projections to copy. Default: all, and an embedded log too.",
+        ),
     ] = None,
     data: Data = None,
     as_json: Json = False,
@@ -86,9 +93,9 @@ def snapshot(
 
 def snapshots(
     check: Annotated[
-        str | None, typer.Option(metavar="ID", help="Read this one, and test its checksums.")
+        str | None, typer.Option(metavar="ID", help="Read this snapshot, and test its checksums.")
     ] = None,
-    delete: Annotated[str | None, typer.Option(metavar="ID", help="Delete this one.")] = None,
+    delete: Annotated[str | None, typer.Option(metavar="ID", help="Delete this snapshot.")] = None,
     source: Source = None,
     data: Data = None,
     as_json: Json = False,
@@ -120,10 +127,14 @@ def snapshots(
 
 
 def restore(
-    snapshot_id: Annotated[str, typer.Argument(metavar="ID", help="A snapshot, or `latest`.")],
+    snapshot_id: Annotated[str, typer.Argument(metavar="ID", help="A snapshot's id, or `latest`.")],
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME...]", help="With none, a whole directory into a new --data."),
+        typer.Argument(
+            metavar="[NAME...]",
+            help="The projections to restore. With none, the whole data directory is restored,"
+            " into a new --data.",
+        ),
     ] = None,
     source: Source = None,
     data: Data = None,
@@ -179,13 +190,17 @@ def trim(data: Data = None, as_json: Json = False) -> None:
     if as_json:
         terminal.print_json(done)
     else:
-        offsets = sum(done.through.values())
-        print(f"The archive keeps {done.archived_records:,} records for {offsets:,} offsets.")
+        records = terminal.counted(done.archived_records, "record")
+        offsets = terminal.counted(sum(done.through.values()), "offset")
+        print(f"The archive keeps {records} for {offsets}.")
 
 
 def purge(
     unreadable: Annotated[
-        bool, typer.Option("--unreadable", help="Also remove every record that is no event.")
+        bool,
+        typer.Option(
+            "--unreadable", help="Also remove every record that cannot be read as an event."
+        ),
     ] = False,
     with_snapshots: Annotated[
         bool, typer.Option("--snapshots", help="Also delete this log's snapshots.")
@@ -198,13 +213,17 @@ def purge(
     with closing(open_backend(settings)) as backend:
         audit_command(backend, "purge")
         done = purging.purge(settings, backend, all_unreadable=unreadable, snapshots=with_snapshots)
-    if done.snapshots:
-        held = ", ".join(done.snapshots)
-        terminal.note(f"Snapshots still hold it ({held}): --snapshots deletes them.", "yellow")
     if as_json:
         terminal.print_json(done)
     else:
         print(
-            f"Purged {done.deleted_posts:,} deleted posts, {done.deleted_accounts:,} deleted"
-            f" accounts and {done.dead_letters:,} dead letters."
+            f"Purged {terminal.counted(done.deleted_posts, 'deleted post')},"
+            f" {terminal.counted(done.deleted_accounts, 'deleted account')} and"
+            f" {terminal.counted(done.dead_letters, 'dead letter')}.",
+            flush=True,
+        )
+    if done.snapshots:
+        held = ", ".join(done.snapshots)
+        terminal.note(
+            f"Snapshots still hold what was purged ({held}): --snapshots deletes them.", "yellow"
         )

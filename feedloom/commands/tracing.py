@@ -62,7 +62,11 @@ class Trace(Struct):
 def trace(
     post_id: Annotated[str, typer.Argument(metavar="POST_ID")],
     reader: Annotated[
-        str | None, typer.Option(metavar="USER", help="An account id, or @handle.")
+        str | None,
+        typer.Option(
+            metavar="USER",
+            help="Explain whether this account (an id or @handle) sees it. Default: the public.",
+        ),
     ] = None,
     data: Data = None,
     as_json: Json = False,
@@ -157,7 +161,7 @@ def _show(result: Trace, records: list[Logged]) -> None:
     else:
         print("The log has no event of this post.\n")
     if unlisted := result.event_count - len(records):
-        print(f"and {unlisted:,} later events.\n")
+        print(f"and {terminal.counted(unlisted, 'later event')}.\n")
     table(
         ("projection", "generation", "replica", "state", "behind", "applied"),
         (

@@ -39,7 +39,8 @@ class Verified(Struct):
 
 def verify(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME]...", help="All by default.")
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", help="The projections to compare. Default: all."),
     ] = None,
     limit: Annotated[
         int, typer.Option(min=1, max=1_000, help="Differences to list for each projection.")
@@ -98,9 +99,10 @@ def _verify_projection(backend: Backend, name: str, limit: int) -> Verified:
 
 
 def _show(name: str, result: Verified) -> None:
-    count, records = result.difference_count, sum(result.offsets.values())
+    count = result.difference_count
+    records = terminal.counted(sum(result.offsets.values()), "record")
     outcome = terminal.counted(count, "difference") if count else "no differences"
-    print(f"{name}: {outcome} (generation {result.generation}, {records:,} records)", flush=True)
+    print(f"{name}: {outcome} (generation {result.generation}, {records})", flush=True)
     if count:
         rows = (
             (it.replica, it.shard, it.what, it.key, it.found or "missing", it.expected or "nothing")

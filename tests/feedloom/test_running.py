@@ -123,7 +123,7 @@ def test_a_users_own_schemas_folder_does_not_shadow_ours(cli):
     (cli.directory / "schemas").mkdir()
     (cli.directory / "schemas" / "__init__.py").write_text("raise SystemExit('theirs')")
     cli.run("ingest", "-", input=json.dumps(post("1", "ada")))
-    assert "posts: 1 events read; caught up" in cli.run("run", "posts", "--once").stdout
+    assert "posts: 1 event read; caught up" in cli.run("run", "posts", "--once").stdout
 
 
 def test_the_demo_has_live_timelines_and_leaves_real_data_alone(cli, tmp_path):
@@ -143,3 +143,13 @@ def test_the_demo_has_live_timelines_and_leaves_real_data_alone(cli, tmp_path):
     cli.data = tmp_path / "real"
     cli.run("ingest", "-", input=json.dumps(post("1", "ada")))
     assert "events of your own" in cli.run("demo", "--port", 0, status=2).stderr
+
+
+def test_empty_trends_suggest_the_latest_time_only_if_the_window_misses_it(cli, tmp_path):
+    (file := tmp_path / "one.jsonl").write_bytes(
+        ndjson([post("1", "ada") | {"at": "2026-01-05T10:00:00Z"}])
+    )
+    cli.run("ingest", file)
+    assert "try --at latest" in cli.run("trends", "--at", "2026-01-06T10:00:00Z").stderr
+    for at in ("2026-01-05T10:00:15Z", "latest"):
+        assert "trends.min_authors" in cli.run("trends", "--at", at).stderr

@@ -44,6 +44,12 @@ def test_each_change_is_a_version_and_a_processs_own_setting_comes_first(command
     assert listed["home.mode"]["from"] == "default" and "hunter2" not in str(listed)
 
 
+def test_values_are_printed_as_set_takes_them(tmp_path):
+    weights = '{"fresher":{"age":-2.0}}'
+    for arguments in (["set", "for_you.weights", weights], ["history"], ["list"]):
+        assert weights in CliRunner().invoke(app, [*arguments, "--data", str(tmp_path)]).stdout
+
+
 @pytest.mark.parametrize(
     ("name", "value", "complaint"),
     [
