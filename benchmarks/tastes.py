@@ -6,9 +6,8 @@ import numpy as np
 
 from benchmarks.workloads import START
 from schemas.events import Engagement, Event, PostPublished, Relationship
-from schemas.times import SECOND
+from schemas.times import HOUR
 
-_HOUR = 3_600 * SECOND
 _HOURS = 72
 _TOPICS = 12
 _FOLLOWS = 60
@@ -31,7 +30,7 @@ def generate(seed: int, readers: int) -> Tastes:
 
     Half of a reader's follows are in their topics. Likes come some hours after their posts.
     """
-    rng, authors, split = np.random.default_rng(seed), readers // 2, START + _HOURS * _HOUR
+    rng, authors, split = np.random.default_rng(seed), readers // 2, START + _HOURS * HOUR
     topics = rng.integers(_TOPICS, size=authors)
     by = rng.integers(authors, size=authors * _POSTS_AN_AUTHOR)
     at, appeal = rng.integers(START, split, len(by)), rng.lognormal(-0.3, 0.8, len(by))
@@ -53,7 +52,7 @@ def generate(seed: int, readers: int) -> Tastes:
         chances = is_in_taste * _OF_A_STRANGER_IN_TASTE
         chances[followed] = np.where(is_in_taste[followed], _OF_A_FOLLOW_IN_TASTE, _OF_A_FOLLOW)
         for post in np.flatnonzero(rng.random(len(by)) < chances[by] * appeal).tolist():
-            time = int(at[post] + rng.exponential(_MEAN_DELAY_HOURS) * _HOUR)
+            time = int(at[post] + rng.exponential(_MEAN_DELAY_HOURS) * HOUR)
             if time < split:
                 tastes.past.append(
                     Engagement(type="like.created", at=time, actor_id=reader, post_id=f"p{post}")

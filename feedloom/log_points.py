@@ -16,7 +16,7 @@ FromOffset = Annotated[
     typer.Option(
         "--from-offset",
         metavar="[PARTITION:]N",
-        help="An offset in every partition, or in one. It may be repeated.",
+        help="Start from this offset: N in every partition, or PARTITION:N in one. Repeatable.",
     ),
 ]
 

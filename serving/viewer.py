@@ -90,7 +90,8 @@ class Viewer:
         return {post_id: it.post.author_id for post_id, it in self._fetch(post_ids).items()}
 
     def _fetch(self, post_ids: Collection[str]) -> dict[str, StoredPost]:
-        wanted, found = list(post_ids), {}
+        wanted = list(post_ids)
+        found: dict[str, StoredPost] = {}
         for start in range(0, len(wanted), POSTS_PER_CALL):
             found |= self._posts.look_up(PostsShard.posts, wanted[start : start + POSTS_PER_CALL])
         return found

@@ -18,27 +18,27 @@ from connectors.storage.objects import ObjectDamaged, ObjectMissing, Objects, St
 
 
 class ArchivedLog:
-    def __init__(self, untrimmed: EventLog, objects: Objects) -> None:
-        self.untrimmed = untrimmed
-        self.log_id = untrimmed.log_id
-        self.origin = untrimmed.origin
+    def __init__(self, live: EventLog, objects: Objects) -> None:
+        self.live = live
+        self.log_id = live.log_id
+        self.origin = live.origin
         self.archives = Archives(objects, self.log_id)
 
     def append(self, records: Sequence[Record]) -> Offsets:
-        return self.untrimmed.append(records)
+        return self.live.append(records)
 
     def head(self) -> Offsets:
-        return self.untrimmed.head()
+        return self.live.head()
 
     def earliest(self) -> Offsets:
         """Only of partitions that have lost more than the archive makes up for."""
-        earliest = self.untrimmed.earliest()
+        earliest = self.live.earliest()
         archive = self.archives.current() if earliest else None
         through = archive.through if archive else {}
         return {p: offset for p, offset in earliest.items() if offset > through.get(p, 0)}
 
     def offsets_at(self, time: int) -> Offsets:
-        offsets, earliest = self.untrimmed.offsets_at(time), self.untrimmed.earliest()
+        offsets, earliest = self.live.offsets_at(time), self.live.earliest()
         # For these the time may lie in the trimmed part.
         early = {p for p, offset in earliest.items() if offsets.get(p, 0) <= offset}
         if early and (archive := self.archives.current()):
@@ -54,22 +54,22 @@ class ArchivedLog:
         """Never past the archive."""
         archive = self.archives.current()
         through = archive.through if archive else {}
-        self.untrimmed.trim({p: min(offset, through.get(p, 0)) for p, offset in before.items()})
+        self.live.trim({p: min(offset, through.get(p, 0)) for p, offset in before.items()})
 
     def appended_at(self, partition: int, offset: int) -> int | None:
-        return self.untrimmed.appended_at(partition, offset)
+        return self.live.appended_at(partition, offset)
 
     def reader(self, start: Offsets, share: Share) -> "ArchivedLogReader":
-        return ArchivedLogReader(self.untrimmed, self.archives, start, share)
+        return ArchivedLogReader(self.live, self.archives, start, share)
 
     def warnings(self) -> list[str]:
-        return self.untrimmed.warnings()
+        return self.live.warnings()
 
     def mirror_progress(self, name: str, offsets: Offsets) -> None:
-        self.untrimmed.mirror_progress(name, offsets)
+        self.live.mirror_progress(name, offsets)
 
     def close(self) -> None:
-        self.untrimmed.close()
+        self.live.close()
 
 
 class ArchivedLogReader:

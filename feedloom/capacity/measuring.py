@@ -42,9 +42,10 @@ def measure(settings: Settings, service: Service, sample_events: int) -> tuple[W
     events = [it.event for it in found if not isinstance(it.event, str)]
     posts = sorted((it for it in events if it.type in _DELIVERED), key=lambda it: it.at)
     if len(posts) < _FEWEST_POSTS:
+        advice = "raise --sample, or " if len(found) >= sample_events else ""
         raise FeedloomError(
             f"the newest {len(events):,} events have only {len(posts)} posts, too few to measure:"
-            " raise --sample, or leave out --live"
+            f" {advice}leave out --live"
         )
     speeds, planner = Speeds(), Planner(home, 1)
     shards = Snapshot(backend).of("home").reports

@@ -97,10 +97,10 @@ def _find(settings: Settings, backend: Backend, end: Offsets, all_unreadable: bo
 
 def _erase_from_log(turn: Turn, erasure: Erasure, end: Offsets) -> None:
     log = archived(turn.backend)
-    if not isinstance(log.untrimmed, EmbeddedLog):
+    if not isinstance(log.live, EmbeddedLog):
         log.trim(write_archive(turn, end, erasure.revise).through)
         return
-    log.untrimmed.revise(erasure.revise)
+    log.live.revise(erasure.revise)
     log.archives.tidy()
     if (archive := log.archives.current()) is not None:
         write_archive(turn, archive.through, erasure.revise)

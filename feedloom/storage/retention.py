@@ -32,7 +32,7 @@ def trim(settings: Settings, backend: Backend) -> Trimmed:
     refuse_under_hold(backend.canonical, "a trim")
     log = archived(backend)
     with take_turn(settings, backend, "trim") as turn:
-        old = log.untrimmed.offsets_at(times.now() - round(seconds * times.SECOND))
+        old = log.live.offsets_at(times.now() - round(seconds * times.SECOND))
         now = Snapshot(backend)
         applied = {name: now.of(name).applied for name in PROJECTIONS if now.plan(name)}
         archive = log.archives.current() or Archive({}, [])

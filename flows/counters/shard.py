@@ -24,11 +24,10 @@ from flows.post_rules import Post, PostTable
 from flows.read_through import ReadThrough
 from flows.shard import ProjectionSettings, Shard, query
 from schemas.events import Engagement, Event, Relationship
-from schemas.times import SECOND
+from schemas.times import HOUR
 
 # Goes up whenever a feature would mean something else to the weights that were set for it.
 FEATURES_VERSION = 1
-HOUR = 3_600 * SECOND
 
 _LIKES, _REPOSTS, _REPLIES, _QUOTES = range(4)
 _FOLLOWERS, _FOLLOWING = range(2)

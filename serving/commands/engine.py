@@ -33,7 +33,6 @@ Outcome = Literal["changed", "unchanged", "replayed", "busy"]
 _TRIES = 20
 _STRIPES = 256
 _POLL_SECONDS = 0.01
-_HOUR = 3_600 * times.SECOND
 
 
 @dataclass(frozen=True)
@@ -195,7 +194,9 @@ class _Attempt:
             change.outbox_row = max((it.outbox_row for it in read), default=0)
         outcome: Outcome = "changed" if change.puts else "unchanged"
         if record is not None:
-            expires_at = times.now() + round(service.settings.commands.idempotency_hours * _HOUR)
+            expires_at = times.now() + round(
+                service.settings.commands.idempotency_hours * times.HOUR
+            )
             draft.put(record, _Remembered(self.request, result, hiding), expires_at)
         if service.region is not None and self.grant is not None:
             service.region.stamp(change, self.grant, hiding)

@@ -40,7 +40,7 @@ def test_answers_are_the_models_after_trimming_whatever_comes_later(deploy, eith
         done = trimmed(deployment)
         assert records_of(deployment.backend.log).items() <= before.items()
     log = deployment.backend.log
-    assert done.archived_records < 250 and sum(log.untrimmed.earliest().values()) > 250
+    assert done.archived_records < 250 and sum(log.live.earliest().values()) > 250
     assert log.earliest() == {}
     # State from the whole log is what the archive gives, in every projection.
     assert [it for name in PROJECTIONS for it in differences(deployment, name)] == []
@@ -81,10 +81,10 @@ def test_only_what_is_old_and_applied_is_trimmed(deploy):
     log = deployment.backend.log
     [partition] = log.head()
     assert trimmed(deployment).held_back_by == ["posts"]
-    assert log.untrimmed.earliest() == {partition: 2}
+    assert log.live.earliest() == {partition: 2}
     deployment.catch_up()
     assert trimmed(deployment).held_back_by == []
-    assert log.untrimmed.earliest() == {partition: 4}
+    assert log.live.earliest() == {partition: 4}
     assert [log.offsets_at(START + second)[partition] for second in range(5)] == [0, 1, 2, 3, 4]
 
 
@@ -103,7 +103,7 @@ def test_a_reader_that_is_overtaken_by_trims_misses_nothing(deploy, monkeypatch)
             if len(seen) in (3, 9):
                 deployment.send([post(f"late{len(seen)}", "ada")])
                 trimmed(deployment)
-    assert seen == list(range(33)) and log.untrimmed.earliest()
+    assert seen == list(range(33)) and log.live.earliest()
 
 
 def test_a_snapshot_carries_the_archive_and_a_damaged_one_stops_its_reader(

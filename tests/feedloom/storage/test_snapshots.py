@@ -67,7 +67,7 @@ def test_restored_shards_need_no_history_from_before_their_snapshot(deploy, eith
     deployment.apply(posts(20, 40))
     taken, log = snapshot_of(deployment, ["posts"]), deployment.backend.log
     deployment.apply(posts(40, 60))
-    log.untrimmed.trim(taken.projections["posts"].resumes_at)
+    log.live.trim(taken.projections["posts"].resumes_at)
 
     with pytest.raises(FeedloomError, match=r"history that posts needs is gone.*--partial"):
         start_of(deployment, None)
