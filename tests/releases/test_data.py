@@ -1,0 +1,97 @@
+"""What any release stored opens whole in this one, and gives the answers that it gave then."""
+
+import shutil
+import time
+
+import pytest
+
+from flows.registry import PROJECTIONS
+from schemas import times
+from tests.deployment import Deployment, event, ids, post
+from tests.releases.recordings import RELEASES, answer, differences
+from tests.verifying import verdicts
+
+pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda it: it.name)
+
+
+@pytest.fixture
+def facts(release):
+    return release.json("facts.json")
+
+
+@pytest.fixture
+def data(release, tmp_path):
+    return release.unpack(tmp_path / "data")
+
+
+@pytest.fixture
+def open_data(facts, keep, monkeypatch):
+    """An hour after the recording, whatever today is, so that nothing has expired."""
+    shift = facts["at"] + 3_600 * times.SECOND - times.now()
+    monkeypatch.setattr(times, "now", lambda: time.time_ns() // 1_000 + shift)
+    settings = facts["settings"] | {"reads.deadline_seconds": 60, "search.query_seconds": 5}
+    return lambda data: keep(Deployment(data, settings, projections=tuple(PROJECTIONS)))
+
+
+def assert_answers(deployment, answers):
+    now = {address: answer(deployment, address) for address in answers}
+    assert list(differences(answers, now)) == []
+
+
+def test_its_shards_open_as_they_are_and_give_its_answers(release, facts, data, open_data):
+    deployment = open_data(data)
+    for name, stored in facts["projections"].items():
+        worker = deployment.workers[name]
+        generation = worker.generation
+        assert (generation.number, generation.version) == (stored["generation"], stored["version"])
+        offsets = {int(partition): it for partition, it in stored["offsets"].items()}
+        assert [it.offsets for it in worker.shards.values()] == [offsets] * stored["shards"]
+    assert deployment.get("/v1/status")["outbox"]["events"] == 1
+
+    deployment.catch_up()
+    assert_answers(deployment, release.answers())
+    assert deployment.get("/v1/users/bob/home", limit=6)["coverage"]["from_inbox"]
+    assert {"settings", "trim", "withhold.posts"} <= {
+        it["action"] for it in deployment.get("/v1/admin/audit")["items"]
+    }
+
+
+def test_it_takes_new_writes_by_what_it_holds_and_passes_verify(facts, data, open_data):
+    deployment, command = open_data(data), facts["command"]
+    again = deployment.command("POST", "posts", command["body"], Idempotency_Key=command["key"])
+    assert again == command["receipt"]
+    deployment.catch_up()
+    deployment.command("PATCH", "users/cat", {"handle": "Bob"}, 409)
+    new = deployment.write("ann", "new #rare")
+    deployment.apply(
+        [
+            post("yet to come", "ann", 0, "deleted before it came #rare"),
+            event("post.edited", 2, post_id="edited", author_id="ann", text="overruled"),
+            event("post.deleted", post_id="future", author_id="cat"),
+        ]
+    )
+    assert int(new) > int(again["post_id"])
+    assert ids(deployment.home("bob"))[:2] == [new, again["post_id"]]
+    found = ids(deployment.traverse("/v1/search", q="#rare"))
+    assert found == [new, "edited", "at://did:plc:ödd/1"]
+    for name in PROJECTIONS:
+        assert [it.differences for it in verdicts(deployment, name) if it.difference_count] == []
+
+
+def test_projections_built_again_from_its_archive_and_log_give_its_answers(
+    release, data, open_data
+):
+    shutil.rmtree(data / "state")
+    deployment = open_data(data)
+    deployment.catch_up()
+    assert_answers(deployment, release.answers())
+
+
+def test_its_snapshot_restores_and_gives_its_answers(release, facts, data, open_data, cli):
+    cli.run("restore", "latest", "--from", data / "storage")
+    deployment = open_data(cli.data)
+    deployment.apply(facts["after_snapshot"])
+    # A snapshot holds no media, and a restored log has a new id.
+    lost = facts["media"], facts["position"]
+    answers = {k: it for k, it in release.answers().items() if not k.endswith(lost)}
+    assert_answers(deployment, answers)

@@ -1,0 +1,107 @@
+"""A program that was written against any release keeps working with this one."""
+
+import pytest
+
+from tests.releases import openapi, surface
+from tests.releases.recordings import RELEASES, Release, differences
+
+FIRST = Release("0.1.0")
+every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda it: it.name)
+
+
+@every_release
+def test_the_api_honours_its_openapi_document(release, deploy):
+    today = deploy(projections=()).get("/openapi.json")
+    assert openapi.breaks(release.json("openapi.json"), today) == []
+
+
+@every_release
+def test_its_commands_settings_metrics_and_python_names_are_all_still_there(release):
+    recorded = release.path("surface.txt").read_text().splitlines()
+    assert surface.breaks(recorded, surface.listing()) == []
+
+
+# The comparisons themselves.
+
+
+def search_parameter(document, name):
+    return next(
+        it for it in document["paths"]["/v1/search"]["get"]["parameters"] if it["name"] == name
+    )
+
+
+def new_post(document):
+    return document["paths"]["/v1/posts"]["post"]["requestBody"]["content"]["application/json"][
+        "schema"
+    ]
+
+
+def counts(document):
+    return document["components"]["schemas"]["Counts"]
+
+
+CHANGES = {
+    "GET /v1/search is gone": lambda it: it["paths"].pop("/v1/search"),
+    "query sort is gone": lambda it: search_parameter(it, "sort").update(name="order"),
+    "query sort is now required": lambda it: search_parameter(it, "sort").update(required=True),
+    "sort takes fewer values": lambda it: search_parameter(it, "sort")["schema"]["enum"].pop(),
+    "has another default": lambda it: search_parameter(it, "limit")["schema"].update(default=9),
+    "has a tighter maximum": lambda it: search_parameter(it, "limit")["schema"].update(maximum=99),
+    "body.lang is gone": lambda it: new_post(it)["properties"].pop("lang"),
+    "was string or null and is string": lambda it: new_post(it)["properties"]["lang"][
+        "anyOf"
+    ].pop(),
+    "body.lang is now required": lambda it: new_post(it).update(required=["lang"]),
+    "counts.likes is gone": lambda it: counts(it)["properties"].pop("likes"),
+    "likes was integer and is string": lambda it: counts(it)["properties"]["likes"].update(
+        type="string"
+    ),
+    "is now optional": lambda it: counts(it)["required"].pop(),
+}
+
+
+@pytest.mark.parametrize("words", CHANGES)
+def test_a_change_that_would_break_a_client_is_named(words):
+    CHANGES[words](changed := FIRST.json("openapi.json"))
+    found = openapi.breaks(FIRST.json("openapi.json"), changed)
+    assert found and all(words in it for it in found), found
+
+
+def test_additions_to_the_api_break_nothing():
+    grown = FIRST.json("openapi.json")
+    grown["paths"]["/v1/more"] = grown["paths"]["/v1/search"]
+    search_parameter(grown, "sort")["schema"]["enum"].append("oldest")
+    search_parameter(grown, "limit")["schema"]["maximum"] += 1
+    new_post(grown)["properties"]["poll"] = counts(grown)["properties"]["views"] = {
+        "type": "integer"
+    }
+    counts(grown)["required"].append("views")
+    assert openapi.breaks(FIRST.json("openapi.json"), grown) == []
+
+
+@pytest.mark.parametrize(
+    "later, found",
+    [
+        (lambda a=0, b=0, c=0, *, d=0: 0, []),
+        (lambda a: 0, ["gone: call f #1 b", "gone: call f b="]),
+        (lambda a, *, b=0: 0, ["gone: call f #1 b"]),
+        (lambda a, c=0, b=0: 0, ["gone: call f #1 b"]),
+        (lambda a, b: 0, ["new: call f requires b"]),
+    ],
+)
+def test_a_signature_may_grow_but_not_lose_move_or_require_a_parameter(later, found):
+    first = surface.signature("f", lambda a, b=0: 0)
+    assert surface.breaks(first, surface.signature("f", later)) == found
+
+
+@pytest.mark.parametrize(
+    "later, found",
+    [
+        ({"items": [{"id": "1", "more": 0}]}, []),
+        ({"items": [{"id": 1}]}, [".items[0].id was '1' and is 1"]),
+        ({"items": [{}]}, [".items[0].id is gone"]),
+        ({"items": []}, [".items was [{'id': '1'}] and is []"]),
+    ],
+)
+def test_an_answer_may_gain_fields_and_differ_in_nothing_else(later, found):
+    assert list(differences({"items": [{"id": "1"}]}, later)) == found
