@@ -217,7 +217,7 @@ def test_a_window_of_128_mib_is_read_and_a_larger_one_is_refused_by_name(server)
 
 
 def test_an_edge_list_takes_ids_of_512_bytes_and_refuses_longer_ones_by_name(server):
-    middle = [*packed(b"1 ", 513, b"\n", b"8"), *packed(b"1 ", PAST_THE_CAP, b"", b"9")]
+    middle = [*packed(b"1 ", 513, b"\n", b"8"), *packed(b"1 ", 2 * LINE, b"", b"9")]
     files = {"edges": between(b"1 " + b"7" * 512, middle, b"1 2")}
     just, far = ingest(server, files, "--format", "edges")["edges"]
     assert "512 bytes" in just and "4 MiB" in far
