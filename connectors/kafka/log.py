@@ -39,7 +39,7 @@ class KafkaLog:
         self._singles = Appender(clients, settings.topic, atomic=False)
         self._batches = Appender(clients, settings.topic, atomic=True)
         self._arrivals = Arrivals(clients, settings.topic)
-        self._mirror = Mirror(self._topic, settings.timeout_seconds)
+        self._mirror = Mirror(clients, settings.topic)
 
     def append(self, records: Sequence[Record]) -> Offsets:
         """After `LogUnavailable` the records may still turn out to be stored, but all of them."""

@@ -2,10 +2,9 @@
 
 import threading
 
-from confluent_kafka import KafkaException
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from connectors.kafka.clients import logger
-from connectors.kafka.topic import Topic
+from connectors.kafka.clients import Clients, logger
 from connectors.log import Offsets
 
 _INTERVAL_SECONDS = 1.0
@@ -13,9 +12,16 @@ _CLOSE_SECONDS = 1.0
 
 
 class Mirror:
-    def __init__(self, topic: Topic, timeout_seconds: float) -> None:
+    """Commits through a consumer for each group, which never joins it.
+
+    The admin API could do it with one client, but librdkafka aborts the process if a group's
+    coordinator goes away during such a request.
+    """
+
+    def __init__(self, clients: Clients, topic: str) -> None:
+        self._clients = clients
         self._topic = topic
-        self._timeout_seconds = timeout_seconds
+        self._consumers: dict[str, Consumer] = {}
         self._unsent: dict[str, Offsets] = {}
         self._lock = threading.Lock()
         self._closing = threading.Event()
@@ -34,16 +40,25 @@ class Mirror:
         while not self._closing.wait(_INTERVAL_SECONDS):
             self._send()
         self._send()
+        for consumer in self._consumers.values():
+            consumer.close()
+
+    def _commit(self, group: str, offsets: Offsets) -> None:
+        if group not in self._consumers:
+            self._consumers[group] = self._clients.consumer({"group.id": group})
+        consumer = self._consumers[group]
+        consumer.poll(0)  # Its logs and errors queue up until then.
+        places = [TopicPartition(self._topic, *each) for each in offsets.items()]
+        for place in consumer.commit(offsets=places, asynchronous=False):
+            if place.error is not None:
+                raise KafkaException(place.error)
 
     def _send(self) -> None:
         with self._lock:
             sending, self._unsent = self._unsent, {}
         for group, offsets in sending.items():
             try:
-                answer = self._topic.commit(group, offsets).result(self._timeout_seconds)
-                for place in answer.topic_partitions:
-                    if place.error is not None:
-                        raise KafkaException(place.error)
+                self._commit(group, offsets)
             except Exception as error:  # A lag chart is not worth stopping a flow for.
                 if self._closing.is_set():
                     return

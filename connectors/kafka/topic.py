@@ -6,7 +6,6 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -162,14 +161,6 @@ class Topic:
             return {name: entry.value for name, entry in entries.items()}
 
         return self._ask(ask)
-
-    def commit(self, group: str, offsets: Offsets) -> Future[Any]:
-        """Sets the offsets of a consumer group that has no members. Does not wait."""
-        places = [TopicPartition(self.name, *each) for each in offsets.items()]
-        return self._admin.alter_consumer_group_offsets(
-            [ConsumerGroupTopicPartitions(group, places)],
-            request_timeout=self._clients.settings.timeout_seconds,
-        )[group]
 
     def close(self) -> None:
         self._client = None  # It has no close of its own, and ends with its last reference.

@@ -37,7 +37,7 @@ class Clustered(Site):
             self.restart_postgres: 1,
             self.hosts.freeze_a_worker: 1,
             self.hosts.partition_a_host: 1,
-            self.hosts.restart_kafka: 1,
+            self.lose_kafka: 2,
             self.hosts.restart_redis_empty: 2,
             self.hosts.wipe_a_disk: 1,
         }
@@ -52,6 +52,12 @@ class Clustered(Site):
         os.killpg(group, signal.SIGSTOP)
         time.sleep(self.random.uniform(0.5, 6))
         os.killpg(group, signal.SIGCONT)
+
+    def lose_kafka(self):
+        """Often for longer than a request waits."""
+        self.hosts.kafka.kill()
+        time.sleep(self.random.uniform(0, 15))
+        self.hosts.kafka.start()
 
     def restart_postgres(self):
         self.hosts.postgres.stop()
