@@ -98,7 +98,7 @@ class Shard(ABC, Generic[SettingsT]):
         # Committed with the state, and shown in the status as sums over shards.
         self.counters = Counter(checkpoint.counters)
         self.is_intact = True
-        # Found by a query. The dataflow raises it at its next turn.
+        # Found by a query or an errand. The dataflow raises it at its next turn.
         self.damage: Exception | None = None
         self.written_bytes = 0
         self.upkeep_steps = 0

@@ -13,6 +13,7 @@ from msgspec import Struct, msgpack
 from connectors.control import ErrandProgress
 from flows.projection import Projection
 from flows.runtime.backend import Backend
+from flows.runtime.damage import ShardDamaged, marking_damage
 from flows.runtime.orders import Documents, Order
 from flows.runtime.plans import Generation
 from flows.shard import Shard
@@ -58,12 +59,16 @@ class Site:
     advance: Callable[[float | None], None]
 
     @contextmanager
-    def still(self) -> Iterator[None]:
-        """No shard changes meanwhile, except by the caller. Queries go on."""
+    def still(self, shard: Shard[Any]) -> Iterator[None]:
+        """No shard changes meanwhile, except this one by the caller. Queries go on."""
         while not self.gate.acquire(timeout=_POLL_SECONDS):
             self.advance(None)
         try:
-            yield
+            with marking_damage(shard.store.path):
+                yield
+        except ShardDamaged as damage:
+            shard.damage = damage
+            raise
         finally:
             self.gate.release()
 

@@ -61,9 +61,9 @@ def replay(site: Site, arguments: bytes) -> Replayed:
     span = Span(highest([span.start, site.generation.skipped_to]), span.end)
     for decoded, share in read_span(site.projection, site.backend, span):
         for delivery in deliveries(site.projection, site.generation.shards, site.shards, decoded):
-            with site.still():
-                site.shards[delivery.shard].reapply(delivery)
-                site.shards[delivery.shard].maintain()
+            with site.still(shard := site.shards[delivery.shard]):
+                shard.reapply(delivery)
+                shard.maintain()
         done.events += len(decoded.events)
         done.rejects += [(it.partition, it.offset, it.reason) for it in decoded.rejects]
         del done.rejects[MAX_REJECTS:]

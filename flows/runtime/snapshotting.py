@@ -21,7 +21,7 @@ def snapshot(site: Site, arguments: bytes) -> list[ShardCopy]:
         staging = shard.store.path.with_name(f"checkpoint-{number}")
         shutil.rmtree(staging, ignore_errors=True)
         try:
-            with site.still():
+            with site.still(shard):
                 shard.store.checkpoint(staging)
                 copy = ShardCopy(number, shard.offsets, [])
             paths = sorted(staging.iterdir())

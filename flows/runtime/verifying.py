@@ -47,7 +47,7 @@ def take_copies(site: Site, directory: Path, limit: int) -> Copies:
         state = StateDirectory(directory / "found", site.projection, shard.settings)
         path = state.shard_path(site.generation, number)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with site.still():
+        with site.still(shard):
             shard.store.checkpoint(path)
             offsets[number] = shard.offsets
     return Copies(site.projection.name, site.generation, str(directory), offsets, limit)

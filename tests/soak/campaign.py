@@ -96,10 +96,14 @@ def check(site):
 def verify(site):
     """Every shard holds what the log says, even where no read has looked."""
     for name in site.projections:
-        found = site.cli.json("verify", name, status=(0, 1))["projections"][name]
-        if damage := found["differences"]:
-            # A flipped byte that nothing has read yet, which the operator must put right.
-            assert all("corrupt" in (it["found"] or "").lower() for it in damage), damage
+        report = site.cli.json("verify", name, status=(0, 1, 2))
+        if not report["ok"]:
+            # Only a flipped byte that no read has met may be found.
+            found = report["projections"].get(name, {"differences": []})["differences"]
+            said = [*report["errors"].values(), *(it["found"] or "" for it in found)]
+            assert all("corrupt" in it.lower() for it in said), report
             print(f"verify found the damage to {name}")
-            site.cli.run("rebuild", name)
+            if found:  # Otherwise the worker has met it too, and mends it.
+                site.cli.run("rebuild", name)
+            check(site)
             site.cli.run("verify", name)
