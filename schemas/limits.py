@@ -7,6 +7,10 @@ MAX_REQUEST_BYTES = 16 * 1024 * 1024
 MAX_LANGUAGE_CHARACTERS = 64
 # That one read may wait for.
 MAX_POSITIONS = 16
+# Of a command: room for an event and its escapes. Each fault in it costs hundreds of bytes.
+MAX_JSON_BYTES = 1024 * 1024
+# A request's line and headers.
+MAX_HEAD_BYTES = 64 * 1024
 
 MAX_QUERY_CHARACTERS = 1_024
 MAX_QUERY_TERMS = 64

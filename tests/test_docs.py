@@ -141,6 +141,8 @@ def test_the_table_of_limits_has_the_limits():
         limits.MAX_LANGUAGE_CHARACTERS,
         limits.MAX_EVENT_BYTES,
         limits.MAX_REQUEST_BYTES,
+        limits.MAX_JSON_BYTES,
+        limits.MAX_HEAD_BYTES,
         limits.MAX_QUERY_CHARACTERS,
         limits.MAX_QUERY_TERMS,
         limits.MAX_QUERY_DEPTH,

@@ -10,7 +10,7 @@ from fastapi import Request
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
-from schemas.limits import MAX_REQUEST_BYTES
+from schemas.limits import MAX_JSON_BYTES, MAX_REQUEST_BYTES
 from schemas.validation import did_you_mean
 from serving.errors import BadRequest, TooLarge, TooSlow, Unprocessable, UnsupportedMediaType
 
@@ -18,8 +18,6 @@ ModelT = TypeVar("ModelT", bound=BaseModel)
 
 BODY_SECONDS = 60
 _MAX_REPORTED_ERRORS = 10
-# Room for an event and its escapes. Validation takes hundreds of bytes for each fault in it.
-_MAX_JSON_BYTES = 1024 * 1024
 
 
 def require_type(request: Request, accepted: Collection[str], advice: str) -> None:
@@ -54,8 +52,8 @@ def parse_body(request: Request, body: bytes, model: type[ModelT]) -> ModelT:
     """No body is an empty object."""
     if body:
         require_type(request, ["application/json"], "send JSON, as Content-Type: application/json")
-    if len(body) > _MAX_JSON_BYTES:
-        raise TooLarge(f"a JSON body is limited to {_MAX_JSON_BYTES >> 20} MiB")
+    if len(body) > MAX_JSON_BYTES:
+        raise TooLarge(f"a JSON body is limited to {MAX_JSON_BYTES >> 20} MiB")
     try:
         return model.model_validate_json(body.removeprefix(codecs.BOM_UTF8) or b"{}")
     except ValidationError as error:

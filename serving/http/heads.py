@@ -2,9 +2,8 @@
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
+from schemas.limits import MAX_HEAD_BYTES
 from serving.http.problems import problem
-
-MAX_HEAD_BYTES = 64 * 1024
 
 
 class BoundedHeads(HttpToolsProtocol):
