@@ -197,7 +197,7 @@ def test_a_shard_in_which_an_errand_meets_corruption_is_built_again(deploy):
         opened.write(b"rubbish")
     head = deployment.backend.log.head()
     with pytest.raises(FeedloomError, match="is corrupt, and will be built again"):
-        replay_span(deployment.backend, "posts", Span({}, head))
+        replay_span(deployment.backend, "posts", Span(dict.fromkeys(head, 0), head))
     deployment.restart()
     deployment.catch_up()
     assert differences(deployment, "posts") == []
