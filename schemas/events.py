@@ -50,6 +50,8 @@ Text = Annotated[StrictStr, Field(max_length=MAX_TEXT_CHARACTERS)]
 Language = Annotated[StrictStr, Field(max_length=MAX_LANGUAGE_CHARACTERS)]
 _NullIsEmpty = BeforeValidator(lambda value: () if value is None else value)
 _NullIsPublic = BeforeValidator(lambda value: "public" if value is None else value)
+# Each fault costs kilobytes, and one event's list can hold 87,000.
+_FirstFault = Field(fail_fast=True)
 
 
 # Unknown fields are refused: a misspelt `audience` would otherwise publish a private post.
@@ -71,9 +73,9 @@ class PostPublished(_Event):
     reply_to: Id | None = None
     reply_to_author_id: Id | None = None
     quote_of: Id | None = None
-    mentions: Annotated[tuple[Id, ...], _NullIsEmpty] = ()
-    links: Annotated[tuple[Text, ...], _NullIsEmpty] = ()
-    media: Annotated[tuple[Id, ...], _NullIsEmpty] = ()
+    mentions: Annotated[tuple[Id, ...], _FirstFault, _NullIsEmpty] = ()
+    links: Annotated[tuple[Text, ...], _FirstFault, _NullIsEmpty] = ()
+    media: Annotated[tuple[Id, ...], _FirstFault, _NullIsEmpty] = ()
 
 
 @dataclass(kw_only=True)

@@ -42,9 +42,9 @@ class NewPost(Body):
     audience: Audience = "public"
     reply_to: Id | None = None
     quote_of: Id | None = None
-    mentions: Annotated[tuple[Id, ...], Field(max_length=100)] = ()
-    links: Annotated[tuple[Text, ...], Field(max_length=100)] = ()
-    media: Annotated[tuple[Id, ...], Field(max_length=16)] = ()
+    mentions: Annotated[tuple[Id, ...], Field(max_length=100, fail_fast=True)] = ()
+    links: Annotated[tuple[Text, ...], Field(max_length=100, fail_fast=True)] = ()
+    media: Annotated[tuple[Id, ...], Field(max_length=16, fail_fast=True)] = ()
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:

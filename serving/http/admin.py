@@ -32,7 +32,7 @@ class Reasoned(Body):
 
 
 class Withholding(Reasoned):
-    countries: list[_Country] = Field(min_length=1, max_length=300)
+    countries: list[_Country] = Field(min_length=1, max_length=300, fail_fast=True)
 
 
 class AuditEntry(Struct):

@@ -220,6 +220,12 @@ def test_a_full_body_of_nonsense_is_refused_briefly(server, name):
         assert_refused(ask(size), 413, "1 MiB")
 
 
+def test_only_the_first_fault_in_a_list_is_sought_as_each_costs_memory(server):
+    line = compact(post("refused", "ada", mentions=[""] * 80_000))
+    for answer in (send(server, line), publish(server, mentions=[""] * 200_000)):
+        assert [it["field"] for it in answer.json()["errors"]] == ["mentions.0"]
+
+
 @pytest.mark.parametrize(
     "start", [b"GET /v1/search?q=", b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nCookie: "]
 )
