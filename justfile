@@ -18,11 +18,11 @@ demo *flags:
 feedloom *arguments:
     @exec feedloom "$@"
 
-# The tests that need no servers
+# The quick tests, which need no servers
 test *arguments:
-    pytest --numprocesses auto --maxprocesses 4 "$@"
+    pytest --numprocesses 3 --dist worksteal "$@"
 
-# The tests that start real Kafka, Redis, PostgreSQL and Chromium. A skip fails
+# The other tests: the slow ones, and those on real Kafka, Redis, PostgreSQL and Chromium
 test-cluster *arguments:
     python -m infra.services install
     pytest --cluster --numprocesses 2 --dist loadfile "$@"
@@ -36,7 +36,7 @@ soak embedded="450" clustered="50" seed="0":
     python -m infra.services install
     SOAK_EMBEDDED="$1" SOAK_CLUSTERED="$2" SOAK_SEED="$3" pytest --cluster -s tests/soak/campaign.py
 
-# Each embedded fault once
+# Each embedded fault once. It needs root
 soak-short:
     pytest --cluster -s tests/soak/campaign.py
 

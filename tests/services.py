@@ -1,4 +1,4 @@
-"""A pytest plugin for the tests that need real servers: `pytest --cluster` runs those alone."""
+"""A pytest plugin for the tests that need real servers or are slow, which `--cluster` runs."""
 
 import tempfile
 from contextlib import contextmanager
@@ -11,15 +11,15 @@ from infra.services import Kafka, Postgres, Redis
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--cluster", action="store_true", help="run only the tests on real servers; a skip fails"
+        "--cluster", action="store_true", help="only the `cluster` and `slow` tests; a skip fails"
     )
 
 
 def pytest_collection_modifyitems(config, items):
     selected, others = [], []
     for item in items:
-        needs_servers = item.get_closest_marker("cluster") is not None
-        (selected if needs_servers == config.getoption("cluster") else others).append(item)
+        is_heavy = any(map(item.get_closest_marker, ("cluster", "slow")))
+        (selected if is_heavy == config.getoption("cluster") else others).append(item)
     config.hook.pytest_deselected(items=others)
     items[:] = selected
 

@@ -5,6 +5,8 @@ import json
 from datetime import datetime
 from random import Random
 
+import pytest
+
 from tests.deployment import ids
 from tests.model import Model
 
@@ -57,5 +59,6 @@ def check_pheme(cli, folder):
     assert (top["term"].lower(), top["authors"]) == ("#charliehebdo", 484)
 
 
+@pytest.mark.slow
 def test_pheme_gives_right_timelines_search_and_trends(cli, shared_data):
     check_pheme(cli, shared_data / "pheme")

@@ -5,6 +5,8 @@ import os
 from contextlib import closing
 from functools import partial
 
+import pytest
+
 from connectors.shard_store import ShardStore, StoreTuning
 from flows.registry import PROJECTIONS
 from tests import rebuilding
@@ -27,10 +29,12 @@ def stored(cli, name):
     return sorted(it.name for it in (cli.data / "state" / name).iterdir())
 
 
+@pytest.mark.slow
 def test_every_projection_is_resharded_with_no_failed_or_wrong_read(cli):
     rebuilding.rebuild_everything(cli, cli.up(), list(PROJECTIONS))
 
 
+@pytest.mark.slow
 def test_kills_at_each_step_of_a_cut_over_fail_no_read(cli):
     cli.start("run", "graph", "author")
     supervisors = {name: cli.start("run", name) for name in ("posts", "home")}
@@ -49,6 +53,7 @@ def test_kills_at_each_step_of_a_cut_over_fail_no_read(cli):
         rebuilding.rebuild_under_kills(cli, client, backend, "home", kill_the_conductor)
 
 
+@pytest.mark.slow
 def test_with_nothing_running_it_plans_holds_on_differences_promotes_and_rolls_back(cli):
     ingest(cli, [follow("bo", "ada"), *(post(str(n), "ada", n) for n in range(3))])
     cli.run("run", "author", "--once")
@@ -98,6 +103,7 @@ def test_a_canary_serves_its_share_a_partial_generation_says_so_and_old_ones_go(
     wait_until(lambda: stored(cli, "author") == ["generation-3"], "old generations to go")
 
 
+@pytest.mark.slow
 def test_a_new_release_rebuilds_by_itself_under_reads_and_an_old_one_refuses_its_state(
     cli, tmp_path, monkeypatch
 ):

@@ -75,6 +75,7 @@ def test_acknowledged_hiding_is_immediate_with_every_projection_paused(cli):
     wait_until(lambda: up.get("/v1/status")["projections"]["home"]["lag_events"] == 0)
 
 
+@pytest.mark.slow
 def test_kills_during_ingest_and_catch_up_lose_and_double_nothing(cli, tmp_path):
     rng, traffic = Random(1), Traffic(seed=2, accounts=300, mean_follows=20)
     events = [*traffic.setup_events(START), *islice(traffic.events(START, 50), 14_000)]
@@ -126,6 +127,7 @@ def test_a_users_own_schemas_folder_does_not_shadow_ours(cli):
     assert "posts: 1 event read; caught up" in cli.run("run", "posts", "--once").stdout
 
 
+@pytest.mark.slow
 def test_the_demo_has_live_timelines_and_leaves_real_data_alone(cli, tmp_path):
     demo = cli.up("demo", "--accounts", 60, "--rate", 2)
     before = demo.get("/v1/status")["log"]["events"]

@@ -13,7 +13,7 @@ from backports import zstd
 from tests.deployment import follow, ids, post
 from tests.limits.rig import KIB, MIB, PAST_THE_CAP, compact, filler, of_size, settled
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.slow
 
 AT = "2026-01-05T10:00:00Z"
 LINE, CELL, BLOCK, TEXT = 4 * MIB, 131_072, 16 * MIB, 32_000

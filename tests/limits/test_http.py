@@ -16,7 +16,7 @@ from tests.deployment import event, follow, ids, post, repost
 from tests.limits import rig
 from tests.limits.rig import CAP, KIB, MIB, PAST_THE_CAP, compact, filler, of_size, settled
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.slow
 
 TEXT = 32_000
 BODY = 16 * MIB

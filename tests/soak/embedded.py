@@ -1,5 +1,6 @@
 """`feedloom up` on a small disk of its own, and the faults of its files."""
 
+import shutil
 import sqlite3
 import subprocess
 import time
@@ -48,6 +49,8 @@ class Embedded(Site):
 
     def fill_the_disk(self):
         ballast = self._data.with_name("ballast")
+        # Shrunk first, as filling it whole would take longer than the fault.
+        self._resize(min((shutil.disk_usage(self._data).used >> 20) + 128, _DISK_MIB))
         with ballast.open("wb", buffering=0) as file:
             for _ in range(20):  # Feedloom frees some room as it goes.
                 with suppress(OSError):
@@ -55,6 +58,10 @@ class Embedded(Site):
                         pass
                 time.sleep(0.1)
         ballast.unlink()
+        self._resize(_DISK_MIB)
+
+    def _resize(self, mib):
+        subprocess.run(["mount", "-o", f"remount,size={mib}m", self._data.parent], check=True)
 
     def tear_the_logs_tail(self):
         """As a write that a crash cut short leaves it."""

@@ -75,6 +75,7 @@ class Clients:
             time.sleep(0.05)
 
 
+@pytest.mark.slow
 def test_kills_at_every_step_leave_each_acknowledged_post_once_everywhere(cli, store):
     cli.settings, clients, usual = store, Clients(), cli.program
     cli.start("run")
