@@ -1,6 +1,7 @@
 """One shard's RocksDB, as plain bytes."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -176,7 +177,13 @@ class ShardStore(Family):
 
     def commit(self, writes: Writes) -> None:
         """Atomic, and safe from a kill once it returns. After a power cut the log replays it."""
-        self._db.write(writes)
+        try:
+            self._db.write(writes)
+        except Exception as error:
+            # RocksDB would only say that its writer has a previous error.
+            if shutil.disk_usage(self.path).free < MIB:
+                raise FeedloomError(f"No space left on the disk that holds {self.path}") from error
+            raise
 
     def checkpoint(self, path: Path) -> None:
         """Makes a database there that is this one as it now stands, mostly of hard links."""

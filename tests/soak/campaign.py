@@ -52,7 +52,9 @@ def test_nothing_acknowledged_is_lost_and_nothing_hidden_is_shown(kind, tmp_path
     print(f"{done.total()} faults in {time.monotonic() - began_at:.0f} s: {dict(done)}")
     print(f"{events:,} events; answers: {dict(site.clients.statuses)}; largest: {peak_mib} MiB")
     print(f"answers to floods: {dict(site.clients.flood_statuses)}")
-    assert not [it for it in tmp_path.rglob("*-*.log") if "Traceback" in it.read_text()]
+    said = "".join(it.read_text() for it in tmp_path.rglob("*-*.log"))
+    assert "Traceback" not in said
+    assert kind is Clustered or "stopped: No space left on the disk" in said
 
 
 def compare(server, model, accounts, viral):
@@ -62,7 +64,9 @@ def compare(server, model, accounts, viral):
     found = server.traverse("/v1/search", q=f"from:{clients.DIARIST} dear", limit=200)
     assert_same(found, model.user_posts(clients.DIARIST), "search")
     for post_id in viral:
-        assert server.post(post_id)["counts"] == model.counts(post_id), post_id
+        # A page does without its counts rather than wait for them.
+        counts = wait_until(lambda it=post_id: server.post(it)["counts"], "counts")
+        assert counts == model.counts(post_id), post_id
 
 
 def check(site):
