@@ -1,4 +1,4 @@
-"""Ten times the readers, authors and follows: throughput, memory and disk. It takes an hour."""
+"""Ten times the readers, authors and follows: throughput, memory and disk."""
 
 import time
 from contextlib import closing, suppress

@@ -45,14 +45,17 @@ def follow_records(follows: Iterable[tuple[str, str]]) -> Iterator[Record]:
 
 
 def with_posts_waiting(bench: Bench, size: int = 1) -> Product:
-    """Every projection has the graph, and the log has `ROUNDS` posts from each author after it."""
+    """The projections have the graph, and the log has `ROUNDS` posts from each author after it.
+
+    Only `home` is given a larger graph: the others would take most of an hour.
+    """
 
     def prepare(data: Path) -> None:
         load, product = graph(bench, size), Product(data, PUSH)
         edges = pairs(load.edge_readers, load.edge_authors)
         readers, authors = load.reader_ids, load.author_ids
         product.append_records(follow_records((readers[r], authors[a]) for r, a in edges))
-        product.catch_up()
+        product.catch_up(*["home"] * (size > 1))
         product.append(islice(load.posts(START, POSTS_PER_SECOND), ROUNDS[size] * len(authors)))
 
     return Product(bench.prepared(f"fanout-{size}x", prepare), PUSH)
