@@ -4,6 +4,7 @@
 """
 
 import logging
+import lzma
 import socket
 import sys
 from contextlib import closing, nullcontext, suppress
@@ -114,6 +115,7 @@ SEEDS = {
         *(it for name, it in test_tables.SAVED_AS.items() if name != "parquet"),
         "follower_id,followee_id,at\n1,2,25/03/2025 10:00 EST\n1,3,Mar 4 2025\n",
         "1 2\n3 4\n",
+        lzma.compress(b"1 2\n") + bytes(4) + lzma.compress(b"3 4\n"),
         "Account address,Show boosts\nbo@b.example,true\n",
         ndjson([post("1", "ada"), follow("bo", "ada")]),
         ndjson([test_twitter.tweet(1, retweeted_status=test_twitter.tweet(2))]),
