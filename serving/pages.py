@@ -76,7 +76,7 @@ def fill(
         if candidates.resume_after is None or is_spent:
             return Filled(shown, candidates.resume_after)
         after = candidates.resume_after
-        wanted = min(wanted * 2 if len(shown) < limit // 2 else wanted, _MAX_BATCH)
+        wanted = min(wanted * 2 if len(shown) <= limit // 2 else wanted, _MAX_BATCH)
 
 
 def page(context: ReadContext, cursors: Cursors, filled: Filled[PlaceT]) -> Page:

@@ -48,9 +48,11 @@ def test_a_reply_to_oneself_takes_its_target_from_up_to_10000_posts_above(server
 
     server.send([follow("listener", "talker"), post("t-1", "stranger"), reply(0)])
     assert not is_home_with(range(1, 9_999))
-    assert is_home_with(range(9_999, 30_000))
-    ancestors = server.get("/v1/posts/t29999/thread")["ancestors"]
-    assert ids(ancestors) == [f"t{n}" for n in range(29_949, 29_999)]
+    # Even for a page of one, batches grow until the budget of candidates is spent.
+    assert server.get("/v1/users/listener/home", limit=1)["coverage"]["filtered"] >= 5_000
+    assert is_home_with(range(9_999, 20_000))
+    ancestors = server.get("/v1/posts/t19999/thread")["ancestors"]
+    assert ids(ancestors) == [f"t{n}" for n in range(19_949, 19_999)]
 
 
 def test_the_policy_takes_10000_entries_and_no_more(server):
