@@ -36,10 +36,11 @@ def marking_damage(shard: Path) -> Iterator[None]:
         raise ShardDamaged(f"{shard} is corrupt, and will be built again: {error}") from None
 
 
-def set_aside_if_marked(shard: Path, aside: Path) -> None:
+def set_aside_if_marked(shard: Path, aside: Path) -> bool:
     """Only a shard's latest damaged copy is kept, so a failing disk does not fill with them."""
-    if (shard / _MARK).exists():
+    if is_marked := (shard / _MARK).exists():
         aside.mkdir(exist_ok=True)
         shutil.rmtree(kept := aside / shard.name, ignore_errors=True)
         shard.rename(kept)
         logger.warning("the corrupt shard is now in %s; building it again", kept)
+    return is_marked

@@ -12,7 +12,7 @@ from connectors.storage.objects import ObjectDamaged, ObjectMissing, download, s
 from connectors.storage.snapshots import Manifest, Snapshots
 from flows.checkpoint import CHECKPOINT_KEY, ShardIdentity, reassigned
 from flows.projection import Projection
-from flows.runtime.damage import marking_damage, set_aside_if_marked
+from flows.runtime.damage import is_corruption, marking_damage, set_aside_if_marked
 from flows.runtime.plans import Generation, Plan, plan_of
 from flows.shard import ProjectionSettings, Shard
 
@@ -96,14 +96,22 @@ class StateDirectory:
         staging.rename(path)
 
     def _restore_if_missing(
-        self, generation: Generation, number: int, log_id: str, source: Snapshots
+        self, generation: Generation, number: int, log_id: str, source: Snapshots, was_corrupt: bool
     ) -> None:
         path = self.shard_path(generation, number)
         if generation.snapshot is None or path.exists():
             return
+        if was_corrupt:
+            # The snapshot may hold the same flipped byte, so it gets one more try and no more.
+            if (retried := path.with_name(f"retried-{number}")).exists():
+                logger.warning("building %s from the log, as it was corrupt twice", path)
+                return
+            retried.touch()
         try:
             self.restore_shard(generation, number, log_id, source, source.read(generation.snapshot))
-        except (ObjectMissing, ObjectDamaged) as loss:
+        except Exception as loss:
+            if not (isinstance(loss, ObjectMissing | ObjectDamaged) or is_corruption(loss)):
+                raise
             logger.warning("building %s from the log, as %s", path, loss)
             shutil.rmtree(path.with_name(f"incoming-{number}"), ignore_errors=True)
 
@@ -120,9 +128,9 @@ class StateDirectory:
         for number in numbers:
             identity = self._identity(generation, number, log_id)
             path = self.shard_path(generation, number)
-            set_aside_if_marked(path, self.path / "damaged")
+            was_corrupt = set_aside_if_marked(path, self.path / "damaged")
             if snapshots is not None:
-                self._restore_if_missing(generation, number, log_id, snapshots)
+                self._restore_if_missing(generation, number, log_id, snapshots, was_corrupt)
             with marking_damage(path):
                 store = ShardStore(path, self._tuning(generation, len(numbers)))
                 opened.callback(store.close)

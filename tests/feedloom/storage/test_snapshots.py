@@ -10,12 +10,14 @@ from msgspec.structs import replace
 from connectors.storage.objects import ObjectDamaged
 from feedloom import rebuilds
 from feedloom.configuration import dump_settings
+from feedloom.errands import replay_span
 from feedloom.starting_points import starting_point, why_unusable
 from feedloom.storage import schedule
 from feedloom.storage.snapshots import prune
 from feedloom.storage.turns import take_turn
 from flows.registry import PROJECTIONS
 from flows.runtime.plans import Generation, Rebuild, plan_of
+from flows.runtime.replaying import Span
 from schemas import times
 from schemas.errors import FeedloomError
 from tests.deployment import Deployment, ids, ndjson, post
@@ -128,6 +130,30 @@ def test_damage_is_found_before_anything_is_restored(deploy, command, tmp_path):
     )
     deployment.catch_up()
     assert deployment.post("p3")
+
+
+def test_a_snapshot_that_copied_a_flipped_byte_is_given_up_for_the_log(deploy):
+    deployment = deploy(projections=["posts"])
+    deployment.apply(posts(0, 900))
+    deployment.restart()  # Which flushes the rows to a file.
+    [table] = deployment.workers["posts"].shards[0].store.path.glob("*.sst")
+    with table.open("r+b") as opened:
+        opened.seek(table.stat().st_size // 3)
+        opened.write(b"rubbish")
+    taken, head = snapshot_of(deployment, ["posts"]), deployment.backend.log.head()
+    rebuilds._change(
+        deployment.backend.control,
+        "posts",
+        lambda it: replace(it, live=replace(it.live, number=2, snapshot=taken.id)),
+    )
+    for _ in range(2):
+        deployment.restart()
+        assert deployment.workers["posts"].applied == taken.projections["posts"].reaches
+        with pytest.raises(FeedloomError, match="is corrupt"):
+            replay_span(deployment.backend, "posts", Span(dict.fromkeys(head, 0), head))
+    deployment.restart()
+    deployment.catch_up()
+    assert differences(deployment, "posts") == []
 
 
 @pytest.mark.parametrize(
