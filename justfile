@@ -25,7 +25,7 @@ test *arguments:
 # The other tests: the slow ones, and those on real Kafka, Redis, PostgreSQL and Chromium
 test-cluster *arguments:
     python -m infra.services install
-    pytest --cluster --numprocesses 2 --dist loadfile "$@"
+    pytest --cluster --numprocesses 2 --dist loadgroup --no-loadscope-reorder --durations 10 "$@"
 
 # Only those of them that take two and three regions through a failover. It needs root
 test-regions *arguments:

@@ -76,7 +76,7 @@ def generations(server):
 
 def rebuild_everything(cli, server, names):
     """Two at a time, from one shard to four."""
-    client = Client(server)
+    client = Client(server, has_search="search" in names)
     for pair in zip(names[::2], names[1::2], strict=True):
         for command in [cli.start("rebuild", name, "--shards", 4) for name in pair]:
             client.during(command)

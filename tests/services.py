@@ -15,10 +15,18 @@ def pytest_addoption(parser):
     )
 
 
+def _group_of(item):
+    """Even idle workers take CPU, so two clusters at once would starve each other."""
+    return "clusters" if item.path.parent.name == "cluster" else item.nodeid.partition("::")[0]
+
+
+@pytest.hookimpl(tryfirst=True)  # xdist reads the groups in its own hook.
 def pytest_collection_modifyitems(config, items):
     selected, others = [], []
     for item in items:
         is_heavy = any(map(item.get_closest_marker, ("cluster", "slow")))
+        if is_heavy:
+            item.add_marker(pytest.mark.xdist_group(_group_of(item)))
         (selected if is_heavy == config.getoption("cluster") else others).append(item)
     config.hook.pytest_deselected(items=others)
     items[:] = selected

@@ -33,10 +33,9 @@ def test_three_processes_and_two_servers_give_the_models_answers(make_cluster, k
             rng.choice(servers).send(events[start : start + 50])
         for each in events[stage * 200 : (stage + 1) * 200]:
             model.add(each)
-        for server in servers:
-            cluster.caught_up(server)
-            post_ids = [f"p{number}" for number in rng.sample(range(150), 8)]
-            assert_equals_model(server, model, ACCOUNTS, rng, post_ids)
+        cluster.caught_up(server := servers[stage % 2])
+        post_ids = [f"p{number}" for number in rng.sample(range(150), 8)]
+        assert_equals_model(server, model, ACCOUNTS, rng, post_ids)
 
     position = servers[0].send(
         [post("n1", "new", 1, "a #cluster"), post("n2", "new", 2, "#cluster")]

@@ -6,17 +6,25 @@ import pytest
 from flows.registry import PROJECTIONS
 from tests import rebuilding
 from tests.cluster.rig import free_addresses
+from tests.deployment import TIMELINES
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(600)]
 
 
-def test_every_projection_is_resharded_with_no_failed_or_wrong_read(make_cluster):
-    settings = {f"{name}.shards": 1 for name in PROJECTIONS}
+@pytest.mark.parametrize(
+    ("running", "resharded"),
+    [
+        pytest.param(TIMELINES, ["posts", "home"], id="two"),
+        pytest.param(tuple(PROJECTIONS), list(PROJECTIONS), id="all", marks=pytest.mark.long),
+    ],
+)
+def test_projections_are_resharded_with_no_failed_or_wrong_read(make_cluster, running, resharded):
+    settings = {f"{name}.shards": 1 for name in running}
     settings["reads.deadline_seconds"] = 30  # Twenty workers may share two cores.
-    cluster = make_cluster(settings, projections=tuple(PROJECTIONS))
+    cluster = make_cluster(settings, projections=running)
     cluster.start_workers(free_addresses(2))
     cluster.caught_up(server := cluster.serve())
-    rebuilding.rebuild_everything(cluster.client, server, list(PROJECTIONS))
+    rebuilding.rebuild_everything(cluster.client, server, resharded)
 
 
 def test_kills_at_each_step_of_a_cut_over_fail_no_read(make_cluster):
