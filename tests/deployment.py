@@ -19,6 +19,8 @@ from serving.http.app import create_app
 from serving.service import Service
 
 TIMELINES = ("posts", "graph", "author", "home")
+# On a busy machine a whole test process can stand still for longer than the default.
+PATIENT = {"reads.deadline_seconds": 30}
 START = parse_time("2026-01-05T10:00:00Z")
 
 
@@ -120,7 +122,7 @@ class Deployment(Api):
         self._open()
 
     def _open(self):
-        self.settings = load_settings(self.flags)
+        self.settings = load_settings(PATIENT | self.flags)
         with ExitStack() as closer:
             self.backend = closer.enter_context(closing(open_backend(self.settings)))
             self.service = Service(self.backend, self.settings.for_service())

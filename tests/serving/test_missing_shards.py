@@ -24,7 +24,8 @@ HOME = f"/v1/users/{LOST[0]}/home"
 
 @pytest.fixture(scope="module")
 def deployment(tmp_path_factory):
-    made = Deployment(tmp_path_factory.mktemp("data"), projections=(*TIMELINES, "search"), shards=2)
+    settings = {"reads.deadline_seconds": 5}
+    made = Deployment(tmp_path_factory.mktemp("data"), settings, (*TIMELINES, "search"), shards=2)
     made.apply(
         [it for n, name in enumerate(NAMES) for it in (post(name, name, n), follow(LOST[0], name))]
     )
