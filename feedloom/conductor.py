@@ -1,6 +1,7 @@
 """Takes rebuilds through their stages. It keeps nothing: any process can go on from the plan."""
 
 import logging
+from collections.abc import Collection
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -10,22 +11,24 @@ from feedloom.settings import Settings
 from feedloom.starting_points import starting_point
 from flows.registry import PROJECTIONS
 from flows.runtime.backend import Backend
-from flows.runtime.plans import Plan, Rebuild, Stage, plan_of
+from flows.runtime.plans import Generation, Plan, Rebuild, Stage, plan_of
 from schemas import times
 from schemas.errors import FeedloomError
 from serving.progress import Snapshot
-from serving.shadowing import shadow
+from serving.shadowing import needed_beside, shadow
 
 logger = logging.getLogger(__name__)
 
+_START_WAIT = 30 * times.SECOND
 
-def conduct(settings: Settings, backend: Backend, name: str) -> None:
-    """Takes the next step, if one is due."""
+
+def conduct(settings: Settings, backend: Backend, name: str, supervised: Collection[str]) -> None:
+    """Takes the next step, if one is due. `supervised` are the projections that this host runs."""
     control, plan = backend.control, plan_of(name).read(backend.documents())
     if plan is None:
         return
     if plan.rebuild is not None:
-        _go_on(settings, backend, name, plan.rebuild)
+        _go_on(settings, backend, name, plan.rebuild, supervised)
     elif _is_outdated(name, plan) and backend.room.shortage() is None:
         _upgrade(backend, name, plan)
     elif plan.previous is not None and times.now() > plan.retire_at:
@@ -53,13 +56,31 @@ def _warn_once(message: str) -> None:
     logger.warning("%s", message)
 
 
-def _go_on(settings: Settings, backend: Backend, name: str, rebuild: Rebuild) -> None:
-    control, new = backend.control, rebuild.generation
-    if rebuild.stage in ("canary", "held") or not rebuilds.can_serve(Snapshot(backend), name, new):
+def _others_are_starting(
+    snapshot: Snapshot, name: str, new: Generation, supervised: Collection[str]
+) -> bool:
+    """On a short log the new generation can be done before there is anything to compare it with."""
+    started_at = max(it.started_at for it in snapshot.of(name, new.number).reports)
+    return snapshot.now - started_at < _START_WAIT and any(
+        snapshot.of(it).state in ("stopped", "dead", "joining")
+        for it in (name, *needed_beside(name))
+        if it in supervised
+    )
+
+
+def _go_on(
+    settings: Settings, backend: Backend, name: str, rebuild: Rebuild, supervised: Collection[str]
+) -> None:
+    if rebuild.stage in ("canary", "held"):
+        return
+    control, new, snapshot = backend.control, rebuild.generation, Snapshot(backend)
+    if not rebuilds.can_serve(snapshot, name, new):
         return
     if rebuild.stage == "building":
         rebuilds.advance(control, name, rebuild, replace(rebuild, stage="shadowing"))
     elif rebuild.stage == "shadowing":
+        if _others_are_starting(snapshot, name, new, supervised):
+            return
         found = shadow(backend, settings.for_service(), name, new, settings.rebuild.shadow_reads)
         stage: Stage = "canary" if rebuild.canary_percent else "ready"
         if rebuild.is_strict and (found.differences or not found.reads):

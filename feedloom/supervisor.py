@@ -67,7 +67,7 @@ class Supervisor:
             if plan and (
                 len(plan.generations) > 1 or plan.live.version < PROJECTIONS[name].version
             ):
-                conduct(self._settings.under(documents), self._backend, name)
+                conduct(self._settings.under(documents), self._backend, name, self._names)
 
     def tend(self) -> None:
         """Call often: restarts workers that have died or frozen, and follows new orders."""

@@ -19,6 +19,11 @@ from dataclasses import replace
 from flows.registry import PROJECTIONS
 PROJECTIONS["search"] = replace(PROJECTIONS["search"], version=PROJECTIONS["search"].version + 1)
 """
+SLOW_TO_START = """
+import sys, time
+if "feedloom.worker_process" in sys.orig_argv and "posts" in sys.orig_argv:
+    time.sleep(4)
+"""
 
 
 def ingest(cli, events):
@@ -54,7 +59,9 @@ def test_kills_at_each_step_of_a_cut_over_fail_no_read(cli):
 
 
 @pytest.mark.slow
-def test_with_nothing_running_it_plans_holds_on_differences_promotes_and_rolls_back(cli):
+def test_with_nothing_running_it_plans_holds_on_differences_promotes_and_rolls_back(
+    cli, tmp_path, monkeypatch
+):
     ingest(cli, [follow("bo", "ada"), *(post(str(n), "ada", n) for n in range(3))])
     cli.run("run", "author", "--once")
     [shard] = (cli.data / "state" / "author").glob("*/*")
@@ -67,7 +74,10 @@ def test_with_nothing_running_it_plans_holds_on_differences_promotes_and_rolls_b
     assert (planned["state"], planned["events"], planned["shards"]) == ("planned", 4, 3)
     assert stored(cli, "author") == ["generation-1"]
 
-    held = cli.run("rebuild", "author", "--strict", status=1)
+    (tmp_path / "sitecustomize.py").write_text(SLOW_TO_START)
+    with monkeypatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+        held = cli.run("rebuild", "author", "--strict", status=1)
     assert "only the new generation shows 2" in held.stderr
     assert "under way" in cli.run("rebuild", "author", "--shards", 2, status=2).stderr
     assert "under way" in cli.run("rebuild", "author", "--dry-run", "--shards", 1, status=2).stderr
