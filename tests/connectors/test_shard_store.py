@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from random import Random
 
@@ -10,6 +10,7 @@ import pytest
 
 from connectors.shard_store import ShardStore, StoreTuning
 from schemas.errors import FeedloomError
+from tests.disks import resize, small_disk
 
 WRITER = """
 import itertools, pathlib, sys
@@ -51,6 +52,22 @@ def test_writes_show_only_once_committed_and_apply_in_order(store):
     assert store.get_many(keys) == [b"old"] * 4
     store.commit(writes)
     assert store.get_many(keys) == [None, b"new", b"old", None]
+
+
+@pytest.mark.slow
+def test_a_commit_on_a_full_disk_says_so_and_the_earlier_ones_are_kept(tmp_path):
+    value, keys = Random(0).randbytes(100_000), []
+    with small_disk(tmp_path / "disk", 4) as disk:
+        store = ShardStore(disk / "shard", StoreTuning())
+        with pytest.raises(FeedloomError, match="No space left on the disk that holds"):
+            for key in (b"%d" % it for it in range(100)):
+                put(store, {key: value})
+                keys.append(key)
+        with suppress(Exception):  # Closing flushes, which fails in the same way.
+            store.close()
+        resize(disk, 256)
+        with opened(disk / "shard") as store:
+            assert keys and store.get_many(keys) == [value] * len(keys)
 
 
 def test_kill_leaves_every_acknowledged_batch_and_no_part_of_another(tmp_path):

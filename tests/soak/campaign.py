@@ -52,9 +52,7 @@ def test_nothing_acknowledged_is_lost_and_nothing_hidden_is_shown(kind, tmp_path
     print(f"{done.total()} faults in {time.monotonic() - began_at:.0f} s: {dict(done)}")
     print(f"{events:,} events; answers: {dict(site.clients.statuses)}; largest: {peak_mib} MiB")
     print(f"answers to floods: {dict(site.clients.flood_statuses)}")
-    said = "".join(it.read_text() for it in tmp_path.rglob("*-*.log"))
-    assert "Traceback" not in said
-    assert kind is Clustered or "stopped: No space left on the disk" in said
+    assert "Traceback" not in "".join(it.read_text() for it in tmp_path.rglob("*-*.log"))
 
 
 def compare(server, model, accounts, viral):

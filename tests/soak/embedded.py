@@ -2,13 +2,13 @@
 
 import shutil
 import sqlite3
-import subprocess
 import time
 from contextlib import closing, suppress
 
 from flows.registry import PROJECTIONS
 from tests.cluster.writer import Writer
-from tests.processes import Cli, Revivable
+from tests.disks import resize, small_disk
+from tests.processes import Cli, Revivable, wait_until
 from tests.soak.clients import Clients
 from tests.soak.site import Site
 
@@ -19,11 +19,7 @@ class Embedded(Site):
     projections = tuple(PROJECTIONS)
 
     def start(self, directory, seed):
-        (disk := directory / "disk").mkdir()
-        subprocess.run(
-            ["mount", "-t", "tmpfs", "-o", f"size={_DISK_MIB}m", "soak", disk], check=True
-        )
-        self._stack.callback(subprocess.run, ["umount", "--lazy", disk], check=True)
+        disk = self._stack.enter_context(small_disk(directory / "disk", _DISK_MIB))
         # With no guard against a low disk, and with blocks that are written all the time.
         settings = {"storage.min_free_bytes": 0, "home.buffer_refs": 500}
         self.cli = self._stack.enter_context(closing(Cli(directory / "cli", settings)))
@@ -48,20 +44,26 @@ class Embedded(Site):
         }
 
     def fill_the_disk(self):
-        ballast = self._data.with_name("ballast")
-        # Shrunk first, as filling it whole would take longer than the fault.
-        self._resize(min((shutil.disk_usage(self._data).used >> 20) + 128, _DISK_MIB))
-        with ballast.open("wb", buffering=0) as file:
-            for _ in range(20):  # Feedloom frees some room as it goes.
+        """Until a worker has met it. One that runs has set room aside, so one is made to start."""
+        ballast, running = self._data.with_name("ballast"), self.servers[0].running
+        said_before = len(running.log)
+
+        def has_been_met():
+            for step in range(20):  # Feedloom frees some room as it goes.
                 with suppress(OSError):
                     while file.write(bytes(1 << 20)):
                         pass
+                if step == 0:
+                    self.kill_a_worker()
                 time.sleep(0.1)
-        ballast.unlink()
-        self._resize(_DISK_MIB)
+            return "No space left" in running.log[said_before:]
 
-    def _resize(self, mib):
-        subprocess.run(["mount", "-o", f"remount,size={mib}m", self._data.parent], check=True)
+        # Shrunk first, as filling it whole would take longer than the fault.
+        resize(ballast.parent, min((shutil.disk_usage(self._data).used >> 20) + 128, _DISK_MIB))
+        with ballast.open("wb", buffering=0) as file:
+            wait_until(has_been_met, "a worker to say that the disk is full")
+        ballast.unlink()
+        resize(ballast.parent, _DISK_MIB)
 
     def tear_the_logs_tail(self):
         """As a write that a crash cut short leaves it."""
