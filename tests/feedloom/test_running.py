@@ -4,6 +4,7 @@ import json
 import signal
 import socket
 from itertools import islice
+from operator import itemgetter
 from random import Random
 
 import pytest
@@ -106,10 +107,10 @@ def test_kills_during_ingest_and_catch_up_lose_and_double_nothing(cli, tmp_path)
     calm = Cli(tmp_path / "calm", cli.settings)
     calm.run("ingest", path, "-", "--format", "jsonl", input=json.dumps(acknowledged))
     expected = calm.json("trends", "--at", "2026-01-05T10:05:00Z", "--window", "5m")["items"]
-    found = up.get("/v1/trends", at="2026-01-05T10:05:00Z", window="5m", limit=10)["items"]
-    assert [(it["term"], it["authors"]) for it in found] == [
-        (it["term"], it["authors"]) for it in expected
-    ]
+    found = up.get("/v1/trends", at="2026-01-05T10:05:00Z", window="5m", limit=50)["items"]
+    # Not their order: `pasted_text` is an estimate, and may swap two that nearly tie.
+    counts = itemgetter("term", "uses", "authors")
+    assert set(map(counts, expected)) <= set(map(counts, found))
     assert expected
 
 
