@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flows.text import Kind, locate, memo, tokenize
+from flows.text import Kind, folding, locate, memo, tokenize
 
 
 def test_one_pass_gives_each_kind_with_its_folded_form_and_spelling():
@@ -58,3 +58,11 @@ def test_the_memo_stays_within_its_bound(monkeypatch):
     remembered = memo.ChunkMemo(str.upper)
     assert [remembered[f"a{n}"] for n in range(25)] == [f"A{n}" for n in range(25)]
     assert len(remembered) <= 10
+
+
+# The last two are letters that normalise to marks, and marks with a joiner between.
+@pytest.mark.parametrize("marks", ["\u0301\u0316", "\uff9e\uff9f", "\u0301\u200d\u0316"])
+@pytest.mark.parametrize("fold", [folding.fold, folding.fold_word])
+def test_only_the_first_30_of_a_run_of_marks_are_normalised(fold, marks):
+    """Sorting them all would take quadratic time."""
+    assert fold(f"ж{marks * 10_000}я") == fold(f"ж{marks * 15}я") != fold(f"ж{marks * 14}я")
