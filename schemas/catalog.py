@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,10 @@ class SchemaVersion:
     version: int
     definition: AvroSchema
     path: Path
+
+    @cached_property
+    def header(self) -> bytes:
+        return single_object_header(self.definition)
 
 
 class Catalog:

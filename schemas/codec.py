@@ -11,14 +11,7 @@ from typing import Any
 from fastavro import parse_schema, schemaless_reader, schemaless_writer
 from fastavro.schema import to_parsing_canonical_form
 
-from schemas.catalog import (
-    HEADER_BYTES,
-    SINGLE_OBJECT_MAGIC,
-    AvroSchema,
-    Catalog,
-    catalog,
-    single_object_header,
-)
+from schemas.catalog import HEADER_BYTES, SINGLE_OBJECT_MAGIC, AvroSchema, Catalog, catalog
 from schemas.compiled import UNSURE, compile_reader
 from schemas.events import Event
 from schemas.foreign import UnusableSchema
@@ -124,14 +117,11 @@ class Codec:
         self._confluent = None if registry is None else _ConfluentReaders(registry, self._catalog)
         latest = self._catalog.latest
         self._writers = {
-            event_type: (
-                single_object_header(schema.definition),
-                parse_schema(without_logical_types(schema.definition)),
-            )
+            event_type: (schema.header, parse_schema(without_logical_types(schema.definition)))
             for event_type, schema in latest.items()
         }
         self._readers = {
-            single_object_header(each.definition): RecordReader(
+            each.header: RecordReader(
                 each.event_type, each.definition, latest[each.event_type].definition, HEADER_BYTES
             )
             for each in self._catalog.versions

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from feedloom.process import collect_garbage_seldom
 from tests.deployment import Deployment
 from tests.processes import Cli
 
@@ -16,6 +17,11 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 def equal_priorities():
     """Some workers lower their own priority, and would starve behind another test's processes."""
     os.nice(19)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def garbage_as_in_a_server():
+    collect_garbage_seldom()
 
 
 @pytest.fixture(autouse=True)

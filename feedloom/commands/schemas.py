@@ -40,7 +40,7 @@ def export(
     for each in catalog().versions:
         file = directory / each.path.name
         file.write_bytes(each.path.read_bytes())
-        header = single_object_header(each.definition).hex()
+        header = each.header.hex()
         rows.append((each.event_type, each.version, header, str(file)))
     _print(("type", "version", "header", "file"), rows, as_json)
 
@@ -126,7 +126,7 @@ def _problems(registered: RegisteredSchema, has_registry: bool) -> list[str]:
         writers = writers_of(registered, catalog())
     except UnusableSchema as error:
         return [str(error)]
-    known = {single_object_header(each.definition) for each in catalog().versions}
+    known = {each.header for each in catalog().versions}
     problems = [] if writers.branches else ["an empty union holds no event"]
     needs_registry = writers.is_union
     for branch in writers.branches:

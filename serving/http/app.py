@@ -54,15 +54,15 @@ def create_app(
     app.state.admission = admission = Admission(service)
     traffic = Traffic()
     reader = Reader(service, admission, traffic, tracer)
-    for routes in (read_routes, social_routes):
-        app.include_router(routes(reader, app.documentation))
-    app.include_router(event_routes(service, admission, traffic, tracer, app.documentation))
+    routers = [routes(reader, app.documentation) for routes in (read_routes, social_routes)]
+    routers.append(event_routes(service, admission, traffic, tracer, app.documentation))
     for more in (command_routes, media_routes, admin_routes, operation_routes):
-        app.include_router(more(service, admission, traffic, app.documentation))
+        routers.append(more(service, admission, traffic, app.documentation))
     if service.region is not None:
-        app.include_router(region_routes(service.region, admission, app.documentation))
-    app.include_router(reference_routes(app.openapi))
-    app.include_router(dashboard_routes())
+        routers.append(region_routes(service.region, admission, app.documentation))
+    for router in (*routers, reference_routes(app.openapi), dashboard_routes()):
+        # `include_router` would build every route a second time, while the first request waits.
+        app.router.routes.extend(router.routes)
     explain_errors(app)
     if tracer is not None:
         from serving.monitoring.tracing import JoinCallersTrace

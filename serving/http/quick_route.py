@@ -5,34 +5,39 @@ FastAPI's own way also resolves dependencies, headers and bodies, at a good part
 
 import inspect
 from collections.abc import Callable, Coroutine
+from functools import cached_property
 from typing import Any, get_type_hints
 from urllib.parse import parse_qsl
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
-from pydantic import ValidationError, create_model
+from pydantic import BaseModel, ValidationError, create_model
 
 
 class QuickRoute(APIRoute):
     """For async endpoints that give a `Response`. FastAPI still words their errors."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        usual, endpoint = super().get_route_handler(), self.endpoint
-        hints = get_type_hints(endpoint, include_extras=True)
+    @cached_property
+    def _parameters(self) -> type[BaseModel]:
+        """Made at the first request, as making them all would slow a server's start."""
+        hints = get_type_hints(self.endpoint, include_extras=True)
         fields: dict[str, Any] = {
             name: (hints[name], ... if it.default is it.empty else it.default)
-            for name, it in inspect.signature(endpoint).parameters.items()
+            for name, it in inspect.signature(self.endpoint).parameters.items()
             if name != "request"
         }
-        takes_request = "request" in hints
-        validate = create_model("Parameters", **fields).model_validate
+        return create_model("Parameters", **fields)
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        usual, endpoint = super().get_route_handler(), self.endpoint
+        takes_request = "request" in inspect.signature(endpoint).parameters
 
         async def handle(request: Request) -> Response:
             given = request.scope["path_params"]
             if query := request.scope["query_string"]:
                 given = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True)) | given
             try:
-                parameters = validate(given)
+                parameters = self._parameters.model_validate(given)
             except ValidationError:
                 return await usual(request)
             more = {"request": request} if takes_request else {}

@@ -1,5 +1,6 @@
 """JSON responses from msgspec structs, and their place in the OpenAPI document."""
 
+from functools import cache
 from typing import Any
 
 from fastapi import Response
@@ -23,6 +24,11 @@ def json_response(body: object, status: int = 200) -> Response:
     return Response(json.encode(body), status, media_type="application/json")
 
 
+@cache
+def _schemas_with_problem(body: type) -> tuple[tuple[dict[str, Any], ...], dict[str, Any]]:
+    return json.schema_components([body, Problem], ref_template=_REFERENCE)
+
+
 class Documentation:
     """FastAPI describes only pydantic models, which are too slow for pages."""
 
@@ -30,9 +36,7 @@ class Documentation:
         self.components: dict[str, Any] = {}
 
     def returns(self, body: type, status: int = 200) -> dict[int | str, dict[str, Any]]:
-        (success, failure), components = json.schema_components(
-            [body, Problem], ref_template=_REFERENCE
-        )
+        (success, failure), components = _schemas_with_problem(body)
         self.components |= components
         return {
             status: {"content": {"application/json": {"schema": success}}},
