@@ -1,5 +1,6 @@
 """Objects in S3, or in anything that speaks its protocol."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -10,6 +11,21 @@ from obstore.store import S3Store
 
 from connectors.storage.objects import MANIFEST, ObjectMissing, StoreUnavailable
 from connectors.storage.settings import StorageSettings
+
+
+def _cause(error: Exception) -> str:
+    """obstore's first line names the request. Why it failed is in the dump that follows."""
+    text = str(error)
+    if refusal := re.search(r"<Code>(\w+)</Code>(?:\s*<Message>([^<]*))?", text):
+        return ": ".join(filter(None, refusal.groups()))
+    if certificate := re.search(r"InvalidCertificate\(\s*(\w+)", text):
+        advice = "; SSL_CERT_FILE can name its authority" * (certificate[1] == "UnknownIssuer")
+        return f"the endpoint's certificate is refused ({certificate[1]}){advice}"
+    if "InvalidContentType" in text:
+        return "the endpoint does not speak TLS"
+    summary, _, dump = text.partition("\n")
+    reason = re.search(r'(?:message|error): "(.*)"', dump)
+    return f"{summary}: {reason[1]}" if reason else summary
 
 
 class S3Objects:
@@ -37,8 +53,7 @@ class S3Objects:
         try:
             yield
         except (BaseError, OSError, ValueError) as error:
-            cause = str(error).partition("\n")[0]
-            raise StoreUnavailable(f"cannot use {self.location}: {cause}") from error
+            raise StoreUnavailable(f"cannot use {self.location}: {_cause(error)}") from error
 
     def put(self, key: str, content: BinaryIO) -> None:
         with self._explained():
@@ -48,7 +63,9 @@ class S3Objects:
         with self._explained():
             try:
                 yield from map(bytes, self._store.get(key).stream())
-            except FileNotFoundError:
+            except FileNotFoundError as error:
+                if "<Code>NoSuchBucket<" in str(error):
+                    raise
                 raise ObjectMissing(f"{self.location}/{key} is missing") from None
 
     def folders(self, prefix: str) -> list[str]:

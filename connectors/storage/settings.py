@@ -1,12 +1,15 @@
 """The `storage` settings."""
 
+import re
 from typing import Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from connectors.section import Section
 
 S3_SCHEME = "s3://"
+# obstore panics on a URL that it cannot parse.
+_ENDPOINT = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?(/[\w./~%-]*)?", re.ASCII)
 
 
 class StorageSettings(Section):
@@ -41,6 +44,13 @@ class StorageSettings(Section):
     min_free_bytes: int = Field(
         256 * 1024 * 1024, ge=0, description="With less disk free, writes and rebuilds are refused."
     )
+
+    @field_validator("s3_endpoint")
+    @classmethod
+    def _is_url(cls, endpoint: str | None) -> str | None:
+        if endpoint and not _ENDPOINT.fullmatch(endpoint):
+            raise ValueError("must be a URL, such as https://s3.example.org")
+        return endpoint
 
     @model_validator(mode="after")
     def _can_be_reached(self) -> Self:

@@ -1,11 +1,13 @@
 """On moto's S3 server, started here on a loopback port."""
 
 import os
+import socket
 
 import httpx2
 import pytest
 
-from connectors.storage.objects import StoreUnavailable, checked, upload
+from connectors.storage.objects import ObjectMissing, StoreUnavailable, checked, upload
+from connectors.storage.s3 import S3Objects
 from feedloom.configuration import load_settings
 from feedloom.storage.retention import trim
 from schemas.errors import FeedloomError
@@ -55,8 +57,28 @@ def test_snapshots_and_the_archive_live_in_a_bucket(bucket, deploy, command, tmp
     assert objects.sizes("snapshots") == {}
     (path := tmp_path / "large").write_bytes(several_parts)
     assert b"".join(checked(objects, upload(objects, "large", path))) == several_parts
-    with pytest.raises(StoreUnavailable, match="cannot use s3://absent"):
+    with pytest.raises(StoreUnavailable, match="cannot use s3://absent: NoSuchBucket"):
         command(target, "snapshots", "--from", "s3://absent")
+
+
+def test_a_failure_says_why_and_a_missing_bucket_is_no_missing_object(bucket, tmp_path):
+    def read(changes):
+        settings = load_settings(bucket | changes | {"data": tmp_path})
+        return list(S3Objects(settings.storage).get("key"))
+
+    with pytest.raises(ObjectMissing):
+        read({})
+    with pytest.raises(StoreUnavailable, match="NoSuchBucket: The specified bucket"):
+        read({"storage.location": "s3://absent"})
+    with socket.socket() as deaf, pytest.raises(StoreUnavailable, match="Connection refused"):
+        deaf.bind(("127.0.0.1", 0))
+        read({"storage.s3_endpoint": f"http://127.0.0.1:{deaf.getsockname()[1]}"})
+
+
+@pytest.mark.parametrize("endpoint", ["127.0.0.1:9000", "http://", "http://127.0.0.1:9000 "])
+def test_an_endpoint_must_be_a_url(tmp_path, endpoint):
+    with pytest.raises(FeedloomError, match=r"storage\.s3_endpoint.*must be a URL"):
+        load_settings({"data": tmp_path, "storage.s3_endpoint": endpoint})
 
 
 @pytest.mark.parametrize(
