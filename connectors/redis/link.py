@@ -1,5 +1,6 @@
 """Runs Lua scripts on Redis, and fails at once while it is known to be down."""
 
+import os
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,19 @@ from schemas.errors import FeedloomError
 
 FORMAT_VERSION = 1
 _RETRY_SECONDS = 0.25
+
+
+def _check_options(pool: redis.ConnectionPool) -> None:
+    """redis-py looks at the URL's options only when it connects."""
+    try:
+        pool.connection_class(**pool.connection_kwargs)
+    except TypeError as error:
+        name = str(error).partition("argument ")[2].partition(".")[0]
+        advice = "; TLS options need rediss://" * name.startswith("'ssl_")
+        raise ValueError(f"there is no option {name}{advice}" if name else error) from None
+    for name in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile"):
+        if (path := pool.connection_kwargs.get(name)) and not os.access(path, os.R_OK):
+            raise ValueError(f"cannot read {path}, its {name}")
 
 
 class RedisLink:
@@ -33,7 +47,8 @@ class RedisLink:
                 retry=Retry(NoBackoff(), 1, (redis.ConnectionError,)),
                 protocol=2,
             )
-        except ValueError as error:
+            _check_options(self._client.connection_pool)
+        except (ValueError, redis.RedisError) as error:
             raise FeedloomError(f"redis.url: {error}") from None
         self._scripts: dict[str, Script] = {}
         self._trouble: str | None = None

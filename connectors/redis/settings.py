@@ -1,5 +1,7 @@
 """Where Redis is."""
 
+import re
+
 from pydantic import Field, SecretStr, field_validator
 
 from connectors.section import Section
@@ -23,7 +25,10 @@ class RedisSettings(Section, hide_input_in_errors=True):
 
     @field_validator("url")
     @classmethod
-    def _has_scheme(cls, url: SecretStr | None) -> SecretStr | None:
+    def _is_url(cls, url: SecretStr | None) -> SecretStr | None:
         if url and not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
             raise ValueError("must start with redis://, rediss:// or unix://")
+        # The password's start would be taken for the port, and quoted in the complaint.
+        if url and re.match(r"rediss?://[^@/?#]*[/?#][^=]*=*@", url.get_secret_value()):
+            raise ValueError("write / ? and # in a password as %2F, %3F and %23")
         return url

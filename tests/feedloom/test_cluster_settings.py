@@ -38,6 +38,7 @@ def test_addresses_come_in_any_usual_spelling_and_reach_child_processes(load, gi
         ({"cluster.secret": None}, "FEEDLOOM_CLUSTER__SECRET"),
         ({"cluster.secret": "hunter2"}, "cluster.secret"),
         ({"redis.url": "me:hunter2@redis"}, "must start with redis://"),
+        ({"redis.url": "redis://:hunter2/x=@redis:6379/0"}, "%2F"),
     ],
 )
 def test_a_mistake_is_named_and_no_secret_is(load, flags, complaint):
