@@ -1,6 +1,7 @@
 """The canonical store's database on a cluster. It connects at first use: workers never do."""
 
 import math
+import re
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -42,9 +43,13 @@ class PostgresSql:
         self._schema, url = settings.schema_name, settings.url.get_secret_value()
         self._timeout_ms = round(settings.timeout_seconds * 1_000)
         try:
-            psycopg.conninfo.conninfo_to_dict(url)
+            parts = psycopg.conninfo.conninfo_to_dict(url)
         except psycopg.Error:  # Its message may quote the password.
             raise FeedloomError("postgres.url is not a PostgreSQL connection string") from None
+        if not re.fullmatch(r"[\d, ]*", str(parts.get("port", ""))):
+            raise FeedloomError(
+                "postgres.url: the port is not a number; write / in a password as %2F"
+            )
         patience = {
             "connect_timeout": math.ceil(settings.timeout_seconds),
             "tcp_user_timeout": self._timeout_ms,
@@ -80,8 +85,13 @@ class PostgresSql:
                     store_id=secrets.token_hex(16),
                     format_version=FORMAT_VERSION,
                 )
-                schema = f'CREATE SCHEMA IF NOT EXISTS "{self._schema}";'
-                connection.execute(schema + tables + _APPEND_ONLY)
+                # Even with IF NOT EXISTS, it would take the right to create in the database.
+                known = "SELECT FROM pg_namespace WHERE nspname = %s"
+                if not connection.execute(known, [self._schema]).rowcount:
+                    connection.execute(f'CREATE SCHEMA "{self._schema}"')
+                connection.execute(tables + _APPEND_ONLY)
+            # The search path silently skips a schema that the user may not use. This says so.
+            connection.execute(f'SELECT FROM "{self._schema}".identity')
 
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
