@@ -3,6 +3,9 @@
 import socket
 import ssl
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import uvicorn
@@ -35,19 +38,34 @@ def _open_tracer(service: Service, settings: Settings) -> "Tracer | None":
     return Tracer(settings.monitoring, service.backend.log)
 
 
+@contextmanager
+def _naming(setting: str, path: Path, content: str) -> Iterator[None]:
+    try:
+        yield
+    except ssl.SSLError as error:
+        # These two say no more than that the content is not there.
+        is_plain = error.reason in (None, "NO_CERTIFICATE_OR_CRL_FOUND")
+        reason = "" if is_plain else f" ({error.reason.lower().replace('_', ' ')})"
+        raise FeedloomError(f"server.{setting}: {path} must hold {content}{reason}") from None
+    except OSError as error:
+        raise FeedloomError(f"server.{setting}: cannot read {path}: {error.strerror}") from None
+
+
 def _tls_context(settings: ServerSettings) -> ssl.SSLContext | None:
     if settings.tls_certificate is None:
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
+    # OpenSSL does not say which file it cannot use, so the certificate is first read alone.
+    with _naming("tls_certificate", settings.tls_certificate, "a PEM certificate"):
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_verify_locations(settings.tls_certificate)
+    name = "tls_key" if settings.tls_key else "tls_certificate"
+    key = "the certificate's private key, as PEM with no passphrase"
+    with _naming(name, settings.tls_key or settings.tls_certificate, key):
         context.load_cert_chain(settings.tls_certificate, settings.tls_key, password="")
-        if settings.tls_client_ca is not None:
+    if settings.tls_client_ca is not None:
+        with _naming("tls_client_ca", settings.tls_client_ca, "a PEM certificate"):
             context.load_verify_locations(settings.tls_client_ca)
-            context.verify_mode = ssl.CERT_REQUIRED
-    except OSError as error:
-        raise FeedloomError(
-            f"cannot use server.tls_certificate, tls_key or tls_client_ca: {error.strerror}"
-        ) from None
+        context.verify_mode = ssl.CERT_REQUIRED
     return context
 
 

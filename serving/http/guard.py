@@ -86,5 +86,7 @@ class Guard:
         else:
             caller = self._credentials.caller(headers.get("authorization", ""))
             if caller.scopes.isdisjoint(wanted := _scopes_for(scope["method"], scope["path"])):
-                raise Forbidden(f"this needs a key with the {min(wanted)} scope")
+                # No key has an end user's scope.
+                needed = min(it for it in wanted if it != "user")
+                raise Forbidden(f"this needs a key with the {needed} scope")
         CALLER.set(caller.placed(headers.get("feedloom-country")))

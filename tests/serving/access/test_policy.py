@@ -11,6 +11,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from feedloom.api_server import ApiServer
+from schemas.errors import FeedloomError
 from tests.deployment import event, follow, ids, post, repost
 from tests.serving.access.callers import SETTINGS, acting, token
 from tests.serving.helpers import EVERYTHING, problem, update
@@ -163,9 +165,30 @@ def _self_signed(path):
     return path
 
 
+@pytest.mark.parametrize(
+    ("files", "complaint"),
+    [
+        ({"tls_certificate": "absent"}, "tls_certificate: cannot read .*absent: No such file"),
+        ({"tls_certificate": "key"}, "tls_certificate: .*key must hold a PEM certificate$"),
+        ({"tls_certificate": "chain"}, "tls_certificate: .*chain must hold .* private key"),
+        ({"tls_key": "absent"}, "tls_key: cannot read .*absent"),
+        ({"tls_key": "other"}, "tls_key: .*other must hold .*mismatch"),
+        ({"tls_client_ca": "key"}, "tls_client_ca: .*key must hold a PEM certificate$"),
+    ],
+)
+def test_a_tls_file_that_cannot_be_used_is_named(deploy, tmp_path, files, complaint):
+    both = _self_signed(tmp_path / "both").read_text()
+    chain, mark, key = both.partition("-----BEGIN PRIVATE")
+    (tmp_path / "chain").write_text(chain)
+    (tmp_path / "key").write_text(mark + key)
+    _self_signed(tmp_path / "other")
+    files = {"tls_certificate": "both"} | files
+    deployment = deploy({f"server.{name}": tmp_path / it for name, it in files.items()})
+    with pytest.raises(FeedloomError, match=complaint):
+        ApiServer(deployment.service, deployment.settings)
+
+
 def test_tls_can_require_a_clients_certificate(cli, tmp_path):
-    cli.settings = {"server.tls_certificate": tmp_path / "absent.pem"}
-    assert "server.tls_certificate" in cli.run("serve", "--port", 0, status=2).stderr
     pem = _self_signed(tmp_path / "both.pem")
     cli.settings = {"server.tls_certificate": pem, "server.tls_client_ca": pem}
     url, trust = cli.up("serve").url, ssl.create_default_context(cafile=pem)
@@ -203,3 +226,8 @@ def test_a_position_does_not_tell_when_another_account_acts(deploy):
     acting(api, token("ada")).command("PUT", "users/ada/mutes/bo")
     api.catch_up()
     assert acting(api, token("eve")).command("DELETE", "users/eve/followers/ada") == before
+
+
+def test_a_refused_key_is_told_of_a_scope_that_keys_can_have(deploy):
+    refusal = acting(deploy(SETTINGS), "read").command("PUT", "users/bo/mutes/ada", None, 403)
+    assert refusal["detail"] == "this needs a key with the write scope"
