@@ -55,8 +55,9 @@ def create_app(
     traffic = Traffic()
     reader = Reader(service, admission, traffic, tracer)
     routers = [routes(reader, app.documentation) for routes in (read_routes, social_routes)]
-    routers.append(event_routes(service, admission, traffic, tracer, app.documentation))
-    for more in (command_routes, media_routes, admin_routes, operation_routes):
+    for writes in (event_routes, command_routes):
+        routers.append(writes(service, admission, traffic, tracer, app.documentation))
+    for more in (media_routes, admin_routes, operation_routes):
         routers.append(more(service, admission, traffic, app.documentation))
     if service.region is not None:
         routers.append(region_routes(service.region, admission, app.documentation))

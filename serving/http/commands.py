@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fastapi import APIRouter, Request, Response
 from msgspec import Struct, msgpack
@@ -26,6 +27,9 @@ from serving.monitoring.traffic import Traffic
 from serving.pages import DEFAULT_LIMIT
 from serving.regions.authority import Elsewhere
 from serving.service import Service
+
+if TYPE_CHECKING:
+    from serving.monitoring.tracing import Tracer
 
 BodyT = TypeVar("BodyT", bound=BaseModel)
 EndpointT = TypeVar("EndpointT", bound=Callable[..., Any])
@@ -61,7 +65,11 @@ def _key_of(request: Request) -> str | None:
 
 
 def command_routes(
-    service: Service, admission: Admission, traffic: Traffic, docs: Documentation
+    service: Service,
+    admission: Admission,
+    traffic: Traffic,
+    tracer: "Tracer | None",
+    docs: Documentation,
 ) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["commands"], route_class=QuickRoute)
     engine, write = Engine(service), Writer(admission, traffic.routes["publish"])
@@ -98,10 +106,13 @@ def command_routes(
                 return forward(service.region, request, content, elsewhere)
             if isinstance(command.actor_id, str):
                 write.tally.keys.append((time.monotonic(), command.actor_id))
+            if tracer is not None and span is not None:
+                tracer.committed(span, result.post_id, position)
             at = None if result.at is None else format_time(result.at)
             return json_response(Receipt(position, at, result.post_id), result.status)
 
-        return await write(request, work)
+        with nullcontext() if tracer is None else tracer.commanding(request.scope) as span:
+            return await write(request, work)
 
     async def run_plain(request: Request, command: Command) -> Response:
         return await run(request, lambda _body, _caller: command, posts.Body)

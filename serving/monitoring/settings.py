@@ -1,8 +1,9 @@
 """The `monitoring` settings."""
 
+import re
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from connectors.section import Section
 
@@ -29,7 +30,6 @@ class MonitoringSettings(Section):
     log_format: LogFormat = Field("text", description="`text`, or `json` for one object a line.")
     traces_url: str | None = Field(
         None,
-        pattern=r"^https?://[^/\s]+/\S*$",
         description="Where a server sends OTLP traces, such as `http://collector:4318/v1/traces`.",
     )
     traced_write_share: float = Field(
@@ -44,3 +44,10 @@ class MonitoringSettings(Section):
         le=1,
         description="The share of reads that are traced, from 0 to 1, if `traces_url` is set.",
     )
+
+    @field_validator("traces_url")
+    @classmethod
+    def _has_path(cls, url: str | None) -> str | None:
+        if url is not None and not re.fullmatch(r"https?://[^/\s]+/\S*", url):
+            raise ValueError("must be a URL with its path, such as http://collector:4318/v1/traces")
+        return url

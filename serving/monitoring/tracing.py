@@ -79,6 +79,13 @@ class Tracer:
                 }
             )
 
+    def commanding(self, scope: Scope) -> AbstractContextManager[Span]:
+        return self._span(self._writes, f"command {scope['method']} {scope['route'].path}")
+
+    def committed(self, span: Span, post_id: str | None, position: str) -> None:
+        post_ids = [post_id] if post_id else []
+        span.set_attributes({"feedloom.post_ids": post_ids, "feedloom.position": position})
+
     @contextmanager
     def reading(self, route: Route, read: Read) -> Iterator[Read]:
         """Gives the read to make in its place."""

@@ -81,6 +81,25 @@ def test_a_publish_names_its_post_and_offset_and_a_read_its_generations(traced, 
     assert "private words" not in str(collector.spans)
 
 
+def test_a_command_names_its_route_and_post(traced, collector):
+    _, server, api = traced(read_share=0)
+    receipt = api.command("POST", "posts", {"author_id": "ada", "text": "private words"})
+    api.command("PUT", "users/bo/following/ada")
+    server.close()
+    published, followed = collector.spans
+    assert published.name == "command POST /v1/posts"
+    assert {it.key: plain(it.value) for it in published.attributes} == {
+        "feedloom.post_ids": [receipt["post_id"]],
+        "feedloom.position": receipt["position"],
+    }
+    assert followed.name.startswith("command PUT /v1/users/{")
+
+
+def test_a_collectors_address_needs_its_path(deploy):
+    with pytest.raises(FeedloomError, match=r"traces_url.*such as http"):
+        deploy({"monitoring.traces_url": "http://127.0.0.1:4318"})
+
+
 def test_a_callers_trace_is_joined_though_reads_are_not_sampled(traced, collector):
     _, server, api = traced(read_share=0)
     for parent in ("garbled", f"00-{TRACE_ID}-{'cd' * 8}-01"):
