@@ -182,13 +182,19 @@ def test_pods_run_as_the_images_user_with_no_privilege(with_standby):
 @cluster
 @pytest.mark.parametrize("variant", ["base", "standby"])
 def test_the_manuals_overlay_reaches_every_pod(tools, tmp_path, variant):
-    [overlay] = re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    overlay, *patches = re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    overlay += "patches:\n" + "".join(it.removeprefix("patches:\n") for it in patches)
     shutil.copytree(KUBERNETES, tmp_path / "infra/kubernetes")
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/kustomization.yaml").write_text(overlay.replace("/base", f"/{variant}"))
     objects = containers.kustomize(tools, tmp_path / "mine")
     for workload in containers.workloads(objects).values():
-        assert workload["spec"]["template"]["spec"]["containers"][0]["image"].startswith("my-team/")
+        [container] = workload["spec"]["template"]["spec"]["containers"]
+        assert container["image"].startswith("my-team/")
+        assert container["envFrom"].pop() == {"secretRef": {"name": "my-secrets"}}
+    main = [it for it in pods(objects) if it.labels.get("feedloom/replica") == "main"]
+    addresses = ";".join(f"{it.host}:9400" for it in main)
+    assert [it.environment["BYTEWAX_ADDRESSES"] for it in main] == [addresses] * 2
     for pod in pods(objects):
         assert pod.environment["FEEDLOOM_KAFKA__BOOTSTRAP_SERVERS"] == "brokers.kafka:9092"
         assert pod.environment["FEEDLOOM_HOME__SHARDS"] == "12"
