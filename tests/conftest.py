@@ -1,12 +1,15 @@
 import itertools
+import json
 import os
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from feedloom.cli import app
 from feedloom.process import collect_garbage_seldom
 from tests.deployment import Deployment
-from tests.processes import Cli
+from tests.processes import Cli, variables
 
 pytest_plugins = ["tests.closing", "tests.services", "tests.stores"]
 
@@ -57,3 +60,16 @@ def cli(tmp_path):
     commands = Cli(tmp_path / "cli")
     yield commands
     commands.close()
+
+
+@pytest.fixture
+def command():
+    """Runs one in this process, with settings by dotted name, and gives its JSON."""
+
+    def run(settings, *arguments):
+        words = [*map(str, arguments), "--json"]
+        done = CliRunner().invoke(app, words, env=variables(settings), catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+        return json.loads(done.stdout)
+
+    return run

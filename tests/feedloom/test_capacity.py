@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import islice
 
 import pytest
@@ -32,17 +33,23 @@ def test_workers_follow_the_peak_and_regions_leave_room_for_a_lost_one():
 
 
 @pytest.mark.parametrize("quota", [64, 0.001])
-def test_the_live_graph_predicts_the_references_that_are_then_written(cli, quota):
-    cli.settings["home.author_mib_per_minute"] = quota
+def test_the_live_graph_predicts_the_references_that_are_then_written(command, tmp_path, quota):
+    run = partial(command, {"data": tmp_path / "data", "home.author_mib_per_minute": quota})
+
+    def ingest(events):
+        (path := tmp_path / "events.jsonl").write_bytes(ndjson(events))
+        run("ingest", path)
+
+    def references():
+        run("home", traffic.example_reader)  # A read catches `home` up.
+        return run("status")["projections"]["home"]["stats"]["refs_written"]
+
     traffic = Traffic(seed=1, accounts=300, mean_follows=30)
     events = traffic.events(START, 20)
-    for some in (traffic.setup_events(START), islice(events, 3_000)):
-        cli.run("ingest", "-", input=ndjson(some).decode())
-    found = cli.json("capacity", "--live", "--sample", 3_000)
-    before = cli.json("run", "home", "--once")["projections"]["home"]["stats"]["refs_written"]
-    later = list(islice(events, 6_000))
-    cli.run("ingest", "-", input=ndjson(later).decode())
-    after = cli.json("run", "home", "--once")["projections"]["home"]["stats"]["refs_written"]
+    ingest(traffic.setup_events(START))
+    ingest(islice(events, 3_000))  # Apart, so that these are the newest.
+    found, before = run("capacity", "--live", "--sample", 3_000), references()
+    ingest(later := list(islice(events, 6_000)))
     predicted = found["reference_writes_per_second"] * (later[-1].at - later[0].at) / 1e6
-    assert predicted == pytest.approx(after - before, rel=0.1)
+    assert predicted == pytest.approx(references() - before, rel=0.1)
     assert (found["pulled_share_of_deliveries"] > 0.2) == (quota < 1)

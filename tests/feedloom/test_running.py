@@ -52,13 +52,13 @@ def test_no_worker_outlives_its_supervisor(cli, signal_number):
     assert run.wait() == (0 if signal_number == signal.SIGTERM else -signal.SIGKILL)
 
 
-def test_acknowledged_hiding_is_immediate_with_every_projection_paused(cli):
+def test_acknowledged_hiding_is_immediate_with_every_projection_paused(cli, command):
     up = cli.up()
     authors = ["deletes", "blocks", "suspended", "stays"]
     up.send([it for name in authors for it in (follow("bo", name), post(name, name, 1, "cats"))])
     assert len(up.caught_up().home("bo")) == 4
     for name in PROJECTIONS:
-        cli.run("pause", name)
+        command({"data": cli.data}, "pause", name)
     up.send(
         [
             event("post.deleted", 2, post_id="deletes", author_id="deletes"),

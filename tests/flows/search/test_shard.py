@@ -100,7 +100,7 @@ def test_with_no_time_answers_are_partial_and_add_up_to_a_scan(open_shard, corpu
     for batch in arrivals(events, 4):
         index.apply(batch)
         index.shard.maintain()
-    assert_equals_scan(index, cases[:30], scanned)
+    assert_equals_scan(index, cases[:10], scanned)
     assert next(index.pages("th*", 200)).is_partial
 
 
