@@ -17,6 +17,7 @@ pytestmark = pytest.mark.slow
 
 AT = "2026-01-05T10:00:00Z"
 LINE, CELL, BLOCK, TEXT = 4 * MIB, 131_072, 16 * MIB, 32_000
+PAGES = 192 * MIB
 
 
 def packed(start, size, end, unit=b"x"):
@@ -169,16 +170,41 @@ def test_one_far_over_is_refused_by_name_and_its_neighbours_go_in(server, subtes
     assert_refused_alone(server, subtests, cases)
 
 
-def parquet(author, size):
+def as_parquet(author, name, groups):
+    """`groups` has that column's cells for each row group. The end rows are posts 1 and 3."""
+    from pyarrow import parquet, table
+
+    numbers = iter([1, *[2] * (sum(map(len, groups)) - 2), 3])
+    parts = [
+        table(
+            {"post_id": [f"{author} {next(numbers)}" for _ in range(len(it))]}
+            | {"author_id": [author] * len(it), "at": [AT] * len(it), "text": ["hi"] * len(it)}
+            | {name: it}
+        )
+        for it in groups
+    ]
+    options = {"store_schema": False, "compression": "zstd", "write_statistics": False}
+    with parquet.ParquetWriter(file := BytesIO(), parts[0].schema, **options) as writer:
+        for it in parts:
+            writer.write_table(it)
+    return file.getvalue()
+
+
+def parquet(author, size, is_apart=False):
     """Its rows share one long text, which the file holds once."""
-    from pyarrow import DictionaryArray, parquet, table
+    from pyarrow import DictionaryArray
 
     rows = PAST_THE_CAP // size
     texts = DictionaryArray.from_arrays([0, *[1] * rows, 0], ["hi", "x" * size])
-    columns = {"post_id": [f"{author} {n}" for n in [1, *[2] * rows, 3]], "text": texts}
-    columns |= {"author_id": [author] * len(texts), "at": [AT] * len(texts)}
-    parquet.write_table(table(columns), file := BytesIO(), store_schema=False)
-    return file.getvalue()
+    short = DictionaryArray.from_arrays([0], ["hi"])
+    return as_parquet(author, "text", [short, texts[1:-1], short] if is_apart else [texts])
+
+
+def parquet_list(author, items):
+    from pyarrow import ListArray, nulls
+
+    lists = ListArray.from_arrays([0, 0, items, items], nulls(items, "string"))
+    return as_parquet(author, "mentions", [lists[:1], lists[1:2], lists[2:]])
 
 
 # Small files that would be larger than the cap once unpacked or decoded.
@@ -186,6 +212,10 @@ SWELLING = {
     "nested JSON": (with_nesting, 200 * KIB, "recursion limit"),
     "Avro block": (avro, PAST_THE_CAP, "16 MiB"),
     "Avro list": (lambda a, n: avro(a, n, unit=b"\x04\xc4\x80"), BLOCK - KIB, "256 KiB"),
+    "Parquet cells": (parquet, PAGES // 2 - 2 * KIB, "4 MiB"),
+    "Parquet pages": (lambda a, n: parquet(a, n, is_apart=True), PAGES // 2, "192 MiB"),
+    "Parquet list": (parquet_list, PAGES // 16, "192 MiB"),
+    # Last, as only the first 1,000 refusals are listed.
     "Parquet rows": (parquet, 200 * KIB, "32,000 characters"),
 }
 

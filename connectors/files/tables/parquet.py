@@ -1,21 +1,22 @@
 """Parquet files, read a few hundred rows at a time."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from tempfile import TemporaryFile
-from typing import Any
+from typing import IO, Any
 
 from connectors.files.chunks import BrokenStream
 from connectors.files.content import Content
 from connectors.files.format import Format, Outcomes, UnreadableFile
 from connectors.files.tables.names import KNOWN, plain
+from connectors.files.tables.parquet_pages import row_groups
+from connectors.files.tables.parquet_plan import VALUE_BYTES, plan_for
 from connectors.files.tables.table import Rows, read_table
 from connectors.tally import Rejected
 
 _MAGIC = b"PAR1"
-# Each may be as large as an event, and is held twice.
-_BATCH_ROWS = 256
+_MAX_ROW_BYTES = 4 * 1024 * 1024
 _BUFFER_BYTES = 1024 * 1024
 
 
@@ -23,11 +24,11 @@ def _read(content: Content) -> Outcomes:
     if not content.head.startswith(_MAGIC):
         raise UnreadableFile("not a Parquet file, which starts with 'PAR1'")
     try:
-        from pyarrow import ArrowException, parquet
+        from pyarrow import ArrowException
     except ImportError:
         raise UnreadableFile("Parquet needs `pip install 'feedloom[parquet]'`") from None
     try:
-        file = parquet.ParquetFile(_seekable(content), buffer_size=_BUFFER_BYTES, pre_buffer=False)
+        file = _open(stream := _seekable(content))
         header = file.schema_arrow.names
     except (ArrowException, OSError, ValueError, BrokenStream) as error:
         raise UnreadableFile(f"the Parquet file is damaged or cut short: {error}"[:300]) from None
@@ -38,7 +39,7 @@ def _read(content: Content) -> Outcomes:
         for number, name in enumerate(header, 1)
         if plain(name) in KNOWN or plain(name) in mapped or number in numbers
     ]
-    return read_table(content, header, _rows(file, header, wanted))
+    return read_table(content, header, _rows(stream, file, header, wanted))
 
 
 def _seekable(content: Content) -> Any:
@@ -52,24 +53,70 @@ def _seekable(content: Content) -> Any:
     return copy
 
 
-def _rows(file: Any, header: list[str], wanted: list[str]) -> Rows:
+def _open(stream: IO[bytes], **options: Any) -> Any:
+    from pyarrow.parquet import ParquetFile
+
+    return ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, **options)
+
+
+def _rows(stream: IO[bytes], file: Any, header: list[str], wanted: list[str]) -> Rows:
     from pyarrow import ArrowException
 
-    number = 0
+    number, metadata, groups = 0, file.metadata, row_groups(stream)
+    leaves = [n for n, path in enumerate(file.reader.column_paths) if path[0] in wanted]
     for group in range(file.num_row_groups):
-        end = number + file.metadata.row_group(group).num_rows
+        end = number + metadata.row_group(group).num_rows
         try:
-            for batch in file.iter_batches(_BATCH_ROWS, [group], wanted, use_threads=False):
-                columns: list[Iterable[Any]] = [
-                    _values(batch[it]) if it in wanted else repeat(None, len(batch))
-                    for it in header
-                ]
-                for row in zip(*columns, strict=True):
+            size, undecoded = plan_for(stream, metadata.schema, next(groups, None), leaves)
+            own = _open(stream, metadata=metadata, read_dictionary=undecoded) if undecoded else file
+            for batch in own.iter_batches(size, [group], wanted, use_threads=False):
+                for row in _rows_of(batch, header, wanted):
                     number += 1
                     yield number, row
         except (ArrowException, OSError, ValueError, OverflowError, KeyError) as error:
             yield number + 1, Rejected(f"{end - number:,} rows cannot be read: {error}"[:300])
         number = end
+
+
+def _rows_of(
+    batch: Any, header: list[str], wanted: list[str]
+) -> Iterator[Sequence[Any] | Rejected]:
+    """Python's objects are several times as large as Arrow's, so few are made at a time."""
+    sizes = list(map(_size, batch.columns))
+    if sum(sizes) <= _MAX_ROW_BYTES:
+        columns: list[Iterable[Any]] = [
+            _values(batch[it]) if it in wanted else repeat(None, len(batch)) for it in header
+        ]
+        yield from zip(*columns, strict=True)
+    elif half := len(batch) // 2:
+        yield from _rows_of(batch.slice(0, half), header, wanted)
+        yield from _rows_of(batch.slice(half), header, wanted)
+    else:
+        name = batch.schema.names[sizes.index(max(sizes))][:60]
+        yield Rejected(f"{name}: a row is limited to {_MAX_ROW_BYTES >> 20} MiB")
+
+
+def _size(array: Any) -> int:
+    """In bytes, with each use of a dictionary's entry counted."""
+    import pyarrow
+    from pyarrow import compute, types
+
+    kind, own = array.type, VALUE_BYTES * len(array)
+    if isinstance(array, pyarrow.ExtensionArray):
+        return _size(array.storage)
+    if types.is_struct(kind):
+        return own + sum(map(_size, array.flatten()))
+    if types.is_map(kind):
+        start, end = array.offsets[0].as_py(), array.offsets[-1].as_py()
+        return own + _size(array.values[start:end])
+    if types.is_nested(kind):
+        return own + _size(array.flatten())
+    if types.is_dictionary(kind) and not types.is_primitive(kind.value_type):
+        lengths = compute.binary_length(array.dictionary).take(array.indices)
+        return own + int(compute.sum(lengths, min_count=0).as_py())
+    if types.is_string_view(kind) or types.is_binary_view(kind):
+        array = array.cast(pyarrow.large_binary())
+    return own + int(array.nbytes)
 
 
 def _values(column: Any) -> list[Any]:

@@ -21,14 +21,24 @@ from schemas.validation import InvalidEvent, did_you_mean
 
 # Each with the number of its first line, and as wide as the header.
 Rows = Iterator[tuple[int, Sequence[Any] | Rejected]]
+_SAMPLE_BYTES = 8 * 1024 * 1024
 
 
 def read_table(content: Content, header: Sequence[str], rows: Rows) -> Outcomes:
-    first = list(islice(rows, SAMPLE_RECORDS))
+    first = list(_first(rows))
     sample = [row for _, row in first if not isinstance(row, Rejected)]
     table = _Table(content, Columns(header, sample, content.options), sample)
     table.refuse_ruined_ids(sample)
     return without_repeats(table.outcomes(chain(first, table.with_dates_settled(sample, rows))))
+
+
+def _first(rows: Rows) -> Rows:
+    """The sample, which is cut short if its rows are large."""
+    size = 0
+    for row in islice(rows, SAMPLE_RECORDS):
+        yield row
+        if (size := size + len(pickle.dumps(row))) > _SAMPLE_BYTES:
+            return
 
 
 class _Table:
