@@ -1,9 +1,9 @@
 """Jetstream's two wire formats, read into one."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Raw, Struct, field
+from msgspec import Meta, Raw, Struct, field
 
 from schemas import times
 
@@ -56,7 +56,8 @@ class _Frame(Commit):
     kind: str = ""
     time_us: int | None = None
     time: str | None = None
-    seq: int | None = None
+    # The saved cursor has room for 64 bits.
+    seq: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     commit: Commit | None = None
     identity: Identity | None = None
     account: Account | None = None

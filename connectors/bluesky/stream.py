@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from hashlib import sha256
 from urllib.parse import urlencode, urlsplit
 
-from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidStatus, InvalidURI, WebSocketException
+from websockets.frames import CloseCode
 from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
 
@@ -19,8 +20,10 @@ from schemas import times
 from schemas.errors import FeedloomError
 
 _MAX_MESSAGE_BYTES = 4 * 1024 * 1024
+# A server may send larger ones all the same, and the only way past one is to receive it.
+_MAX_RECEIVED_BYTES = 32 * 1024 * 1024
 # With this many unread, the socket is left alone and the server has to wait.
-_MAX_QUEUED = 64
+_MAX_QUEUED = 4
 # Times differ between servers, and v1 does not promise their strict order.
 _REWIND = 5 * times.SECOND
 _GAP = 60 * times.SECOND
@@ -68,6 +71,7 @@ class Stream:
             except InvalidStatus as refusal:
                 trouble = self._retry_or_raise(refusal)
             except (WebSocketException, OSError, EOFError) as error:
+                self._raise_if_too_large(error)
                 trouble = str(error) or type(error).__name__
             if self.cursor != before:
                 pause = _FIRST_PAUSE_SECONDS
@@ -90,7 +94,7 @@ class Stream:
         parts = filter(None, (self._address.query, urlencode(query, doseq=True)))
         return connect(
             self._address._replace(query="&".join(parts)).geturl(),
-            max_size=_MAX_MESSAGE_BYTES,
+            max_size=_MAX_RECEIVED_BYTES,
             max_queue=_MAX_QUEUED,
             # Silence is timed here. A pong would wait behind the messages that are held back.
             ping_interval=None,
@@ -112,6 +116,8 @@ class Stream:
                     yield None
                     continue
                 try:
+                    if len(frame) > _MAX_MESSAGE_BYTES:
+                        raise ValueError(f"a message is limited to {_MAX_MESSAGE_BYTES >> 20} MiB")
                     message = decode(frame)
                 except ValueError as error:
                     yield Rejected(str(error))
@@ -141,6 +147,16 @@ class Stream:
                 f"{self.server} no longer has the events from"
                 f" {times.format_time(resumed_from.seen_at)} to {times.format_time(first.seen_at)}:"
                 " they are missing"
+            )
+
+    def _raise_if_too_large(self, error: Exception) -> None:
+        """Every new connection would end at the same message."""
+        sent = error.sent if isinstance(error, ConnectionClosed) else None
+        if sent and sent.code == CloseCode.MESSAGE_TOO_BIG and self.cursor:
+            raise FeedloomError(
+                f"{self.server} sent a message of over {_MAX_RECEIVED_BYTES >> 20} MiB after"
+                f" {times.format_time(self.cursor.seen_at)}: use a server that leaves such"
+                " messages out, or pass --from with a later time"
             )
 
     def _retry_or_raise(self, refusal: InvalidStatus) -> str:
