@@ -96,7 +96,8 @@ class Clients:
             # Prefetch stops at this much, plus one response from each broker.
             "queued.max.messages.kbytes": 16 * 1024,
             "queued.min.messages": 30_000,
-            "fetch.max.bytes": 4 * 1024 * 1024,
+            # A response is unpacked whole, and LZ4 can make it 255 times as large.
+            "fetch.max.bytes": 1024 * 1024,
             "max.partition.fetch.bytes": 256 * 1024,
             "fetch.queue.backoff.ms": 10,
             **own,

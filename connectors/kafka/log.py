@@ -18,6 +18,7 @@ _REQUIRED = {
     "retention.bytes": ("-1", "old events are deleted, and a rebuild needs them all"),
     "cleanup.policy": ("delete", "compaction keeps only the last event of each account"),
     "message.timestamp.type": ("LogAppendTime", "lag and future times rest on producers' clocks"),
+    "compression.type": ("lz4", "one fetch can unpack to more than a worker's memory"),
 }
 
 

@@ -29,10 +29,14 @@ _PATIENT = {
 _serial = count()
 
 
+def capped_cli(directory, settings=None):
+    return Cli(directory, _PATIENT | (settings or {}), (*CAPPED_PYTHON, "-m", "feedloom"))
+
+
 @contextmanager
-def capped_server(directory):
+def capped_server(directory, settings=None):
     """Its `cli` runs other commands on the same data, under the same cap."""
-    with closing(Cli(directory, _PATIENT, (*CAPPED_PYTHON, "-m", "feedloom"))) as cli:
+    with closing(capped_cli(directory, settings)) as cli:
         server = cli.up()
         server.running(server.get("/v1/status")["projections"])
         server.cli, server.first_processes = cli, processes(server)

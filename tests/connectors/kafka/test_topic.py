@@ -36,6 +36,7 @@ def test_connections_that_race_make_one_topic_that_keeps_everything(kafka, admin
         "retention.bytes": "-1",
         "cleanup.policy": "delete",
         "message.timestamp.type": "LogAppendTime",
+        "compression.type": "lz4",
     }
     assert wanted.items() <= config_of(admin, settings.topic).items()
 
@@ -44,7 +45,7 @@ def test_a_topic_set_otherwise_is_left_alone_and_warned_of(settings, admin, keep
     config = {"cleanup.policy": "compact", "retention.ms": "3600000", "retention.bytes": "9999"}
     done(admin.create_topics([NewTopic(settings.topic, 2, config=config)]))
     warnings = keep(KafkaLog(settings)).warnings()
-    assert len(warnings) == 4
+    assert len(warnings) == 5
     for name, value in (config | {"message.timestamp.type": "CreateTime"}).items():
         assert any(f"has {name}={value}, so" in warning for warning in warnings)
     assert config.items() <= config_of(admin, settings.topic).items()
