@@ -6,15 +6,15 @@ after later-numbered ones is simply there the next time.
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import msgpack
 
+from connectors.canonical.queues import Front
 from connectors.canonical.sql import Sql
 from connectors.log import EventLog, Offsets, Record, highest
 
-_BATCH_ROWS = 1_000
-_MAX_BATCH_BYTES = 8 * 1024 * 1024
+_FRONT = Front("outbox", "message", max_rows=1_000, max_bytes=8 * 1024 * 1024)
 # An older row's position is taken to be that of the oldest one remembered.
 _REMEMBERED_ROWS = 1_000_000
 _decode_offsets = msgpack.Decoder(Offsets).decode
@@ -38,11 +38,13 @@ class Outbox:
 
     def waiting(self) -> Iterator[tuple[int, bytes]]:
         """Each row's number and message."""
-        sql = f"SELECT id, message FROM outbox WHERE id > ? ORDER BY id LIMIT {_BATCH_ROWS}"
         after = 0
-        while rows := self._sql.select(sql, (after,)):
+        while rows := self._after(after, "id, message"):
             yield from rows
             after = rows[-1][0]
+
+    def _after(self, row: int, columns: str) -> list[Any]:
+        return _FRONT.select(self._sql, columns, "id > ?", row)
 
     def position_of(self, row: int, log_id: str) -> Offsets | None:
         """Offsets past the row's event. None while it waits. Empty if it went to another log."""
@@ -65,14 +67,10 @@ class Outbox:
         with self._sql.turn("relay") as is_ours:
             if not is_ours:
                 return None
-            numbers, records, size_bytes = [], [], 0
-            for number, actor, message, epoch in self._sql.select(
-                f"SELECT id, actor, message, epoch FROM outbox ORDER BY id LIMIT {_BATCH_ROWS}"
-            ):
+            numbers, records = [], []
+            for number, actor, message, epoch in self._after(0, "id, actor, message, epoch"):
                 numbers.append(number)
                 records.append(Record(actor, message, log.origin._replace(epoch=epoch)))
-                if (size_bytes := size_bytes + len(message)) > _MAX_BATCH_BYTES:
-                    break
             if records:
                 self._mark_relayed(numbers, log.log_id, log.append(records))
             return len(records)

@@ -5,10 +5,10 @@ As in the outbox, a row leaves once it has been delivered, and no cursor can pas
 
 from collections.abc import Sequence
 
+from connectors.canonical.queues import Front
 from connectors.canonical.sql import Sql
 
-_BATCH_ROWS = 2_000
-_MAX_BATCH_BYTES = 4 * 1024 * 1024
+_FRONT = Front("shipments", "parcel", max_rows=2_000, max_bytes=4 * 1024 * 1024)
 
 
 class Shipments:
@@ -21,13 +21,7 @@ class Shipments:
 
     def waiting(self, lane: str) -> dict[int, bytes]:
         """The oldest, by number."""
-        sql = f"SELECT id, parcel FROM shipments WHERE lane = ? ORDER BY id LIMIT {_BATCH_ROWS}"
-        found, size_bytes = {}, 0
-        for number, parcel in self._sql.select(sql, (lane,)):
-            found[number] = parcel
-            if (size_bytes := size_bytes + len(parcel)) > _MAX_BATCH_BYTES:
-                break
-        return found
+        return dict(_FRONT.select(self._sql, "id, parcel", "lane = ?", lane))
 
     def remove(self, numbers: Sequence[int]) -> None:
         with self._sql.transaction(b"\0shipped", is_durable=False) as it:
