@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from serving.service import Service
 
 FORWARD_SECONDS = 10
+# A full request has some 200,000 events. Were its answer always too late, it could never succeed.
+_FORWARD_SECONDS_AN_EVENT = 0.000_25
 _DELIVERY_SECONDS = 1
 _POLL_SECONDS = 0.005
 _GENERATORS_EACH = GENERATORS // MAX_REGIONS
@@ -125,7 +127,8 @@ class Region:
                     positions.append(self._publish_here(its))
                 else:
                     messages = [it.record.value for it in its]
-                    positions.append(self.link.call(name, "append", messages, str, FORWARD_SECONDS))
+                    seconds = FORWARD_SECONDS + len(its) * _FORWARD_SECONDS_AN_EVENT
+                    positions.append(self.link.call(name, "append", messages, str, seconds))
         except FeedloomError as trouble:
             if not positions and not isinstance(trouble, PeerUnavailable):
                 raise
