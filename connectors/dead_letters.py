@@ -1,6 +1,6 @@
 """Where a record goes when a flow cannot decode or validate it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -26,6 +26,9 @@ class DeadLetters(Protocol):
         self, limit: int, projection: str | None = None, position: tuple[int, int] | None = None
     ) -> list[DeadLetter]:
         """The oldest letters, or only those of one projection, or at one partition and offset."""
+
+    def scan(self) -> Iterator[DeadLetter]:
+        """All the letters, in bounded memory. One that was added twice may come twice."""
 
     def positions(
         self, projection: str, after: tuple[int, int], limit: int

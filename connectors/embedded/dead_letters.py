@@ -1,6 +1,6 @@
 """Dead letters on one machine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import astuple
@@ -10,6 +10,7 @@ from connectors.embedded.database import Database
 from schemas.errors import FeedloomError
 
 FORMAT_VERSION = 1
+_SCAN_ROWS = 64
 _TABLES = """
     CREATE TABLE letters (
         projection TEXT, partition INTEGER, offset INTEGER,
@@ -48,6 +49,12 @@ class EmbeddedDeadLetters:
             (projection, *(position or (None, None)), limit),
         )
         return [DeadLetter(*row) for row in rows]
+
+    def scan(self) -> Iterator[DeadLetter]:
+        sql, after = "SELECT rowid, * FROM letters WHERE rowid > ? ORDER BY rowid LIMIT ?", 0
+        while rows := self._database.select(sql, (after, _SCAN_ROWS)):
+            yield from (DeadLetter(*row[1:]) for row in rows)
+            after = rows[-1][0]
 
     def positions(
         self, projection: str, after: tuple[int, int], limit: int

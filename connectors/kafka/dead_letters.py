@@ -125,16 +125,23 @@ class KafkaDeadLetters:
         self, limit: int, projection: str | None = None, position: tuple[int, int] | None = None
     ) -> list[DeadLetter]:
         found: dict[_Key, bytes] = {}
+        for key, packed in self._live_entries():
+            is_wanted = projection in (None, key.projection)
+            is_wanted = is_wanted and position in (None, (key.partition, key.offset))
+            # The last version of a letter stands, as it does after compaction.
+            if is_wanted and (key in found or len(found) < limit):
+                found[key] = packed
+        return [_unpack(key, packed) for key, packed in found.items()]
+
+    def scan(self) -> Iterator[DeadLetter]:
+        return (_unpack(key, packed) for key, packed in self._live_entries())
+
+    def _live_entries(self) -> Iterator[tuple[_Key, bytes]]:
         with self._holding(self._scanning):
             self._catch_up()
             for key, packed in self._scan({}, self._scanned_to):
-                is_live = key.offset in self._live[key.projection, key.partition]
-                is_wanted = is_live and projection in (None, key.projection)
-                is_wanted = is_wanted and position in (None, (key.partition, key.offset))
-                # The last version of a letter stands, as it does after compaction.
-                if packed is not None and is_wanted and (key in found or len(found) < limit):
-                    found[key] = packed
-        return [_unpack(key, packed) for key, packed in found.items()]
+                if packed is not None and key.offset in self._live[key.projection, key.partition]:
+                    yield key, packed
 
     def positions(
         self, projection: str, after: tuple[int, int], limit: int

@@ -1,7 +1,6 @@
 """Physically removes deleted posts' text and deleted accounts' data."""
 
 import shutil
-import sys
 from itertools import islice, takewhile
 
 from msgspec import Struct
@@ -107,14 +106,14 @@ def _erase_from_log(turn: Turn, erasure: Erasure, end: Offsets) -> None:
 
 
 def _erase_dead_letters(backend: Backend, erasure: Erasure) -> int:
-    letters = [
-        it
-        for it in backend.dead_letters.read(sys.maxsize)
+    places = {
+        (it.projection, it.partition, it.offset)
+        for it in backend.dead_letters.scan()
         if erasure.revise(it.partition, it.offset, it.message) != it.message
-    ]
-    for letter in letters:
-        backend.dead_letters.remove(letter.projection, letter.partition, letter.offset)
-    return len(letters)
+    }
+    for place in places:
+        backend.dead_letters.remove(*place)
+    return len(places)
 
 
 def _empty_safety_channel(backend: Backend, end: Offsets) -> None:

@@ -52,6 +52,13 @@ def test_a_letter_added_again_counts_once(connect):
     assert store.read(10) == [letter("posts", 1), letter("posts", 2)]
 
 
+def test_a_scan_gives_every_letter_but_the_removed(connect):
+    store, letters = connect(), [letter("posts", offset) for offset in range(150)]
+    store.add(letters)
+    store.remove("posts", 0, letters.pop(70).offset)
+    assert list(store.scan()) == letters
+
+
 def test_a_removed_letter_is_gone_for_everyone_until_it_is_added_again(connect):
     store, other = connect(), connect()
     store.add([letter("posts", 1), letter("home", 1), letter("home", 2)])
