@@ -101,6 +101,10 @@ def importers(data):
                 CODEC.encode(it)
 
 
+def parquet(data):
+    importers(data)
+
+
 def _request(method, *arguments):
     return msgpack.encode(Request("1", method, [(0, Raw(msgpack.encode(arguments)))]))[1:]
 
@@ -111,6 +115,7 @@ SEEDS = {
     event: [CODEC.encode(event_of(it)) for it in catalog().by_record_name.values()],
     frames: [b"\x03\0\0\0abc\0\0\0\0"],
     shard_protocol: [_request("following", "bo"), _request("standing", ["a"], "bo", ["ada"])],
+    parquet: [test_tables.SAVED_AS["parquet"]],
     importers: [
         *(it for name, it in test_tables.SAVED_AS.items() if name != "parquet"),
         "follower_id,followee_id,at\n1,2,25/03/2025 10:00 EST\n1,3,Mar 4 2025\n",

@@ -61,6 +61,22 @@ def test_writes_go_to_their_region_and_a_planned_move_loses_nothing(make_world, 
         assert writers == [("eu", 1)] * 3 + [("us", 2)] * 3
 
 
+def test_a_larger_request_gets_longer_to_be_forwarded(make_world, monkeypatch):
+    us, waits = make_world()["us"], []
+    call = us.service.region.link.call
+
+    def noting(name, method, *rest):
+        if method == "append":
+            waits.append(rest[-1])
+        return call(name, method, *rest)
+
+    monkeypatch.setattr(us.service.region.link, "call", noting)
+    for count in (1, 200):
+        us.send([post(str(number), BO) for number in range(count)])
+    short, long = waits
+    assert short < long
+
+
 def test_a_forced_promotion_strands_only_what_it_reports(make_world):
     world = make_world()
     eu, us = world["eu"], world["us"]
