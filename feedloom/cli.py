@@ -29,6 +29,7 @@ _MODULES = {
     "status": "operating",
     "pause": "operating",
     "resume": "operating",
+    "retire": "retiring",
     "rebuild": "rebuilding",
     "rollback": "rebuilding",
     "replay": "replaying",
