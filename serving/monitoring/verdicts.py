@@ -47,6 +47,8 @@ class Track:
         self._points: deque[_Point] = deque()
         # For each partition that has events to apply.
         self._waits: dict[int, _Wait] = {}
+        self._backlog: set[int] = set()
+        self._backlog_moved_at = 0
         self._joining_since: int | None = None
         self._upkeep_steps: int | None = None
         self._applied: Offsets = {}
@@ -70,6 +72,7 @@ class Track:
         # Between two batches it is writing out the last ones, which on a large graph takes long.
         if is_at_upkeep and progress.applied == self._applied:
             waits = {it: _Wait(wait.offset, now, True) for it, wait in waits.items()}
+        self._note_backlog(progress, waits)
         self._waits, self._upkeep_steps, self._applied = waits, steps, progress.applied
         self._joining_since = (self._joining_since or now) if progress.state == "joining" else None
 
@@ -78,6 +81,19 @@ class Track:
             points.append(_Point(now, sum(progress.applied.values()), progress.lag_events))
         while len(points) > 2 and now - points[0].at > _PACE_OVER:
             points.popleft()
+
+    def _note_backlog(self, progress: Progress, waits: dict[int, _Wait]) -> None:
+        snapshot, applied = progress.snapshot, progress.applied
+        backlog = {
+            partition
+            for partition in waits
+            if snapshot.seconds_behind(applied, [partition]) > self._settings.behind_seconds
+        }
+        # The earlier backlog counts too, as one batch may have taken all of a partition's.
+        watched = (backlog | self._backlog) & self._waits.keys()
+        if any(applied.get(it, 0) > self._waits[it].offset for it in watched):
+            self._backlog_moved_at = snapshot.now
+        self._backlog = backlog
 
     def _verdict(self, progress: Progress) -> Verdict:
         is_paused = pause_of(progress.projection).read(progress.snapshot.orders)
@@ -91,16 +107,12 @@ class Track:
         return "catching up" if is_behind or progress.state == "joining" else "ok"
 
     def _is_stalled(self, progress: Progress) -> bool:
-        snapshot, settings = progress.snapshot, self._settings
-        long_ago = snapshot.now - settings.stall_seconds * times.SECOND
+        long_ago = progress.snapshot.now - self._settings.stall_seconds * times.SECOND
         if self._joining_since is not None:
             return self._joining_since <= long_ago
         # A partition may wait its turn while the worker is busy with the backlog of another.
-        moving = [partition for partition, it in self._waits.items() if it.since > long_ago]
-        backlog = [partition for partition in moving if self._waits[partition].has_moved]
-        return (
-            len(moving) < len(self._waits)
-            and snapshot.seconds_behind(progress.applied, backlog) <= settings.behind_seconds
+        return self._backlog_moved_at <= long_ago and any(
+            it.since <= long_ago for it in self._waits.values()
         )
 
     def _pace(self, progress: Progress) -> tuple[float | None, float | None]:

@@ -74,7 +74,15 @@ def test_one_stuck_partition_is_a_stall_only_if_the_worker_has_no_other_backlog(
     head = {0: 9, 1: 100}
     assess(0, head, {1: 1})
     assert assess(6, head, {1: 50}).verdict == "catching up"
-    assert assess(7, head, {1: 99}, {1: 6.9}).verdict == "stalled"
+    assert assess(7, head, {1: 90}, {1: 6.9}).verdict == "catching up"
+    assert assess(12, head, {1: 99}, {1: 11.9}).verdict == "stalled"
+
+
+def test_a_partition_whose_turn_comes_last_in_a_backlog_is_no_stall(assess):
+    head = dict.fromkeys(range(4), 9)
+    done = [dict.fromkeys(range(count), 9) for count in range(4)]
+    assert "stalled" not in [assess(4 * len(it), head, it).verdict for it in done]
+    assert assess(17, head, done[-1]).verdict == "stalled"
 
 
 def test_a_pause_is_not_held_against_it_afterwards(assess):
