@@ -52,26 +52,35 @@ def cut_into_runs(
     if not len(readers):
         return
     buckets = int(readers.max()) // BUCKET_READERS + 1
-    entry_bits = (len(counts) - 1).bit_length()
-    # One plain sort of reader and entry packed together, in 32 bits where they fit.
-    packed_type: Any = np.uint32 if buckets * BUCKET_READERS << entry_bits < 1 << 32 else np.uint64
-    packed = readers.astype(packed_type)
-    packed <<= entry_bits
-    packed |= np.arange(len(counts), dtype=packed_type).repeat(counts)
+    packed, entry_bits = _packed(readers, counts, buckets * BUCKET_READERS)
     packed.sort()
 
-    firsts = np.arange(buckets * BUCKET_READERS + 1, dtype=packed_type) << entry_bits
-    starts = packed.searchsorted(firsts) * REF_BYTES
+    firsts = np.arange(buckets * BUCKET_READERS + 1, dtype=packed.dtype) << entry_bits
+    starts = packed.searchsorted(firsts)
     packed &= (1 << entry_bits) - 1
-    refs = packed.astype("<u4", copy=False)
-    refs += first_entry & 0xFFFFFFFF  # Numbers wrap; a read restores the high bits.
+    packed += first_entry & 0xFFFFFFFF  # Numbers wrap; a read restores the high bits.
 
     spans = np.lib.stride_tricks.sliding_window_view(starts, BUCKET_READERS + 1)[::BUCKET_READERS]
-    offsets = (spans - spans[:, :1] + _OFFSETS.size).astype("<u4")
-    ref_bytes = refs.data.cast("B")
+    offsets = ((spans - spans[:, :1]) * REF_BYTES + _OFFSETS.size).astype("<u4")
     for bucket, (start, end) in enumerate(spans[:, ::BUCKET_READERS].tolist()):
         if start < end:
-            yield bucket, offsets[bucket].tobytes() + ref_bytes[start:end]
+            refs = packed[start:end].astype("<u4", copy=False)
+            yield bucket, offsets[bucket].tobytes() + refs.tobytes()
+
+
+def _packed(
+    readers: NDArray[np.uint32], counts: NDArray[np.int64], reader_count: int
+) -> tuple[NDArray[Any], int]:
+    """Each reader above its entry's place, for one plain sort, and the bits that a place takes."""
+    entry_bits = (len(counts) - 1).bit_length()
+    if reader_count << entry_bits < 1 << 32:
+        narrow = np.arange(len(counts), dtype=np.uint32).repeat(counts)
+        narrow |= readers << entry_bits
+        return narrow, entry_bits
+    # Filled in place: at this size, fresh memory for a second array costs more than the sort.
+    wide = np.arange(len(counts), dtype="<u8").repeat(counts)
+    wide.view("<u4")[1::2] = readers
+    return wide, 32
 
 
 class Inboxes:

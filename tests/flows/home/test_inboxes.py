@@ -1,3 +1,4 @@
+from itertools import pairwise
 from random import Random
 
 import numpy as np
@@ -31,3 +32,23 @@ def test_through_joins_and_merges_an_inbox_is_its_newest_references_in_order(tmp
         held += len(found)
     assert held <= 2 * bound * readers
     store.close()
+
+
+@pytest.mark.parametrize("reader_count", [1_000, 2_000_000], ids=["32 bits", "64 bits"])
+def test_a_block_is_cut_into_each_readers_entries_in_order(reader_count):
+    random, first_entry = np.random.default_rng(0), 2**32 - 2_000
+    crowd = random.choice(reader_count, 500, replace=False).astype(np.uint32)
+    lists = [random.choice(crowd, size, replace=False) for size in random.integers(0, 5, 5_000)]
+    expected = {}
+    for entry, readers in enumerate(lists, first_entry):
+        for reader in readers.tolist():
+            expected.setdefault(reader, []).append(entry % 2**32)
+
+    found, counts = {}, np.array([len(it) for it in lists])
+    for bucket, run in cut_into_runs(np.concatenate(lists), counts, first_entry):
+        words = np.frombuffer(run, "<u4")
+        for reader, (start, end) in enumerate(pairwise(words[:65] // 4), bucket * 64):
+            if start < end:
+                found[reader] = words[start:end].tolist()
+
+    assert found == expected
