@@ -19,6 +19,8 @@ from flows.home.thinning import Thinning
 
 # Every read looks through the whole tail, so its length is bounded apart from its references.
 _MAX_BLOCK_ENTRIES = 1 << 16
+# Each may read its author's followers from disk, while reads wait and no progress shows.
+_FILL_ENTRIES = 4_096
 # Each block costs a write for every bucket, so with more readers it must be larger to pay.
 _REFS_PER_READER = 64
 # Its sort holds up new posts, so it grows only under a backlog, where none is fresh anyway.
@@ -78,14 +80,15 @@ class Tail:
         return max(self._meta.writing_to - self._meta.written_to, 0)
 
     def fill_block(self, counters: Counter[str]) -> None:
-        """Put the readers of waiting entries in the block, as far as they fit."""
+        """Put the readers of some waiting entries in the block, as far as they fit."""
         if not self._waiting or self.is_block_full():
             return
         begun = self._begun_entries()
         bytes_left = float("inf") if begun else (self.block_refs - self.block_size) * REF_BYTES
         lists: list[bytes] = []
         eligible = self._followers.eligible
-        for author in self._authors[self.block_entries : begun or _MAX_BLOCK_ENTRIES]:
+        end = min(begun or _MAX_BLOCK_ENTRIES, self.block_entries + _FILL_ENTRIES)
+        for author in self._authors[self.block_entries : end]:
             lists.append(numbers := eligible(author))
             if (bytes_left := bytes_left - len(numbers)) <= 0:
                 break

@@ -171,6 +171,7 @@ class HomeShard(Shard[HomeSettings]):
         tail, followers = self._tail, self._followers
         while tail.is_block_full() or tail.has_waiting():
             if not tail.is_block_full():
+                self.upkeep_steps += 1
                 with self._change():
                     tail.fill_block(self.counters)
             elif tail.is_overfull() or time.monotonic() < stop_at:

@@ -1,11 +1,12 @@
 """What the model tests cannot steer `home` into: kills inside a block write, wrapped numbers."""
 
+from collections import Counter
 from itertools import count
 
 import pytest
 from msgspec import msgpack
 
-from flows.home import block_writer
+from flows.home import block_writer, fanout
 from flows.home.layout import META, Meta
 from flows.places import TOP
 from tests.deployment import edge, follow, ids, post
@@ -96,3 +97,24 @@ def test_a_heavy_follower_gets_an_ordered_sample_then_everything_again(deploy, m
     deployment.apply([edge("follow.removed", "bo", author, 1) for author in authors[10:]])
     assert deployment.get("/v1/users/bo/home")["lossy"] is False
     assert ids(deployment.home("bo"))[8:] == newest_first([n for n in range(800) if n % 40 < 10])
+
+
+def test_a_block_is_filled_in_steps_that_the_monitor_can_see(deploy, monkeypatch):
+    """A cold cache makes each entry a read from disk, and a large block has tens of thousands."""
+    monkeypatch.setattr(fanout, "_FILL_ENTRIES", 4)
+    deployment = deploy({"home.mode": "push"}, projections=["home"])
+    deployment.apply([follow("r0", "ada")])
+    shard, steps_seen = shard_of(deployment), []
+
+    def eligible(author, real=shard._followers.eligible):
+        steps_seen.append(shard.progress.upkeep_steps)
+        return real(author)
+
+    monkeypatch.setattr(shard._followers, "eligible", eligible)
+    deployment.apply([post(str(number), "ada", number) for number in range(30)])
+
+    assert len(steps_seen) == 30
+    # The batch's own commit takes the first four, and counts as no upkeep.
+    assert max(Counter(steps_seen[4:]).values()) == 4
+    assert inbox(deployment, "r0") == newest_first(range(30))
+    assert deployment.stats("home")["refs_written"] == 60
