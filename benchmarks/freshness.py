@@ -42,6 +42,13 @@ def _posts(bench: Bench, hour: int, per_second: float, amount: int) -> list[Reco
     return [prepare(codec, post).record for post in islice(posts, amount)]
 
 
+def _sustainable_rate(bench: Bench, product: Product, hour: int) -> float:
+    timed_posts = _RATE_ROUNDS * len(workloads.graph(bench).author_ids)
+    starting_seconds, _ = product.catch_up()
+    product.append_records(_posts(bench, hour, workloads.POSTS_PER_SECOND, timed_posts))
+    return timed_posts / (product.catch_up()[0] - starting_seconds)
+
+
 def _follow_microseconds(bench: Bench, product: Product, targets: list[str], label: str) -> float:
     follows = (
         (f"{label}{n}", targets[n % len(targets)]) for n in range(bench.scaled(_TIMED_FOLLOWS))
@@ -58,10 +65,9 @@ def run(bench: Bench) -> list[Comparison]:
     follows = [(f"r{graph.edge_readers[it]}", f"a{graph.edge_authors[it]}") for it in edges]
     with bench.scratch() as data:
         product = _prepared(bench).copy_to(data)
-        timed_posts = _RATE_ROUNDS * len(graph.author_ids)
-        starting_seconds, _ = product.catch_up()
-        product.append_records(_posts(bench, next(hours), workloads.POSTS_PER_SECOND, timed_posts))
-        half_rate = timed_posts / (product.catch_up()[0] - starting_seconds) / 2
+        # A shared machine's speed drifts, and one fast spell would set a load that saturates it.
+        rates = [_sustainable_rate(bench, product, next(hours)) for _ in range(bench.repeats)]
+        half_rate = median(rates) / 2
         bench.say(f"half the sustainable load is {half_rate:,.0f} posts/s")
 
         idle: list[float] = []
