@@ -22,6 +22,12 @@ _SMALLEST_BYTES = 4 * MIB
 logger = logging.getLogger(__name__)
 
 
+def _close(store: ShardStore) -> None:
+    """Closing flushes, so it may be the first to hear that a compaction met corruption."""
+    with marking_damage(store.path):
+        store.close()
+
+
 class StateDirectory:
     def __init__(self, state: Path, projection: Projection, settings: ProjectionSettings) -> None:
         self._projection = projection
@@ -133,7 +139,7 @@ class StateDirectory:
                 self._restore_if_missing(generation, number, log_id, snapshots, was_corrupt)
             with marking_damage(path):
                 store = ShardStore(path, self._tuning(generation, len(numbers)))
-                opened.callback(store.close)
+                opened.callback(_close, store)
                 shards[number] = projection.shard_class(store, identity, settings)
                 shards[number].skip_to(generation.skipped_to)
         return shards

@@ -19,6 +19,7 @@ from flows.registry import number_of
 from flows.runtime.answers import answer
 from flows.runtime.backend import Backend
 from flows.runtime.budget import Budget
+from flows.runtime.damage import marking_damage
 from flows.runtime.dataflow import ClusterRun, Wiring, run_dataflow
 from flows.runtime.errands import ErrandRunner, Handler, Site
 from flows.runtime.intake import Intake
@@ -234,7 +235,8 @@ class Worker:
         if self._is_alone:  # A cluster's gate stays shut once its run has ended.
             with self._gate:
                 for shard in self.shards.values():
-                    shard.finish()
+                    with marking_damage(shard.store.path):
+                        shard.finish()
         self._pulse.report_now()
 
     def _state(self) -> WorkerState:

@@ -1,0 +1,51 @@
+"""A shard is built again wherever its corruption comes to light."""
+
+from contextlib import suppress
+
+import pytest
+
+from flows.runtime.damage import ShardDamaged
+from tests.deployment import post
+from tests.processes import wait_until
+from tests.verifying import differences
+
+
+@pytest.fixture
+def spoilt(deploy, tmp_path):
+    """A compaction has met a flipped byte, and no commit or query has yet."""
+    deployment = deploy(projections=("posts",))
+    deployment.apply([post(f"p{number}", "bo", number) for number in range(900)])
+    deployment.restart()  # Which flushes the rows to a file.
+    store = deployment.workers["posts"].shards[0].store
+    [file] = store.path.glob("*.sst")
+    key, value = next(store.scan(b"P"))
+    with file.open("r+b") as opened:
+        opened.seek(file.stat().st_size // 3)
+        opened.write(b"rubbish")
+    for number in range(3):  # Four overlapping files start a compaction.
+        writes = store.new_writes()
+        writes.put(key, value)
+        store.commit(writes)
+        with suppress(Exception):  # The last may already hear of it.
+            store.checkpoint(tmp_path / f"flushed-{number}")
+    wait_until(lambda: store._db.property_int_value("rocksdb.background-errors"), "a compaction")
+    return deployment
+
+
+def test_corruption_that_shows_only_on_closing_needs_no_second_failure(spoilt):
+    with pytest.raises(ShardDamaged, match="is corrupt, and will be built again"):
+        spoilt.restart()
+    spoilt.restart()
+    spoilt.catch_up()
+    assert differences(spoilt, "posts") == []
+
+
+def test_corruption_that_shows_in_deferred_work_marks_the_shard(spoilt, monkeypatch):
+    worker = spoilt.workers["posts"]
+    store = worker.shards[0].store
+    monkeypatch.setattr(worker.shards[0], "finish", lambda: list(store.scan(b"P")))
+    with pytest.raises(ShardDamaged):
+        worker.finish()
+    assert (store.path / "DAMAGED").exists()
+    with suppress(ShardDamaged):  # Closing hears of it too.
+        spoilt.close()
