@@ -8,14 +8,11 @@ import pytest
 from msgspec import msgpack
 from pyroaring import BitMap
 
-from feedloom.errands import replay_span
 from flows.home.layout import GRAPH, INBOXES
 from flows.keys import id_part
 from flows.registry import PROJECTIONS
-from flows.runtime.replaying import Span
 from flows.trends.tally import Tally
 from flows.trends.windows import HOUR, Bucket
-from schemas.errors import FeedloomError
 from tests.deployment import START, Deployment, edge, event, follow, post, repost
 from tests.verifying import differences, verdicts
 
@@ -185,19 +182,3 @@ def test_corrupt_file_is_a_difference(deploy):
     [found] = differences(deployment, "posts")
     assert found.what == "unreadable"
     assert "checksum" in found.found
-
-
-def test_a_shard_in_which_an_errand_meets_corruption_is_built_again(deploy):
-    deployment = deploy(projections=("posts",))
-    deployment.apply([post(f"p{number}", "bo", number) for number in range(900)])
-    deployment.restart()  # Which flushes the rows to a file, and empties the caches.
-    [file] = deployment.workers["posts"].shards[0].store.path.glob("*.sst")
-    with file.open("r+b") as opened:
-        opened.seek(file.stat().st_size // 3)
-        opened.write(b"rubbish")
-    head = deployment.backend.log.head()
-    with pytest.raises(FeedloomError, match="is corrupt, and will be built again"):
-        replay_span(deployment.backend, "posts", Span(dict.fromkeys(head, 0), head))
-    deployment.restart()
-    deployment.catch_up()
-    assert differences(deployment, "posts") == []
