@@ -2,14 +2,17 @@
 
 import json
 from contextlib import ExitStack, closing
+from functools import partial
 
 import pytest
 from msgspec import msgpack
 
+from connectors.canonical.store import Change
 from connectors.regions import link
 from connectors.regions.link import PATH, Seal
 from connectors.regions.settings import RegionSettings
 from feedloom.configuration import load_settings
+from feedloom.data_directory import open_backend
 from infra.services import free_port
 from schemas import times
 from schemas.errors import FeedloomError
@@ -136,3 +139,24 @@ def test_a_setting_is_taken_at_its_limit_and_refused_by_name_past_it(tmp_path, n
         with pytest.raises(FeedloomError, match="region") as refusal:
             load(value)
         assert words in str(refusal.value) and len(str(refusal.value)) < KIB
+
+
+def test_a_lane_to_an_absent_region_keeps_seven_days_and_no_more(tmp_path, monkeypatch):
+    week, now = 7 * 24 * 60, times.now()
+    minutes_old = {b"ancient": 100 * week, b"just over": week + 1, b"just under": week - 10}
+    addresses = {name: f"http://127.0.0.1:{free_port()}" for name in ("eu", "us")}
+    own = {"name": "eu", "peers": json.dumps(addresses), "secret": SECRET}
+    with (
+        closing(capped_cli(tmp_path, {f"region.{it}": own[it] for it in own})) as cli,
+        closing(open_backend(load_settings({"data": cli.data}))) as backend,
+    ):
+        for parcel, minutes in minutes_old.items():
+            change = Change("ada")
+            change.shipments = [("us/facts", parcel)]
+            with monkeypatch.context() as patch:
+                patch.setattr(times, "now", lambda ago=minutes: now - ago * 60 * times.SECOND)
+                backend.canonical.commit(change)
+        cli.up("serve")
+        waiting = partial(backend.canonical.shipments.waiting, "us/facts")
+        wait_until(lambda: len(waiting()) < len(minutes_old), "old parcels to be dropped")
+        assert list(waiting().values()) == [b"just under"]
