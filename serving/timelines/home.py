@@ -1,5 +1,6 @@
 """The home timeline."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
 
@@ -45,9 +46,8 @@ def home_timeline(
 
 
 def _with_hash(sorted_hashes: bytes, account_id: str) -> bytes:
-    own = np.uint64(id_hash(account_id))
-    cut = int(np.frombuffer(sorted_hashes, "<u8").searchsorted(own)) * HASH_BYTES
-    return sorted_hashes[:cut] + int(own).to_bytes(HASH_BYTES, "little") + sorted_hashes[cut:]
+    cut = bisect_left(memoryview(sorted_hashes).cast("Q"), own := id_hash(account_id)) * HASH_BYTES
+    return sorted_hashes[:cut] + own.to_bytes(HASH_BYTES, "little") + sorted_hashes[cut:]
 
 
 def open_home(

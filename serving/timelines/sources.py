@@ -34,6 +34,9 @@ class AuthorIndex:
     ) -> Candidates[Place]:
         """The accounts' next places, merged with those that an inbox gave."""
         coverage, shards = self.coverage, self.context.shards("author")
+        if not account_ids:
+            coverage.from_inbox += len(pushed)
+            return Candidates(pushed, pushed[-1] if len(pushed) == limit else None)
         gathered = shards.ask_each(
             AuthorShard.merge, account_ids, after, limit, self.with_reposts, self.sample
         )
