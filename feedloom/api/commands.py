@@ -19,7 +19,7 @@ from feedloom.writes.command import Command, Submission
 from feedloom.writes.commands import accounts, app_events, edges, filters, followers, lists, posts
 from feedloom.writes.commands.bodies import Body
 from feedloom.writes.engine import Engine
-from feedloom.writes.state import EdgeKind
+from feedloom.writes.state.edges import EdgeKind
 from schemas.times import format_time
 from serving.access.callers import Caller
 from serving.errors import BadRequest

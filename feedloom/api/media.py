@@ -127,9 +127,9 @@ def media_routes(server: Server, write: Writer, docs: Documentation) -> APIRoute
         server.reads.charge(caller, cost, owner_id)
         state = CommandState(reads := GroupReads(server.writes))
         try:
-            reads.complete(lambda: state.require_active(owner_id, caller))
+            reads.complete(lambda: state.accounts.require_active(owner_id, caller))
         except Forbidden:
-            state.require_projections()
+            state.sources.require_projections()
             raise
 
     @router.post(

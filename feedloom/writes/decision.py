@@ -44,7 +44,7 @@ def actor_of(service: WriteService, command: Command, state: CommandState) -> st
     except _REFUSALS as refusal:
         if isinstance(refusal, NotFound) and service.region and command.post_id is not None:
             service.region.require_made_here(command.post_id)
-        state.require_projections()
+        state.sources.require_projections()
         raise
 
 
@@ -56,7 +56,7 @@ def first_reads(submission: Submission) -> list[Subject]:
 
 def decide(service: WriteService, submission: Submission, state: CommandState) -> Decision:
     command, actor_id, key_subject = submission.command, submission.actor_id, submission.key_subject
-    state.is_being_purged = state.facts[PURGING, actor_id] is not None
+    state.sources.is_being_purged = state.facts[PURGING, actor_id] is not None
     if (
         key_subject
         and (first := state.facts.value(key_subject, _IdempotencyRecord))
@@ -89,8 +89,8 @@ def _on_current_state(command: Command, work: UnitOfWork) -> Result:
         result = command.decide(work)
     except _REFUSALS:
         if not work.is_final:
-            work.state.require_projections()
+            work.state.sources.require_projections()
         raise
     if not (work.is_final or work.change.puts):
-        work.state.require_projections()
+        work.state.sources.require_projections()
     return result

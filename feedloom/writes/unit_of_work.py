@@ -48,7 +48,7 @@ class UnitOfWork:
         return max([self._now, *(at + 1 for at in state_times)])
 
     def require_active(self) -> None:
-        self.state.require_active(self.actor_id, self.caller)
+        self.state.accounts.require_active(self.actor_id, self.caller)
 
     def put(self, subject: Subject, value: object, expires_at: int | None = None) -> None:
         """None removes the fact."""
@@ -71,7 +71,7 @@ class UnitOfWork:
                 "nothing was written: this server's clock is over 5 minutes behind the time of"
                 " the account's last command"
             )
-        self.state.require_to_win(event)
+        self.state.sources.require_to_win(event)
         self.change.messages.append(message := self.encode(event))
         for subject, part in facts.items():
             self._put(subject, message if part is event else self.encode(part))

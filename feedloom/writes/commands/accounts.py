@@ -41,7 +41,7 @@ class AccountChanges(Body):
 
 def update_account(account_id: str, body: AccountChanges) -> Command:
     def decide(work: UnitOfWork) -> Result:
-        state, account = work.state, work.state.whole_account(account_id)
+        state, account = work.state, work.state.accounts.whole(account_id)
         if work.caller.subject is not None:
             if body.status not in (None, "deleted"):
                 work.is_final = True
@@ -57,7 +57,7 @@ def update_account(account_id: str, body: AccountChanges) -> Command:
         new = {
             name: value
             for name, value in wanted.items()
-            if state.may_be_stale or value != getattr(account, name)
+            if state.sources.may_be_stale or value != getattr(account, name)
         }
         for name in wanted.keys() - new.keys():
             work.add_suppression(state.facts.event((UPDATE_KINDS[name], account_id)))

@@ -68,16 +68,18 @@ def _visible_subject(work: UnitOfWork, declared: EventType, subject_id: str) -> 
     """What the type's `check` is given besides the data."""
     state = work.state
     if declared.about == "post":
-        state.post_and_changes(subject_id)  # A check may read any of its fields.
-        if (post := state.visible_post(work.actor_id, subject_id)) is None:
+        state.posts.with_changes(subject_id)  # A check may read any of its fields.
+        if (post := state.posts.visible(work.actor_id, subject_id)) is None:
             raise NotFound("there is no such post, or this account may not see it")
         return [post]
     if declared.about == "account":
-        is_active = state.account(subject_id).status == "active"
-        is_taken_down = subject_id in state.taken_down.accounts and subject_id != work.actor_id
-        if not is_active or is_taken_down or state.is_blocked(work.actor_id, subject_id):
+        is_active = state.accounts.get(subject_id).status == "active"
+        is_taken_down = (
+            subject_id in state.sources.taken_down.accounts and subject_id != work.actor_id
+        )
+        if not is_active or is_taken_down or state.edges.is_blocked(work.actor_id, subject_id):
             raise NotFound("this account may not see that one")
-        state.require_answers()
+        state.sources.require_answers()
     return []
 
 

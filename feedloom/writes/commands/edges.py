@@ -10,7 +10,7 @@ from feedloom.writes.command import Command
 from feedloom.writes.commands.bodies import Body
 from feedloom.writes.commands.follow_requests import ask_to_follow, forget_asked, needs_approval
 from feedloom.writes.group_reads import hint_new_edge
-from feedloom.writes.state import EdgeKind
+from feedloom.writes.state.edges import EdgeKind
 from feedloom.writes.unit_of_work import Result, UnitOfWork
 from flows.state.edges import NEVER, edge_stamp, is_present, stamp_time
 from schemas.events import Bookmark, EdgeEvent, Engagement, FilterChange, Relationship
@@ -27,8 +27,8 @@ class FollowOptions(Body):
 
 def already_set(work: UnitOfWork, kind: EdgeKind, target: str, is_wanted: bool) -> Result | None:
     """The result, if the edge is already as wanted."""
-    stamp = work.state.stamp(kind, work.actor_id, target)
-    if is_present(stamp) != is_wanted or work.state.may_be_stale:
+    stamp = work.state.edges.stamp(kind, work.actor_id, target)
+    if is_present(stamp) != is_wanted or work.state.sources.may_be_stale:
         return None
     work.is_final = True
     own = work.state.facts.event((kind, work.actor_id, target))
@@ -41,11 +41,11 @@ def write_edge(
     work: UnitOfWork, kind: EdgeKind, target: str, is_wanted: bool, reposts: bool | None = None
 ) -> Result:
     """`reposts` is for a follow. One that stands keeps its own, unless that is given."""
-    actor_id, stamp = work.actor_id, work.state.stamp(kind, work.actor_id, target)
+    actor_id, stamp = work.actor_id, work.state.edges.stamp(kind, work.actor_id, target)
     name: Any = f"{kind}.{'created' if is_wanted else 'removed'}"
     at = work.time_after(stamp_time(stamp))
     if kind == "follow" and is_wanted and reposts is None and is_present(stamp):
-        reposts = False if work.state.hides_reposts(actor_id, target) else None
+        reposts = False if work.state.edges.hides_reposts(actor_id, target) else None
     event: EdgeEvent
     match kind:
         case "like" | "repost":
@@ -67,12 +67,12 @@ def _set_reposts(work: UnitOfWork, target: str, reposts: bool | None, standing: 
     state, actor_id = work.state, work.actor_id
     if reposts is None:
         return standing
-    is_changed = reposts == state.hides_reposts(actor_id, target)
-    state.require_projections()
+    is_changed = reposts == state.edges.hides_reposts(actor_id, target)
+    state.sources.require_projections()
     if not is_changed:
         return standing
     # Dated just after it, so that it is no new follow and cannot undo a later removal.
-    at = stamp_time(state.stamp("follow", actor_id, target)) + 1
+    at = stamp_time(state.edges.stamp("follow", actor_id, target)) + 1
     event = Relationship(
         type="follow.created", at=at, actor_id=actor_id, target_id=target, reposts=reposts
     )
@@ -81,9 +81,9 @@ def _set_reposts(work: UnitOfWork, target: str, reposts: bool | None, standing: 
 
 
 def _check_engagement(work: UnitOfWork, kind: EdgeKind, post_id: str) -> None:
-    if (post := work.state.visible_post(work.actor_id, post_id)) is None:
+    if (post := work.state.posts.visible(work.actor_id, post_id)) is None:
         raise NotFound("there is no such post, or this account may not see it")
-    if kind == "repost" and not work.state.is_public(post):
+    if kind == "repost" and not work.state.posts.is_public(post):
         raise Unprocessable("only a public post can be reposted")
 
 

@@ -14,21 +14,21 @@ def _named_accounts(work: UnitOfWork, text: str, *, by_id: bool = False) -> list
     names = [readings for readings in names if len(readings[-1].encode()) <= MAX_ID_BYTES]
     if not names:
         return []
-    holders = state.holders_of({name for readings in names for name in readings})
-    by_id = by_id or state.account(work.actor_id).handle is None
+    holders = state.accounts.holders_of({name for readings in names for name in readings})
+    by_id = by_id or state.accounts.get(work.actor_id).handle is None
     named = {}
     for readings in names:
         if (holder := next(filter(None, map(holders.get, readings)), None)) is not None:
             named[holder] = True
         elif by_id:
             named.setdefault(readings[-1], False)
-    accounts = state.accounts(named)
-    state.require_answers()
+    accounts = state.accounts.get_many(named)
+    state.sources.require_answers()
     return [
         account_id
         for account_id, is_holder in named.items()
         if accounts[account_id].status == "active"
-        and account_id not in state.taken_down.accounts
+        and account_id not in state.sources.taken_down.accounts
         and (is_holder or accounts[account_id].handle is None)
     ]
 

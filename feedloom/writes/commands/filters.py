@@ -20,8 +20,8 @@ def set_filter(actor_id: str, phrase: str, is_wanted: bool) -> Command:
     def decide(work: UnitOfWork) -> Result:
         if (result := already_set(work, "filter", phrase, is_wanted)) is not None:
             return result
-        is_new = is_wanted and not is_present(work.state.stamp("filter", actor_id, phrase))
-        if is_new and work.state.count_filters(actor_id, MAX_FILTERS) == MAX_FILTERS:
+        is_new = is_wanted and not is_present(work.state.edges.stamp("filter", actor_id, phrase))
+        if is_new and work.state.edges.count_filters(actor_id, MAX_FILTERS) == MAX_FILTERS:
             raise Unprocessable(f"an account is limited to {MAX_FILTERS} filters: remove one first")
         return write_edge(work, "filter", phrase, is_wanted)
 

@@ -10,23 +10,23 @@ _REQUEST_LIFETIME = 30 * 24 * 3_600 * times.SECOND
 
 
 def needs_approval(work: UnitOfWork, target: str) -> bool:
-    state, account = work.state, work.state.account(target)
+    state, account = work.state, work.state.accounts.get(target)
     is_refused = work.caller.subject is not None and (
         account.status != "active"
-        or target in state.taken_down.accounts
-        or state.is_blocked(work.actor_id, target)
+        or target in state.sources.taken_down.accounts
+        or state.edges.is_blocked(work.actor_id, target)
     )
-    state.require_answers()
+    state.sources.require_answers()
     if is_refused:
         raise Forbidden("that account cannot be followed")
     if account.protected:  # An unseen event may have opened it, and nobody would approve then.
-        state.require_projections()
+        state.sources.require_projections()
     return account.protected
 
 
 def ask_to_follow(work: UnitOfWork, target: str, reposts: bool | None) -> Result:
     request = ("request", target, work.actor_id)
-    stamp = work.state.stamp("follow", work.actor_id, target)
+    stamp = work.state.edges.stamp("follow", work.actor_id, target)
     if is_present(stamp):
         return Result(at=stamp_time(stamp))
     is_new = not is_waiting(work.state.facts.value(request, int), stamp)

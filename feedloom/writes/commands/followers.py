@@ -13,9 +13,9 @@ _NOT_ASKED = "that account has not asked to follow"
 
 def _require_eligible(work: UnitOfWork, account_id: str) -> None:
     state, follower_id = work.state, work.actor_id
-    status = state.account(follower_id).status
-    is_blocked = state.is_blocked(follower_id, account_id)
-    state.require_answers()
+    status = state.accounts.get(follower_id).status
+    is_blocked = state.edges.is_blocked(follower_id, account_id)
+    state.sources.require_answers()
     if status == "active" and not is_blocked:
         return
     if work.caller.subject is not None:  # An end user may not learn of a hidden request.
@@ -43,8 +43,8 @@ def answer_follower(account_id: str, follower_id: str, is_approved: bool) -> Com
             return result
         reposts = None
         if is_approved:
-            work.state.require_active(account_id, work.caller)
-            stamp = work.state.stamp("follow", follower_id, account_id)
+            work.state.accounts.require_active(account_id, work.caller)
+            stamp = work.state.edges.stamp("follow", follower_id, account_id)
             was_asked = is_present(stamp) or is_waiting(asked_at, stamp)
             if work.caller.subject is not None and not was_asked:
                 raise NotFound(_NOT_ASKED)

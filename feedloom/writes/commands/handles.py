@@ -26,14 +26,14 @@ def _check_characters(handle: str) -> None:
 
 def _is_released(work: UnitOfWork, account_id: str) -> bool:
     """It was deleted long enough ago for its handle to be free."""
-    account, days = work.state.account(account_id), work.state.settings.handle_hold_days
+    account, days = work.state.accounts.get(account_id), work.state.settings.handle_hold_days
     return account.status == "deleted" and account.status_at + days * times.DAY <= times.now()
 
 
 def claim_handle(work: UnitOfWork, handle: str) -> None:
     """An account may keep what it has, even if a raw event gave it what a command would not."""
     state, folded = work.state, fold_handle(handle)
-    own = state.account(work.actor_id).handle
+    own = state.accounts.get(work.actor_id).handle
     if handle != own:
         _check_characters(handle)
     wanted = skeletons(handle)
@@ -43,11 +43,11 @@ def claim_handle(work: UnitOfWork, handle: str) -> None:
     def is_rival(other: str | None) -> bool:
         return other is not None and other != work.actor_id and not _is_released(work, other)
 
-    if is_rival(state.holder_of(handle)):
+    if is_rival(state.accounts.holder_of(handle)):
         raise Taken("another account has that handle")
-    if any(map(is_rival, state.lookalikes(wanted))):
+    if any(map(is_rival, state.accounts.lookalikes(wanted))):
         raise Taken("another account has a handle that looks like that one")
-    state.require_projections()
+    state.sources.require_projections()
     # Of two commands that race for lookalikes, the store refuses the second.
     for subject in (("holder", folded), *map(skeleton_subject, wanted)):
         work.put(subject, work.actor_id)
@@ -55,7 +55,7 @@ def claim_handle(work: UnitOfWork, handle: str) -> None:
 
 def reclaim_handle(work: UnitOfWork) -> str | None:
     """The released handle of an account that returns, which it must take anew."""
-    handle = work.state.account(work.actor_id).handle
+    handle = work.state.accounts.get(work.actor_id).handle
     if handle is None or not _is_released(work, work.actor_id):
         return None
     try:

@@ -27,12 +27,12 @@ def _facts_of(owner_id: str, list_id: str) -> tuple[Subject, ...]:
 
 def update_list(owner_id: str, list_id: str, body: ListChanges) -> Command:
     def decide(work: UnitOfWork) -> Result:
-        record = work.state.list_record(owner_id, list_id)
+        record = work.state.edges.list_record(owner_id, list_id)
         given = body.model_dump(exclude_none=True)
         if given != {"public": False}:  # Whatever its status, an account may keep others away.
             work.require_active()
         if not given:
-            work.state.require_projections()
+            work.state.sources.require_projections()
             if record.is_declared:
                 return Result(at=record.changed_at)
             given = {"public": False}
@@ -50,7 +50,7 @@ def update_list(owner_id: str, list_id: str, body: ListChanges) -> Command:
 
 def delete_list(owner_id: str, list_id: str) -> Command:
     def decide(work: UnitOfWork) -> Result:
-        at = work.time_after(work.state.list_record(owner_id, list_id).changed_at)
+        at = work.time_after(work.state.edges.list_record(owner_id, list_id).changed_at)
         event = ListDeleted(at=at, actor_id=owner_id, list_id=list_id)
         work.emit(event, {("list.deleted", owner_id, list_id): event})
         return Result(at=at)
@@ -62,8 +62,8 @@ def set_member(owner_id: str, list_id: str, target: str, is_wanted: bool) -> Com
     member = ("member", owner_id, list_id, target)
 
     def decide(work: UnitOfWork) -> Result:
-        stamp = work.state.member_stamp(owner_id, list_id, target)
-        if is_present(stamp) == is_wanted and not work.state.may_be_stale:
+        stamp = work.state.edges.member_stamp(owner_id, list_id, target)
+        if is_present(stamp) == is_wanted and not work.state.sources.may_be_stale:
             work.is_final = True
             return Result(at=None if stamp == NEVER else stamp_time(stamp))
         if is_wanted:

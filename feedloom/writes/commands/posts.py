@@ -94,7 +94,7 @@ def create_post(body: NewPost, caller: Caller, new_id: Callable[[], str]) -> Com
     post_id = new_id()
 
     def referred(work: UnitOfWork, field: str, to: str | None) -> Post | None:
-        post = None if to is None else work.state.visible_post(author_id, to)
+        post = None if to is None else work.state.posts.visible(author_id, to)
         if to is not None and post is None:
             raise Unprocessable(f"{field}: there is no such post, or the author may not see it")
         return post
@@ -124,7 +124,7 @@ def create_post(body: NewPost, caller: Caller, new_id: Callable[[], str]) -> Com
 
 def _author_of(post_id: str, claimed: str | None, caller: Caller) -> Callable[[CommandState], str]:
     def find(state: CommandState) -> str:
-        post = state.post(post_id)
+        post = state.posts.get(post_id)
         # The same words either way: an end user must not learn of a hidden post by trying.
         if post is None or caller.subject not in (None, post.author_id):
             raise NotFound(_NO_POST)
@@ -144,7 +144,7 @@ def _audit_if_by_key(work: UnitOfWork, action: str, post: Post, **details: objec
 def edit_post(post_id: str, body: PostChanges, caller: Caller) -> Command:
     def decide(work: UnitOfWork) -> Result:
         state = work.state
-        post, changes = state.post_and_changes(post_id)
+        post, changes = state.posts.with_changes(post_id)
         if post is None or post.deleted:
             work.is_final = post is not None
             raise NotFound(_NO_POST)
@@ -158,7 +158,7 @@ def edit_post(post_id: str, body: PostChanges, caller: Caller) -> Command:
         new = {}
         for name, value in wanted.items():
             subject = EDIT_KINDS[name], post_id
-            if state.may_be_stale or value != getattr(post, name):
+            if state.sources.may_be_stale or value != getattr(post, name):
                 new[name] = value
             elif (edit := state.facts.event(subject)) and getattr(edit, name) == value:
                 work.add_suppression(edit)
@@ -181,14 +181,14 @@ def delete_post(post_id: str, body: Deletion, caller: Caller) -> Command:
     """Whatever its author's status."""
 
     def decide(work: UnitOfWork) -> Result:
-        if (post := work.state.post(post_id)) is None:
+        if (post := work.state.posts.get(post_id)) is None:
             raise NotFound(_NO_POST)
         work.is_final = True
         earlier = work.state.facts.event(("delete", post_id))
         if isinstance(earlier, PostDeleted) and earlier.author_id == post.author_id:
             work.add_suppression(earlier)
             return Result(200, post_id, earlier.at)
-        if post.deleted and not work.state.may_be_stale:
+        if post.deleted and not work.state.sources.may_be_stale:
             return Result(200, post_id)
         at = work.time_after(post.edited_at or post.at)
         event = PostDeleted(at=at, post_id=post_id, author_id=post.author_id)
@@ -201,7 +201,7 @@ def delete_post(post_id: str, body: Deletion, caller: Caller) -> Command:
 
 def _check_labels_stay(state: CommandState, post: Post, labels: tuple[str, ...]) -> None:
     """Any of them may be a moderator's."""
-    state.require_projections()
+    state.sources.require_projections()
     for label in post.labels:
         if label not in labels:
             raise Forbidden(f"labels: only a key may remove one, such as {label[:80]!r}")

@@ -5,7 +5,7 @@ import pytest
 from feedloom.writes.command import Submission
 from feedloom.writes.commands.accounts import AccountChanges, update_account
 from feedloom.writes.engine import Engine
-from feedloom.writes.state import CommandState
+from feedloom.writes.state.accounts import AccountState
 from flows.graph import lookalikes
 from schemas import times
 from serving.access.callers import LOCAL
@@ -105,7 +105,7 @@ def test_new_unicode_data_is_indexed_in_steps_that_outlive_a_restart(api, monkey
 
 
 def test_of_two_commands_that_race_for_lookalikes_one_wins(api, monkeypatch):
-    look = CommandState.lookalikes
+    look = AccountState.lookalikes
 
     def look_and_be_overtaken(state, wanted):
         found = look(state, wanted)
@@ -114,7 +114,7 @@ def test_of_two_commands_that_race_for_lookalikes_one_wins(api, monkeypatch):
         Engine(api.server.writes).run_group([Submission(lambda: command, LOCAL, None, b"")])
         return found
 
-    monkeypatch.setattr(CommandState, "lookalikes", look_and_be_overtaken)
+    monkeypatch.setattr(AccountState, "lookalikes", look_and_be_overtaken)
     take(api, "eve", "\u0430da", 409)
 
 
