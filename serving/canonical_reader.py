@@ -54,7 +54,8 @@ class CanonicalReader:
             self._known |= dict.fromkeys(wanted) | in_thread(self._store.facts, wanted)
 
     def __getitem__(self, subject: Subject) -> Fact | None:
-        self.fetch(subject)
+        if subject not in self._known:
+            self.fetch(subject)
         return self._known[subject]
 
     def value(self, subject: Subject, kind: type[T]) -> T | None:

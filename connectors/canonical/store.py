@@ -83,7 +83,7 @@ class Change:
 
 
 def _key(subject: Subject) -> bytes:
-    return b"".join([part.encode() + _SEPARATOR for part in subject])
+    return _SEPARATOR.join([*map(str.encode, subject), b""])
 
 
 def _read(row: Sequence[Any]) -> tuple[Subject, Fact]:
@@ -118,8 +118,9 @@ class CanonicalStore:
         return list(map(_read, rows))
 
     def facts(self, subjects: Collection[Subject]) -> dict[Subject, Fact]:
-        marks = ", ".join("?" * len(subjects))
-        return dict(self._select(f"WHERE subject IN ({marks})", list(map(_key, subjects))))
+        by_key = {_key(subject): subject for subject in subjects}
+        sql = f"SELECT {_COLUMNS} FROM facts WHERE subject IN ({','.join('?' * len(by_key))})"
+        return {by_key[key]: Fact(*rest) for key, *rest in self._checked_sql.select(sql, [*by_key])}
 
     def scan(self, prefix: Subject, after: Subject = ()) -> Iterator[tuple[Subject, Fact]]:
         """The facts whose subjects have this prefix, a page at a time and not as of one moment."""

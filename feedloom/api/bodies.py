@@ -9,43 +9,59 @@ from typing import Any, TypeVar
 
 from fastapi import Request
 from pydantic import BaseModel, ValidationError
-from starlette.requests import ClientDisconnect
 
 from schemas.limits import MAX_JSON_BYTES, MAX_REQUEST_BYTES
 from schemas.validation import did_you_mean
 from serving.errors import BadRequest, TooLarge, TooSlow, Unprocessable, UnsupportedMediaType
 
+T = TypeVar("T")
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 BODY_SECONDS = 60
 _MAX_REPORTED_ERRORS = 10
 
 
+def header(request: Request, name: bytes, default: T) -> str | T:
+    """As `request.headers.get`, which raises and catches an error for each one that is absent."""
+    for given, value in request.scope["headers"]:
+        if given == name:
+            return str(value, "latin-1")
+    return default
+
+
 def require_type(request: Request, accepted: Collection[str], advice: str) -> None:
-    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    media_type = header(request, b"content-type", "").partition(";")[0].strip().lower()
     if media_type and media_type not in accepted:
         raise UnsupportedMediaType(advice)
 
 
+def _too_large() -> TooLarge:
+    return TooLarge(f"a request body is limited to {MAX_REQUEST_BYTES >> 20} MiB")
+
+
 async def read_body(request: Request, reserve_bytes: Callable[[int], None]) -> bytes:
-    if request.headers.get("content-encoding", "identity").lower() != "identity":
+    if header(request, b"content-encoding", "identity").lower() != "identity":
         raise UnsupportedMediaType("send the body without a Content-Encoding")
-    too_large = TooLarge(f"a request body is limited to {MAX_REQUEST_BYTES >> 20} MiB")
+    length = header(request, b"content-length", "")
+    if length == "0" and header(request, b"transfer-encoding", None) is None:
+        return b""
     with suppress(ValueError):  # The header only makes the refusal quicker.
-        if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
-            raise too_large
-    body = bytearray()
+        if int(length or 0) > MAX_REQUEST_BYTES:
+            raise _too_large()
+    body, has_more = bytearray(), True
     try:
         async with asyncio.timeout(BODY_SECONDS):
-            async for chunk in request.stream():
+            while has_more:  # `request.stream` costs as much as parsing a command.
+                message = await request.receive()
+                if message["type"] == "http.disconnect":
+                    raise BadRequest("the connection closed before the body's end")
+                chunk, has_more = message.get("body", b""), message.get("more_body", False)
                 if len(body) + len(chunk) > MAX_REQUEST_BYTES:
-                    raise too_large
+                    raise _too_large()
                 reserve_bytes(len(chunk))
                 body += chunk
     except TimeoutError:
         raise TooSlow(f"a request body must arrive within {BODY_SECONDS} s") from None
-    except ClientDisconnect:
-        raise BadRequest("the connection closed before the body's end") from None
     return bytes(body)
 
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Struct, msgpack
 from pydantic import BaseModel
 
-from feedloom.api.bodies import documented, parse_body
+from feedloom.api.bodies import documented, header, parse_body
 from feedloom.api.command_batcher import CommandBatcher
 from feedloom.api.regions import forward
 from feedloom.api.writing import Writer, class_of
@@ -58,7 +58,7 @@ class Receipt(Struct, omit_defaults=True):
 
 
 def _key_of(request: Request) -> str | None:
-    key = request.headers.get("idempotency-key")
+    key = header(request, b"idempotency-key", None)
     if key is not None and not 0 < len(key) <= _MAX_KEY_CHARACTERS:
         raise BadRequest(f"an Idempotency-Key has 1 to {_MAX_KEY_CHARACTERS} characters")
     return key

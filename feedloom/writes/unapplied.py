@@ -101,29 +101,37 @@ class _Index:
         self._by_subject: dict[Subject, list[_Entry]] = {}
         self._size_bytes = 0
         self._droppable, self._drop_at = offsets, 0.0
+        # The offsets that it was last made to reach from and to. A group's commands all ask alike.
+        self._span: tuple[Offsets, Offsets] | None = None
 
     def events(self, subject: Subject, applied: Offsets, head: Offsets) -> list[Event]:
-        if covers(applied, head):
+        if applied == head or (self._span != (applied, head) and covers(applied, head)):
             return []
-        if (lag := distance(applied, head)) > MAX_RECORDS:
-            raise NotCurrent(f"{self._projection} is {lag:,} events behind the log")
         deadline = time.monotonic() + _TIMEOUT_SECONDS
         if not self._lock.acquire(timeout=_TIMEOUT_SECONDS):
             raise self._too_slow()
         try:
-            self._forget(applied)
-            while not covers(highest([self._reached, applied]), head):
-                if self._size_bytes > _MAX_BYTES:
-                    raise NotCurrent(f"{self._projection} is too far behind the log")
-                if time.monotonic() > deadline:
-                    raise self._too_slow()
-                self._read_more()
+            if self._span != (applied, head):
+                self._reach(applied, head, deadline)
             entries = self._by_subject.get(subject, ())
             return [
                 entry.event for entry in entries if entry.offset >= applied.get(entry.partition, 0)
             ]
         finally:
             self._lock.release()
+
+    def _reach(self, applied: Offsets, head: Offsets, deadline: float) -> None:
+        if (lag := distance(applied, head)) > MAX_RECORDS:
+            raise NotCurrent(f"{self._projection} is {lag:,} events behind the log")
+        self._span = None
+        self._forget(applied)
+        while not covers(highest([self._reached, applied]), head):
+            if self._size_bytes > _MAX_BYTES:
+                raise NotCurrent(f"{self._projection} is too far behind the log")
+            if time.monotonic() > deadline:
+                raise self._too_slow()
+            self._read_more()
+        self._span = dict(applied), dict(head)
 
     def _too_slow(self) -> NotCurrent:
         return NotCurrent(f"the events that {self._projection} lacks were not read in time")

@@ -143,7 +143,7 @@ class AccountState:
 def _updated(
     account: Account | None, events: list[Event], names: Collection[str] = UPDATE_KINDS
 ) -> Account:
-    account = replace(account or Account())
+    account = replace(account) if account else Account()
     for event in events:
         if isinstance(event, AccountUpdated):
             account.take(event, names)

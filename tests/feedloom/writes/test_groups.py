@@ -1,9 +1,12 @@
 """Commands that share their reads and their commit, and keep their own outcomes."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from unittest.mock import patch
+from itertools import count
+from types import SimpleNamespace
+from unittest.mock import MagicMock, patch
 
 import pytest
 
@@ -16,7 +19,9 @@ from feedloom.writes.command import Answer, Submission
 from feedloom.writes.commands import accounts, edges, posts
 from flows.query.client import Pending
 from serving.access.callers import LOCAL
+from serving.http.admission import Admission
 from serving.metrics import Metric
+from serving.settings import OverloadSettings
 from tests.support.api import update
 from tests.support.deployment import follow, ids, post
 from tests.support.processes import wait_until
@@ -182,6 +187,53 @@ def test_requests_that_come_during_a_commit_share_the_next_and_wait_for_it(api, 
     assert admitted() - before == 9
     api.catch_up()
     assert sorted(ids(api.home("reader"))) == sorted(each.result() for each in (first, *others))
+
+
+@pytest.fixture
+def batcher():
+    """Its groups do nothing, and each takes a minute by its clock."""
+
+    def run_group(group):
+        batcher.sizes.append(len(group))
+        for submission in group:
+            submission.outcome = "done"
+
+    service = MagicMock(settings=SimpleNamespace(overload=OverloadSettings()))
+    runner = SimpleNamespace(run_group=run_group)
+    batcher = command_batcher.CommandBatcher(runner, Admission(service), "writes")
+    batcher.sizes = []
+    with patch.object(command_batcher, "time", SimpleNamespace(monotonic=count(0, 60).__next__)):
+        yield batcher
+
+
+async def send_commands(batcher, how_many, turns_apart=0):
+    for _ in range(how_many):
+        for _ in range(turns_apart):
+            await asyncio.sleep(0)
+        await batcher.run(asking(print))
+
+
+def run_clients(*clients):
+    async def run_all():
+        await asyncio.wait_for(asyncio.gather(*clients), 30)
+
+    asyncio.run(run_all())
+
+
+@pytest.mark.parametrize("clients", [1, 5])
+def test_a_group_starts_as_soon_as_the_clients_of_the_last_are_back(batcher, monkeypatch, clients):
+    async def client(number):
+        await send_commands(batcher, 1)
+        await send_commands(batcher, 3, turns_apart=10 * number)
+
+    monkeypatch.setattr(command_batcher, "_RETURN_SECONDS", 60)
+    run_clients(*map(client, range(1, clients + 1)))
+    assert batcher.sizes == [clients] * 4
+
+
+def test_a_group_starts_without_the_clients_that_do_not_come_back(batcher):
+    run_clients(send_commands(batcher, 1), send_commands(batcher, 1), send_commands(batcher, 3))
+    assert batcher.sizes == [3, 1, 1]
 
 
 def test_a_change_that_conflicts_leaves_nothing_and_the_others_commit(api):
