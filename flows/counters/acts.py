@@ -9,16 +9,20 @@ o actor, rank, post       those not removed, newest first
 Bookmarks have tables of their own, so that nothing that counts or ranks can come upon one.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import compress, islice
 from typing import Literal, get_args
 
 from connectors.shard_store import MIB, ShardStore, Writes
+from flows.counters.post_counts import LIKES, REPOSTS, Gains
+from flows.counters.weights import Exceptions
 from flows.places import Place
-from flows.state.edges import is_present, merge_edges, stamp_time
-from flows.state.keys import id_part, read_signed, signed_part
+from flows.state.edges import edge_stamps, is_present, merge_edges, stamp_time
+from flows.state.keys import id_part, id_parts, read_signed, signed_part
 from flows.state.query_cache import ReadThrough
-from schemas.events import Bookmark
+from schemas.events import Bookmark, Engagement
+from schemas.times import HOUR
 
 Act = Literal["like", "repost", "bookmark"]
 ACTS: tuple[Act, ...] = get_args(Act)
@@ -42,6 +46,50 @@ class ActTable:
     def __init__(self, store: ShardStore) -> None:
         self._store = store
         self._held = ReadThrough(_CACHE_BYTES, self._load)
+
+    def apply_engagement(
+        self, events: list[Engagement], actors: Exceptions, writes: Writes
+    ) -> Gains:
+        """Events are taken as they lie in memory, and only keys are sorted: that spares the cache.
+
+        RocksDB finds and inserts keys sooner in order.
+        """
+        starts = id_parts([event.actor_id for event in events])
+        ends = [(event.type[0] + event.post_id).encode() for event in events]
+        keys = [b"E" + start + end for start, end in zip(starts, ends, strict=True)]
+        stored = self._store.get_many(ordered := sorted(keys))
+        found = compress(zip(ordered, stored, strict=True), stored)
+        held = {key: int.from_bytes(row or b"") for key, row in found}
+        edges: dict[bytes, int] = {}
+        # By edge, the key in `A` that this batch has given it.
+        listed: dict[bytes, bytes] = {}
+        gained, lost = [], []
+        offers = zip(events, edge_stamps(events), keys, starts, ends, strict=True)
+        for event, stamp, key, start, end in offers:
+            column = LIKES if event.type[0] == "l" else REPOSTS
+            if before := edges.get(key) or held.get(key):
+                if stamp <= before:
+                    continue
+                if is_present(before):
+                    rank = signed_part(-(at := stamp_time(before)))
+                    if listed.pop(key, None) is None:
+                        writes.delete(b"A" + start + rank + end)
+                    if actors.weight(event.actor_id, rank + end):
+                        lost.append((event.post_id, column, at // HOUR))
+            edges[key] = stamp
+            if not stamp & 1:
+                rank = signed_part(-event.at)
+                listed[key] = b"A%b%b%b" % (start, rank, end)
+                if not actors or actors.weight(event.actor_id, rank + end):
+                    gained.append((event.post_id, column, event.at // HOUR))
+        put = writes.put
+        for key in filter(edges.__contains__, ordered):
+            put(key, edges.pop(key).to_bytes(8))
+        for key in filter(listed.__contains__, ordered):
+            put(listed.pop(key), b"")
+        gains = Counter(gained)
+        gains.subtract(lost)
+        return gains
 
     def apply_bookmarks(self, events: list[Bookmark], writes: Writes) -> None:
         for actor_id in {event.actor_id for event in events}:

@@ -5,16 +5,14 @@ E, A, b, o                    likes, reposts and bookmarks, by actor (see `acts`
 K parent, time, post          a reply that is not deleted
 q quoted, rank, post          a quote that is not deleted
 R author, post                a reply or quote that counts while its author is active
-N post                        this shard's part of its likes, reposts, replies and quotes
-V post, hour                  of those, how many have a time in that hour
 W account                     this shard's part of its posts
 
-`follows` and `weights` have keys of their own.
+`follows`, `post_counts` and `weights` have keys of their own.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from operator import add
 from typing import Any
 
@@ -24,12 +22,13 @@ from connectors.control import Stats
 from connectors.shard_store import MIB, Writes
 from flows.counters.acts import Act, ActStamps, ActTable
 from flows.counters.follows import FollowTable
+from flows.counters.post_counts import LIKES, QUOTES, REPLIES, REPOSTS, Gains, PostCounts
 from flows.counters.sums import Sums
 from flows.counters.weights import ACTS, RESPONSES, Reweighed, Weights, rows_of
 from flows.places import Place
 from flows.shard import ProjectionSettings, Shard, query
-from flows.state.edges import NEVER, edge_stamps, is_present, merge_stamps, stamp_time
-from flows.state.keys import id_part, id_parts, read_signed, signed_part
+from flows.state.edges import NEVER
+from flows.state.keys import id_part, read_signed, signed_part
 from flows.state.post_rules import Post, PostTable
 from flows.state.query_cache import ReadThrough
 from schemas.events import AccountUpdated, Bookmark, Engagement, Event, Relationship
@@ -38,13 +37,8 @@ from schemas.times import HOUR
 # Goes up whenever a feature would mean something else to the weights that were set for it.
 FEATURES_VERSION = 1
 
-_LIKES, _REPOSTS, _REPLIES, _QUOTES = range(4)
-_VELOCITY_HOURS = 3
 _CACHE_BYTES = 32 * MIB
 _MAINTENANCE_SECONDS = 0.05
-
-# By hour and post: what a transaction adds to its likes, reposts, replies and quotes.
-_Gains = defaultdict[int, defaultdict[str, list[int]]]
 
 
 class Engaged(Struct, array_like=True, gc=False):
@@ -53,14 +47,10 @@ class Engaged(Struct, array_like=True, gc=False):
     post_id: str
 
 
-def _hour_key(post_id: str, at: int) -> bytes:
-    return id_part(post_id) + signed_part(at // HOUR)
-
-
-def _count_response(post: Post, gain: int, gains: _Gains) -> None:
-    for column, target in ((_REPLIES, post.reply_to), (_QUOTES, post.quote_of)):
+def _count_response(post: Post, gain: int, gains: Gains) -> None:
+    for column, target in ((REPLIES, post.reply_to), (QUOTES, post.quote_of)):
         if target is not None:
-            gains[post.at // HOUR][target][column] += gain
+            gains[target, column, post.at // HOUR] += gain
 
 
 class CountersShard(Shard[ProjectionSettings]):
@@ -69,8 +59,7 @@ class CountersShard(Shard[ProjectionSettings]):
     def load(self) -> None:
         self._posts = PostTable(self.store, keeps_text=False)
         self._acts = ActTable(self.store)
-        self._of_posts = Sums(self.store, b"N", 4)
-        self._by_hour = Sums(self.store, b"V", 1)
+        self._of_posts = PostCounts(self.store, self.identity.version)
         self._of_authors = Sums(self.store, b"W", 1)
         self._weights = Weights(self.store)
         self._follows = FollowTable(self.store, self._weights)
@@ -87,32 +76,34 @@ class CountersShard(Shard[ProjectionSettings]):
         self.step_backlog(_MAINTENANCE_SECONDS)
 
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
-        gains: _Gains = defaultdict(lambda: defaultdict(self._of_posts.zeros.copy))
-        updates = [event for event in events if isinstance(event, AccountUpdated)]
-        reweighed = self._weights.step(updates, writes, resumes=not events)
-        self._recount(reweighed[ACTS], reweighed[RESPONSES], gains)
-        self._apply_posts(events, gains, writes)
         engagement = [event for event in events if isinstance(event, Engagement)]
-        self._apply_engagement(engagement, gains, writes)
-        bookmarks = [event for event in events if isinstance(event, Bookmark)]
+        others = [event for event in events if not isinstance(event, Engagement)]
+        updates = [event for event in others if isinstance(event, AccountUpdated)]
+        reweighed = self._weights.step(updates, writes, resumes=not events)
+        actor_ids = {event.actor_id for event in engagement}
+        actors = self._weights.exceptions(ACTS, actor_ids)
+        gains = self._acts.apply_engagement(engagement, actors, writes)
+        self._recount(reweighed[ACTS], reweighed[RESPONSES], gains)
+        self._apply_posts(others, gains, writes)
+        bookmarks = [event for event in others if isinstance(event, Bookmark)]
         self._acts.apply_bookmarks(bookmarks, writes)
-        self._save_counts(gains, writes)
-        follows = [event for event in events if isinstance(event, Relationship)]
+        counted = self._of_posts.add(gains, writes)
+        follows = [event for event in others if isinstance(event, Relationship)]
         self._follows.apply(follows, reweighed, writes)
         self.lock_queries()
-        self._held.forget(chain.from_iterable(gains.values()))
-        self._acts.forget(event.actor_id for event in engagement)
+        self._held.forget(counted)
+        self._acts.forget(actor_ids)
         self._acts.forget(event.actor_id for event in bookmarks)
 
-    def _recount(self, acts: Reweighed, responses: Reweighed, gains: _Gains) -> None:
+    def _recount(self, acts: Reweighed, responses: Reweighed, gains: Gains) -> None:
         for _, row, gain in acts:
-            column = _LIKES if row[8:9] == b"l" else _REPOSTS
-            gains[-read_signed(row[:8]) // HOUR][row[9:].decode()][column] += gain
+            column = LIKES if row[8:9] == b"l" else REPOSTS
+            gains[row[9:].decode(), column, -read_signed(row[:8]) // HOUR] += gain
         posts = self._posts.get_many([row.decode() for _, row, _ in responses])
         for _, row, gain in responses:
             _count_response(posts[row.decode()], gain, gains)
 
-    def _apply_posts(self, events: list[Event], gains: _Gains, writes: Writes) -> None:
+    def _apply_posts(self, events: list[Event], gains: Gains, writes: Writes) -> None:
         # Each version of a post that goes or comes.
         versions = [
             (post, gain)
@@ -142,39 +133,8 @@ class CountersShard(Shard[ProjectionSettings]):
         for key in sorted(is_listed):  # RocksDB inserts keys sooner in order.
             writes.put(key, b"") if is_listed[key] else writes.delete(key)
 
-    def _apply_engagement(self, events: list[Engagement], gains: _Gains, writes: Writes) -> None:
-        actor_ids = [event.actor_id for event in events]
-        actors, actor_parts = self._weights.exceptions(ACTS, set(actor_ids)), id_parts(actor_ids)
-        ends = [(event.type[0] + event.post_id).encode() for event in events]
-        keys = [b"E" + actor_part + end for actor_part, end in zip(actor_parts, ends, strict=True)]
-        for index, before, after in merge_stamps(self.store, keys, edge_stamps(events), writes):
-            event, start, end = events[index], ACTS + actor_parts[index], ends[index]
-            column = _LIKES if event.type[0] == "l" else _REPOSTS
-            if before and is_present(before):
-                row = signed_part(-(at := stamp_time(before))) + end
-                gains[at // HOUR][event.post_id][column] -= actors.weight(event.actor_id, row)
-                writes.delete(start + row)
-            if is_present(after):
-                row = signed_part(-event.at) + end
-                weight = actors.weight(event.actor_id, row) if event.actor_id in actors else 1
-                gains[event.at // HOUR][event.post_id][column] += weight
-                writes.put(start + row, b"")
-
-    def _save_counts(self, gains: _Gains, writes: Writes) -> None:
-        totals: dict[bytes, list[int]] = {}
-        hourly: dict[bytes, list[int]] = {}
-        for hour, posts in gains.items():
-            hour_part = signed_part(hour)
-            for (post_id, gain), post_part in zip(posts.items(), id_parts(posts), strict=True):
-                hourly[post_part + hour_part] = [sum(gain)]
-                key = post_id.encode()
-                totals[key] = list(map(add, totals[key], gain)) if key in totals else gain
-        self._of_posts.add(totals, writes)
-        self._by_hour.add(hourly, writes)
-
     def _load_counts(self, post_ids: list[str]) -> Iterator[tuple[list[int], int]]:
-        found = self._of_posts.get_many([post_id.encode() for post_id in post_ids])
-        return zip(found, map(len, post_ids), strict=True)
+        return zip(self._of_posts.get_many(post_ids), map(len, post_ids), strict=True)
 
     @query
     def post_counts(self, post_ids: list[str]) -> list[list[int]]:
@@ -219,13 +179,7 @@ class CountersShard(Shard[ProjectionSettings]):
     @query
     def velocities(self, post_ids: list[str], at: int) -> list[float]:
         """Each post's engagements in the hour of `at`, plus half of the hour before, and so on."""
-        found = [0.0] * len(post_ids)
-        engaged = [n for n, counts in enumerate(self._held.get_many(post_ids)) if any(counts)]
-        for age in range(_VELOCITY_HOURS):
-            keys = [_hour_key(post_ids[n], at - age * HOUR) for n in engaged]
-            for n, (count,) in zip(engaged, self._by_hour.get_many(keys), strict=True):
-                found[n] += count / 2**age
-        return found
+        return self._of_posts.velocities(post_ids, at)
 
     @query
     def engaged(self, actor_ids: list[str], until: int, each: int) -> list[Engaged]:

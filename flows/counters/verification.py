@@ -1,8 +1,13 @@
 """What `verify` compares in `counters`."""
 
+from collections.abc import Iterator
+from functools import partial
+
 from flows.contents import (
     POST_TABLES,
+    Comparison,
     Contents,
+    Difference,
     Table,
     a_hash,
     a_letter,
@@ -12,6 +17,7 @@ from flows.contents import (
     last_id,
     show_stored_stamp,
 )
+from flows.counters.post_counts import stored_hours, stored_totals
 
 _V1_TABLES = (
     *POST_TABLES,
@@ -21,8 +27,7 @@ _V1_TABLES = (
     Table("bookmark by time", b"o", (an_id, a_rank, last_id)),
     Table("follow", b"F", (an_id, last_id), show_stored_stamp),
     Table("reply", b"K", (an_id, a_time, last_id)),
-    Table("post's counts", b"N"),
-    Table("hour's count", b"V", (an_id, a_hash(8))),
+    Table("post's counts", b"N", read=stored_totals),
     Table("account's counts", b"U"),
 )
 _TABLES = (
@@ -35,5 +40,12 @@ _TABLES = (
     Table("much followed account", b"T", (a_hash(1), last_id)),
 )
 
-VERIFICATION = Contents(lambda comparison: comparison.rows(*_TABLES))
-VERIFICATION_V1 = Contents(lambda comparison: comparison.rows(*_V1_TABLES))
+
+def _differences(tables: tuple[Table, ...], comparison: Comparison) -> Iterator[Difference]:
+    yield from comparison.rows(*tables)
+    found, fresh = stored_hours(comparison.found.store), stored_hours(comparison.fresh.store)
+    yield from comparison.facts("hour's count", found, fresh)
+
+
+VERIFICATION = Contents(partial(_differences, _TABLES))
+VERIFICATION_V1 = Contents(partial(_differences, _V1_TABLES))

@@ -4,7 +4,6 @@ S account           its status, and the time of that. Every shard has every acco
 Q table, account    its rows in that table are being recounted (see `Recounts`)
 """
 
-from collections.abc import Collection
 from functools import partial
 
 from msgspec import msgpack
@@ -12,7 +11,7 @@ from msgspec import msgpack
 from connectors.shard_store import ShardStore, Writes
 from flows.state.keys import id_part
 from flows.state.recounts import Recount, Recounts
-from flows.state.rows import rows_by_id
+from flows.state.rows import ids_under, rows_by_id
 from schemas.events import ACCOUNT_FIELDS, AccountStatus, AccountUpdated
 
 # The tables whose keys start with an account, and whose rows count only while it is active.
@@ -22,6 +21,8 @@ ACTS, RESPONSES, FOLLOWS_BY, FOLLOWS_OF = TABLES = b"A", b"R", b"G", b"F"
 Reweighed = list[tuple[str, bytes, int]]
 
 _STEP_ROWS = 1_024
+# Few accounts ever get a status. Up to this many, the others' are not looked for.
+_MAX_LISTED = 50_000
 _LEFT_OUT = Recount(False, False)
 _decode_status = msgpack.Decoder(tuple[int, AccountStatus]).decode
 
@@ -48,6 +49,8 @@ class Weights:
         }
         # By table, the recounts that the open transaction has changed.
         self._moved: dict[bytes, dict[str, Recount[bool]]] = {}
+        # The accounts in `S`. Past `_MAX_LISTED` it grows no more, and is not used.
+        self._listed = set(ids_under(store, b"S", _MAX_LISTED + 1))
 
     @property
     def under_way(self) -> int:
@@ -70,7 +73,9 @@ class Weights:
             ]
         return reweighed
 
-    def exceptions(self, table: bytes, account_ids: Collection[str]) -> Exceptions:
+    def exceptions(self, table: bytes, account_ids: set[str]) -> Exceptions:
+        if len(self._listed) <= _MAX_LISTED:
+            account_ids = account_ids & self._listed
         statuses = rows_by_id(self._store, b"S", account_ids, _decode_status)
         left_out = {key: _LEFT_OUT for key, (_, status) in statuses.items() if status != "active"}
         return Exceptions(left_out | self._recounts[table].stored(statuses) | self._moved[table])
@@ -91,6 +96,8 @@ class Weights:
         changes = {}
         for account_id, (at, status) in after.items():
             writes.put(b"S" + account_id.encode(), msgpack.encode((at, status)))
+            if len(self._listed) <= _MAX_LISTED:
+                self._listed.add(account_id)
             was_active = account_id not in before or before[account_id][1] == "active"
             if was_active != (status == "active"):
                 changes[account_id] = was_active, not was_active

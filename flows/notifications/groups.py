@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from flows.state.keys import id_part
 from flows.state.post_rules import Post
-from schemas.events import Engagement, PostEdited, PostPublished, Relationship
+from schemas.events import PostEdited, PostPublished
 from schemas.times import DAY
 
 # The last two come from the canonical store, and are in no shard.
@@ -32,8 +32,16 @@ class Group(Struct, array_like=True, frozen=True, order=True, gc=False):
 
     @property
     def key(self) -> bytes:
-        start = anchor_key(self.anchor, self.is_on_post)
-        return start + _KIND_PARTS[self.kind] + id_part(self.detail)
+        """Starts with `anchor_key`. The parts are spelt out, as nearly every event asks for one."""
+        anchor, detail = self.anchor.encode(), self.detail.encode()
+        return b"%b%b%b%b%b%b" % (
+            b"p" if self.is_on_post else b"a",
+            len(anchor).to_bytes(2),
+            anchor,
+            _KIND_PARTS[self.kind],
+            len(detail).to_bytes(2),
+            detail,
+        )
 
 
 def anchor_key(anchor: str, is_on_post: bool) -> bytes:
@@ -42,13 +50,6 @@ def anchor_key(anchor: str, is_on_post: bool) -> bytes:
 
 def follows_of(account_id: str, at: int) -> Group:
     return Group("follow", account_id, False, str(at // DAY))
-
-
-def group_of(edge: Engagement | Relationship, at: int) -> Group:
-    """Where a like, a repost or a follow of that time belongs."""
-    if isinstance(edge, Engagement):
-        return Group("like" if edge.type[0] == "l" else "repost", edge.post_id, True)
-    return follows_of(edge.target_id, at)
 
 
 def anchors_of(post: PostPublished | PostEdited | Post) -> list[Group]:

@@ -19,6 +19,7 @@ from flows.contents import (
     show_stored_stamp,
     show_time,
 )
+from flows.notifications.heads import decode_head
 
 _GROUP = (a_letter, an_id, an_id, an_id)
 
@@ -32,16 +33,22 @@ def _differences(comparison: Comparison) -> Iterator[Difference]:
     def edge(stored: bytes) -> str:
         return f"{show_stored_stamp(stored[:8])}, {origin(stored[8:])}"
 
+    def group(stored: bytes) -> object:
+        head = decode_head(stored)
+        pack = head.pack and {actor.decode(): edge(row) for actor, row in sorted(head.pack.items())}
+        return [head.group, head.count, head.rank, head.recipient, pack]
+
     yield from comparison.rows(
         Table("author", b"U"),
         Table("edge", b"E", (a_letter, an_id, last_id), edge),
         Table("member", b"M", (*_GROUP, a_rank, last_id), origin),
-        Table("group", b"G", _GROUP),
+        Table("group", b"G", _GROUP, group),
         Table("notification", b"N", (an_id, a_rank, *_GROUP)),
     )
     store = comparison.found.store
     for key, _ in store.scan(b"Gp"):
-        if store.get(b"W" + (post_id := an_id(key[2:])[0]).encode()) is None:
+        post_id = an_id(key[2:])[0]
+        if store.get_many([b"U" + post_id.encode(), b"W" + post_id.encode()]) == [None, None]:
             yield differ("anchor", [post_id], None, "present")
 
 

@@ -80,6 +80,7 @@ def test_changes_in_the_middle_of_recounts_end_as_the_model_does(
 ):
     monkeypatch.setattr("flows.counters.weights._STEP_ROWS", 1)
     monkeypatch.setattr("flows.counters.follows._FEWEST_RANKED", 2)
+    monkeypatch.setattr("flows.counters.weights._MAX_LISTED", 3 if seed else 99)
     rng, accounts, post_ids = Random(seed), list("abcdefg"), [f"p{n}" for n in range(8)]
     events = _history(rng, accounts, post_ids)
     # In order of time most changes win, so they overtake each other.

@@ -25,7 +25,7 @@ HISTORY = [
     [event("list.member_added", actor_id="ada", list_id="news", target_id="bo")],
     [event("bookmark.created", 9, actor_id="ada", post_id="p1")],
     [event("filter.created", actor_id="ada", phrase="spoiler")],
-    [post("fresh", "bo", 10, quote_of="p1")],
+    [post("fresh", "bo", 10, quote_of="p1"), event("like.created", actor_id="cy", post_id="yet")],
 ]
 
 
@@ -97,6 +97,7 @@ DAMAGE = [
     ("counters", None, b"q", lose, "quote"),
     ("graph", None, b"S", lose, "handle's skeleton"),
     ("counters", None, b"N", with_field(0, 7), "post's counts"),
+    ("counters", None, b"N", with_field(5, 7), "hour's count"),
     ("counters", None, b"U", lose, "account's counts"),
     ("counters", None, b"E", lose, "like or repost"),
     ("counters", None, b"G", lose, "follow by actor"),
@@ -104,6 +105,8 @@ DAMAGE = [
     ("notifications", None, b"M", lambda it: b"\x80" + bytes(15), "member"),
     ("notifications", None, b"N", lose, "notification"),
     ("notifications", None, b"G", with_field(1, 7), "group"),
+    ("notifications", None, b"Gp", with_field(4, {b"eve": bytes(24)}), "group"),
+    ("notifications", None, b"E", lose, "edge"),
     ("notifications", None, b"W", lose, "anchor"),
     ("author", None, b"P", lose, "written"),
     ("author", None, b"R", lose, "reposted"),
