@@ -77,7 +77,7 @@ class CountersShard(Shard[ProjectionSettings]):
 
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
         engagement = [event for event in events if isinstance(event, Engagement)]
-        others = [event for event in events if not isinstance(event, Engagement)]
+        others: list[Event] = [event for event in events if not isinstance(event, Engagement)]
         updates = [event for event in others if isinstance(event, AccountUpdated)]
         reweighed = self._weights.step(updates, writes, resumes=not events)
         actor_ids = {event.actor_id for event in engagement}

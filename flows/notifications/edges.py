@@ -17,7 +17,7 @@ _pack_made = struct.Struct(">QQQ").pack
 
 
 def edges_by_target(
-    events: Sequence[Engagement] | Sequence[Relationship],
+    events: Sequence[Engagement | Relationship],
     targets: Iterable[str],
     appended_at: Iterable[int],
 ) -> dict[str, Edges]:

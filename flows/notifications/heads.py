@@ -15,7 +15,7 @@ from flows.notifications.groups import Group
 from flows.state.keys import id_part
 
 
-class Head(Struct, array_like=True, omit_defaults=True, gc=False):
+class Head(Struct, array_like=True, gc=False):
     group: Group
     count: int = 0
     # The rank of the newest member, as stored.

@@ -35,8 +35,8 @@ def _differences(comparison: Comparison) -> Iterator[Difference]:
 
     def group(stored: bytes) -> object:
         head = decode_head(stored)
-        pack = head.pack and {actor.decode(): edge(row) for actor, row in sorted(head.pack.items())}
-        return [head.group, head.count, head.rank, head.recipient, pack]
+        pack = [(actor.decode(), edge(row)) for actor, row in sorted((head.pack or {}).items())]
+        return [head.group, head.count, head.rank, head.recipient, head.pack is None, pack]
 
     yield from comparison.rows(
         Table("author", b"U"),
