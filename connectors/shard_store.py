@@ -34,6 +34,8 @@ _ROWS_PER_CALLBACK = 10_000
 _ROWS_PER_TURN = 256
 # RocksDB sorts a call's keys, each with a large context. More would not fit the CPU's cache.
 _KEYS_PER_GET = 512
+# Up to here, setting up a call for many keys costs more than it saves.
+_KEYS_ONE_BY_ONE = 4
 
 
 class Writes(Protocol):
@@ -137,6 +139,8 @@ class Family:
         return value
 
     def get_many(self, keys: list[bytes]) -> list[bytes | None]:
+        if len(keys) <= _KEYS_ONE_BY_ONE:
+            return list(map(self._db.get, keys))
         values: list[bytes | None] = []
         for start in range(0, len(keys), _KEYS_PER_GET):
             values += self._db.get(keys[start : start + _KEYS_PER_GET])

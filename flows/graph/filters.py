@@ -39,12 +39,12 @@ class FilterTable:
 
     def _load(self, account_ids: list[str]) -> Iterator[tuple[list[str], int]]:
         for account_id in account_ids:
-            has_any = self._store.get(_prefix(account_id)) is not None
-            edges = self.after(account_id, "", MAX_APPLIED_FILTERS) if has_any else []
-            found = [phrase for phrase, _ in edges]
+            found = [phrase for phrase, _ in self.after(account_id, "", MAX_APPLIED_FILTERS)]
             yield found, len(account_id) + sum(map(len, found)) + len(found) * _PHRASE_BYTES
 
     def applied(self, account_id: str) -> list[str]:
+        if self._store.get(_prefix(account_id)) is None:
+            return []
         return self._held.get_many([account_id])[0]
 
     def after(self, account_id: str, phrase: str, limit: int) -> list[tuple[str, int]]:

@@ -49,6 +49,8 @@ _SLOTS = {"follow": _FOLLOW, "block": _BLOCK, "mute": _MUTE}
 _EDGE_CACHE_BYTES = 32 * MIB
 _ACCOUNT_CACHE_BYTES = 32 * MIB
 _MAX_SENT_EDGE_BYTES = 96 * 1_024
+# Less, as a block or mute takes several times its stored size once it is decoded.
+_MAX_SENT_PACK_BYTES = 16 * 1_024
 HOLDERS_PER_PAGE = 100
 _SAMPLED_EDGES = 2_000
 _SCANNED_EDGES = 5_000
@@ -221,11 +223,20 @@ class GraphShard(Shard[ProjectionSettings]):
         self, account_id: str, since: int
     ) -> tuple[Account, ViewerEdges, list[str], ChangedKeys]:
         """A home's reader, with their edges and filters. Of very many edges, only the hashes."""
-        [account], edges = self._encoded_accounts.get_many([account_id]), self._edges_of(account_id)
-        if edges.size_bytes > _MAX_SENT_EDGE_BYTES:
-            edges = ViewerEdges(edges.hashes, without_reposts=edges.without_reposts)
+        stored = self.store.get(b"A" + account_id.encode())
+        account: Any = Raw(stored) if stored else Account()
         filters = self._filters.applied(account_id)
-        return account or Account(), edges, filters, self.change_feed.since(since)
+        return account, self._edges_to_send(account_id), filters, self.change_feed.since(since)
+
+    def _edges_to_send(self, account_id: str) -> Any:
+        """Most packs go as they are stored, and RocksDB's cache is enough for those."""
+        if not self.counters[_HIDING] and self._viewer_edges.get(account_id) is None:
+            pack = self.packs.stored(_edge_prefix(account_id))
+            if pack is not None and len(pack) <= _MAX_SENT_PACK_BYTES:
+                return Raw(pack)
+        if (edges := self._edges_of(account_id)).size_bytes > _MAX_SENT_EDGE_BYTES:
+            return ViewerEdges(edges.hashes, without_reposts=edges.without_reposts)
+        return edges
 
     def _ties(self, viewer: str, others: list[str]) -> Ties:
         if (cached := self._viewer_edges.get(viewer)) is not None and cached.is_whole:

@@ -35,8 +35,8 @@ class Activity:
         return BitMap((days < self._meta.active_from_day).nonzero()[0].tolist())
 
     def note_visit(self, reader_id: str, reader: int) -> None:
-        is_new = self._days.covering(reader + 1)[reader] < today() or reader in self.inactive
-        if is_new and len(self.visits) < _MAX_VISITS:
+        is_new = self._days.covering(reader + 1).item(reader) < today()
+        if (is_new or reader in self.inactive) and len(self.visits) < _MAX_VISITS:
             self.visits[reader_id] = reader
 
     def take_visits(self) -> list[str]:

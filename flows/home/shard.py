@@ -285,18 +285,14 @@ class HomeShard(Shard[HomeSettings]):
         if reader.number in self._activity.inactive:
             return InboxSlice([], None)
         sources = self._follows.sources(reader.number)
-        authors = sources.authors
-        with self._marking(authors) as is_source:
-            select = partial(for_reader, reader_id, is_source.data, sample)
-            places, actors, horizon = self._read_inbox(
-                reader, is_source, after, limit, select, burst
-            )
+        select = partial(for_reader, reader_id, sample)
+        places, actors, horizon = self._read_inbox(reader, sources, after, limit, select, burst)
 
         floor = places[-1].at if len(places) >= limit else NO_TIME + 1
         if horizon >= floor:
             return InboxSlice([], None)
-        uncovered = authors[self._pulled_until(sources) >= floor]
-        return InboxSlice(places, self._accounts.ids.get_many(uncovered.tolist()), actors)
+        uncovered = sources.authors[self._pulled_until(sources) >= floor].tolist()
+        return InboxSlice(places, uncovered and self._accounts.ids.get_many(uncovered), actors)
 
     def guarantee(self, reader: Reader) -> tuple[set[Place], dict[int, int]]:
         """The whole inbox, and for each source the time after which reads rely on it alone."""
@@ -304,28 +300,35 @@ class HomeShard(Shard[HomeSettings]):
         if is_lossy or reader.number in self._activity.inactive:
             return set(), {}
         sources = self._follows.sources(reader.number)
-        authors = sources.authors
-        with self._marking(authors) as is_source:
-            places, _, horizon = self._read_inbox(reader, is_source, TOP, 1 << 32, list, None)
+        places, _, horizon = self._read_inbox(
+            reader, sources, TOP, 1 << 32, lambda _, entries: entries, None
+        )
         times = self._pulled_until(sources).clip(horizon)
-        return set(places), dict(zip(authors.tolist(), times.tolist(), strict=True))
+        return set(places), dict(zip(sources.authors.tolist(), times.tolist(), strict=True))
 
     def _read_inbox(
         self,
         reader: Reader,
-        is_source: NDArray[np.bool_],
+        sources: Sources,
         after: Place,
         limit: int,
-        select: Callable[[list[Entry]], list[Entry]],
+        select: Callable[[memoryview, list[Entry]], list[Entry]],
         burst: Burst | None,
     ) -> tuple[list[Place], list[str], int]:
         """Places, their actors, and the newest time from which on back the inbox may lack some."""
         meta = self._meta
         is_trimmed, runs = self._inboxes.read(reader.number)
-        numbers = entry_numbers(self._in_tail(is_source), runs, meta)
-        places, actors, ceiling = newest_places(
-            self._entries, numbers, meta.ceiling, after, limit, select, burst
-        )
+        # By author number. It is all false between reads.
+        is_source = self._is_source.covering(meta.authors)
+        is_source[sources.authors] = True
+        try:
+            numbers = entry_numbers(self._in_tail(is_source), runs, meta)
+            keep = partial(select, is_source.data)
+            places, actors, ceiling = newest_places(
+                self._entries, numbers, meta.ceiling, after, limit, keep, burst
+            )
+        finally:
+            is_source[sources.authors] = False
         horizon = max(meta.horizon, reader.horizon)
         if is_trimmed:
             horizon = max(horizon, ceiling)
@@ -336,16 +339,6 @@ class HomeShard(Shard[HomeSettings]):
         pulled_at = self._pulled.times[sources.authors]
         until: NDArray[np.int64] = np.maximum(sources.missed_at, pulled_at)
         return until
-
-    @contextmanager
-    def _marking(self, authors: NDArray[np.int64]) -> Iterator[NDArray[np.bool_]]:
-        """By author number, whether it is one of those."""
-        is_source = self._is_source.covering(self._meta.authors)
-        is_source[authors] = True
-        try:
-            yield is_source
-        finally:
-            is_source[authors] = False
 
     def _in_tail(self, is_source: NDArray[np.bool_]) -> list[int]:
         """The numbers of the sources' entries in the tail."""

@@ -93,22 +93,19 @@ def render(post: Post) -> bytes:
     return _encode_json(fields)[:-1] + b","
 
 
-def columns_of(post: Post) -> PostRow:
-    return PostRow(
-        post.post_id,
-        post.author_id,
-        post.at,
-        post.audience,
-        post.reply_to,
-        post.reply_to_author_id,
-        post.quote_of,
-        post.deleted,
-    )
+# A row's first fields, which its post has too. Alone, they decode as a row of only columns.
+columns_of = attrgetter(
+    *PostRow.__struct_fields__[: PostRow.__struct_fields__.index("deleted") + 1]
+)
+
+
+def contents_of(post: Post, stored: bytes) -> tuple[bytes, bytes, tuple[str, ...], tuple[str, ...]]:
+    """A row's last fields."""
+    fragment = render(post) if len(stored) <= _MAX_RENDERED_BYTES else b""
+    return stored, fragment, post.media, post.alt_texts
 
 
 def row_of(post: Post) -> PostRow:
-    row = columns_of(post)
-    row.stored, row.media, row.alt_texts = _encode(post), post.media, post.alt_texts
-    if len(row.stored) <= _MAX_RENDERED_BYTES:
-        row.fragment = render(post)
+    row = PostRow(*columns_of(post))
+    row.stored, row.fragment, row.media, row.alt_texts = contents_of(post, _encode(post))
     return row

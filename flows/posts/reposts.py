@@ -107,8 +107,8 @@ class RepostTable:
 
     def reposters(self, post_ids: list[str]) -> dict[str, Reposters]:
         """Of those that were ever reposted."""
-        summaries = zip(post_ids, self._summaries(post_ids), strict=True)
-        found = {post_id: Reposters(*summary) for post_id, summary in summaries if summary[0]}
+        rows = zip(post_ids, self._store.get_many(list(map(_summary_key, post_ids))), strict=True)
+        found = {post_id: Reposters(*_SUMMARY.unpack(row)) for post_id, row in rows if row}
         few = [post_id for post_id, summary in found.items() if summary.count <= _PAGE_HASHES]
         pages = self._store.get_many([_page_key(post_id, 0) for post_id in few])
         for post_id, page in zip(few, pages, strict=True):

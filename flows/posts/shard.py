@@ -8,19 +8,21 @@ from msgspec import Raw, Struct, msgpack
 
 from connectors.shard_store import MIB, Writes
 from flows.places import Place
-from flows.posts.rendering import PostRow, columns_of, row_of
+from flows.posts.rendering import PostRow, columns_of, contents_of
 from flows.posts.reposts import Reposters, RepostTable
 from flows.shard import ProjectionSettings, Shard, query
 from flows.state.change_feed import ChangedKeys
-from flows.state.post_rules import Changes, Post, PostTable
+from flows.state.post_rules import Changes, Post, PostTable, decode_post
 from flows.state.query_cache import ReadThrough
 from schemas.events import Engagement, Event
+from schemas.times import LATEST
 
 # Of a post that commands have edited, so that one call for such posts moves at most 64 MiB.
 MAX_POST_BYTES = 400 * 1_024
 POSTS_PER_CALL = 160
 _MAX_ANCESTORS = 2_000
 _ROW_CACHE_BYTES = 64 * MIB
+_NO_REPOSTS: tuple[int, list[tuple[int, str]] | None] = LATEST, []
 _encode = msgpack.Encoder().encode
 
 
@@ -75,20 +77,21 @@ class PostsShard(Shard[ProjectionSettings]):
         self.change_feed.add([*reposted, *(before.post_id for before, _ in changed if before)])
 
     def _load_rows(self, post_ids: list[str]) -> Iterator[tuple[_Row, int]]:
-        found = self._posts.get_many(post_ids)
-        reposters = self._reposts.reposters(list(found))
-        listed = self._reposts.listed(reposters)
-        for post_id in post_ids:
-            if (post := found.get(post_id)) is None:
+        """It encodes tuples, as a `PostRow` for each would cost as much as its JSON."""
+        reposters = self._reposts.reposters(post_ids)
+        listed = self._reposts.listed(reposters) if reposters else {}
+        for post_id, stored in zip(post_ids, self._posts.stored(post_ids), strict=True):
+            if not stored:
                 yield _Row(), len(post_id)
                 continue
-            full, bare, many = row_of(post), columns_of(post), None
+            post, many, reposts = decode_post(stored), None, _NO_REPOSTS
             if (theirs := reposters.get(post_id)) is not None:
                 many = None if theirs.are_few else theirs
-                full.reposted_from = bare.reposted_from = theirs.first_at
-                full.reposts = bare.reposts = None if many else tuple(listed.get(post_id, ()))
-            whole, columns = _encode(full), _encode(bare)
-            row = _Row(Raw(whole), Raw(columns), post.quote_of, bare.needed_parent, many)
+                reposts = theirs.first_at, None if many else listed.get(post_id, [])
+            fields = columns_of(post) + reposts
+            whole, columns = _encode(fields + contents_of(post, stored)), _encode(fields)
+            parent = post.reply_to and PostRow(*fields).needed_parent
+            row = _Row(Raw(whole), Raw(columns), post.quote_of, parent, many)
             yield row, len(whole) + 2 * len(columns) + (len(many.hashes or b"") if many else 0)
 
     def _published(self, post_ids: list[str]) -> dict[str, _Row]:
@@ -123,13 +126,11 @@ class PostsShard(Shard[ProjectionSettings]):
                 reposted[place.post_id] = row.reposters
             if row.needed_parent is not None:
                 parents.append(row.needed_parent)
-        hashes = np.frombuffer(account_hashes, "<u8")
-        found = Hydrated(
-            posts,
-            self.posts(quoted),
-            self._reposts.among(reposted, hashes) if reposted and account_hashes else {},
-            self.reply_links(parents) if with_links else {},
-        )
+        found = Hydrated(posts, self.posts(quoted) if quoted else {}, {}, {})
+        if reposted and account_hashes:
+            found.reposts = self._reposts.among(reposted, np.frombuffer(account_hashes, "<u8"))
+        if with_links and parents:
+            found.links = self.reply_links(parents)
         return found, self.change_feed.since(since)
 
     @query

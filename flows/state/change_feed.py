@@ -34,6 +34,8 @@ class ChangeFeed:
                 self._size -= len(self._changes.popleft()[1])
 
     def since(self, number: int) -> ChangedKeys:
+        if number == self.number:
+            return ChangedKeys(number, [])
         if self.number - number > len(self._changes):
             return ChangedKeys(self.number, None)
         later = takewhile(lambda change: change[0] > number, reversed(self._changes))

@@ -38,11 +38,16 @@ class Packs:
     def has_backlog(self) -> bool:
         return self._first < self._end
 
-    def get(self, prefix: bytes) -> bytes:
+    def stored(self, prefix: bytes) -> bytes | None:
+        """None if it would take a scan."""
         stored = self._store.get(_PACK + prefix)
-        if stored is not None and stored.startswith(_CURRENT):
-            return stored[1:]
+        return stored[1:] if stored is not None and stored[:1] == _CURRENT else None
+
+    def scanned(self, prefix: bytes) -> bytes:
         return self._pack(prefix, self._store.scan_all(prefix))
+
+    def get(self, prefix: bytes) -> bytes:
+        return self.scanned(prefix) if (stored := self.stored(prefix)) is None else stored
 
     def outdate(self, prefixes: Iterable[bytes], writes: Writes) -> None:
         """Call in the transaction that changes their rows."""

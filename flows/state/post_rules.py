@@ -138,6 +138,10 @@ class PostTable:
     def get_many(self, post_ids: list[str]) -> dict[str, Post]:
         return rows_by_id(self._store, b"P", post_ids, decode_post)
 
+    def stored(self, post_ids: list[str]) -> list[bytes | None]:
+        """For `decode_post`. Empty or None for one that was never published."""
+        return self._store.get_many([b"P" + post_id.encode() for post_id in post_ids])
+
     def changes(self, post_id: str, author_id: str) -> Changes:
         stored = self._store.get(_changes_key(post_id, author_id))
         return decode_changes(stored) if stored else Changes()

@@ -31,29 +31,33 @@ class ReadThrough(Generic[K, V]):
 
     def get_many(self, keys: list[K]) -> list[V]:
         young = self._young
-        try:
-            return [young[key] for key in keys]
-        except KeyError:
-            pass
-        lacking = set(filterfalse(young.__contains__, keys))
-        aged = list(lacking & self._old.keys())
-        found = [(self._old[key], self._old_sizes[key]) for key in aged]
-        if unread := list(lacking.difference(aged)):
-            found += self._load(unread)
-        values, sizes = zip(*found, strict=True)
-        added = dict(zip(aged + unread, values, strict=True))
-        self._keep(added, sizes)
-        return [added[key] if key in added else young[key] for key in keys]
+        if lacking := list(filterfalse(young.__contains__, keys)):
+            rows = self._fetch(list(dict.fromkeys(lacking)))
+            cost = sum([size for _, (_, size) in rows]) + len(rows) * _ENTRY_BYTES
+            if self._young_bytes + cost > self._generation_bytes:
+                added = {key: value for key, (value, _) in rows}
+                if cost <= self._generation_bytes:
+                    self._old, self._old_sizes = young, self._sizes
+                    self._young, self._sizes, self._young_bytes = {}, {}, 0
+                    self._keep(rows, cost)
+                return [added[key] if key in added else young[key] for key in keys]
+            self._keep(rows, cost)
+        return list(map(young.__getitem__, keys))
 
-    def _keep(self, added: dict[K, V], sizes: tuple[int, ...]) -> None:
-        if (cost := sum(sizes) + len(sizes) * _ENTRY_BYTES) > self._generation_bytes:
-            return
+    def _fetch(self, keys: list[K]) -> list[tuple[K, tuple[V, int]]]:
+        rows = []
+        if old := self._old:
+            rows = [(key, (old[key], self._old_sizes[key])) for key in keys if key in old]
+            keys = list(filterfalse(old.__contains__, keys))
+        if keys:
+            rows += zip(keys, self._load(keys), strict=True)
+        return rows
+
+    def _keep(self, rows: list[tuple[K, tuple[V, int]]], cost: int) -> None:
+        young, sizes = self._young, self._sizes
+        for key, row in rows:
+            young[key], sizes[key] = row
         self._young_bytes += cost
-        if self._young_bytes > self._generation_bytes:
-            self._old, self._old_sizes = self._young, self._sizes
-            self._young, self._sizes, self._young_bytes = {}, {}, cost
-        self._young.update(added)
-        self._sizes.update(zip(added, sizes, strict=True))
 
     def forget(self, keys: Iterable[K]) -> None:
         if self._young or self._old:

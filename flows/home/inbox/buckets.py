@@ -7,7 +7,7 @@ all are merged into the base once they are as large as it, so a reference is rew
 
 import struct
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
@@ -31,6 +31,9 @@ _SPAN = struct.Struct("<II")
 # full base make the next merge due, and a bit for each reader whose inbox was ever trimmed.
 _DIRECTORY = struct.Struct("<BBQBQ")
 
+# Bucket, slot, and how often the bucket has been rewritten.
+_RunName = tuple[int, int, int]
+
 
 @dataclass(slots=True)
 class Addition:
@@ -44,6 +47,11 @@ class Addition:
 
 def _run_key(bucket: int, slot: int) -> bytes:
     return RUN + (bucket << 8 | slot).to_bytes(5)
+
+
+def _part_of(run: bytes, slot: int) -> bytes:
+    start, end = _SPAN.unpack_from(run, slot * REF_BYTES) if run else (0, 0)
+    return run[start:end]
 
 
 def cut_into_runs(
@@ -93,10 +101,10 @@ class Inboxes:
             int.from_bytes(key[len(DIRECTORY) :]): directory
             for key, directory in self._store.scan(DIRECTORY)
         }
-        # A reader's part of a run, by reader, slot and how often its bucket has been rewritten.
-        self._slices: BoundedCache[tuple[int, int, int], bytes] = BoundedCache(_SLICE_CACHE_BYTES)
-        # Whole runs, by bucket likewise, or each of its readers would cost a read of the blob.
-        self._runs: BoundedCache[tuple[int, int, int], bytes] = BoundedCache(_RUN_CACHE_BYTES)
+        # Whole runs, or each of a bucket's readers would cost a read of the blob.
+        self._runs: BoundedCache[_RunName, bytes] = BoundedCache(_RUN_CACHE_BYTES)
+        # The part of each reader who did cost one. It outlasts the run.
+        self._slices: BoundedCache[tuple[_RunName, int], bytes] = BoundedCache(_SLICE_CACHE_BYTES)
         self._rewrites: Counter[int] = Counter()
 
     def _directory(self, bucket: int) -> tuple[int, int, int, int, int]:
@@ -148,29 +156,23 @@ class Inboxes:
         offsets = _OFFSETS.pack(*accumulate(map(len, kept), initial=_OFFSETS.size))
         return b"".join([offsets, *kept]), trimmed
 
-    def read(self, reader: int) -> tuple[bool, Iterator[Iterable[int]]]:
+    def read(self, reader: int) -> tuple[bool, Iterator[Sequence[int]]]:
         """Whether the inbox was ever trimmed, and its references, newest first, a run at a time."""
         bucket, slot = divmod(reader, BUCKET_READERS)
-        runs, *_, trimmed = self._directory(bucket)
-        slices = (self._slice(reader, number) for number in range(runs, -1, -1))
-        newest_first = (memoryview(refs).cast("I")[::-1] for refs in slices if refs)
-        return bool(trimmed >> slot & 1), newest_first
+        runs, _, _, _, trimmed = self._directory(bucket)
+        return bool(trimmed >> slot & 1), self._newest_first(bucket, slot, runs)
 
-    def _run(self, bucket: int, number: int) -> bytes:
-        key = bucket, number, self._rewrites[bucket]
-        if (run := self._runs.get(key)) is None:
-            run = self._store.get(_run_key(bucket, number)) or b""
-            self._runs.put(key, run, len(run))
-        return run
-
-    def _slice(self, reader: int, number: int) -> bytes:
-        bucket, slot = divmod(reader, BUCKET_READERS)
-        key = reader, number, self._rewrites[bucket]
-        refs = self._slices.get(key)
-        if refs is None:
-            refs = b""
-            if run := self._run(bucket, number):
-                start, end = _SPAN.unpack_from(run, slot * REF_BYTES)
-                refs = run[start:end]
-            self._slices.put(key, refs, len(refs))
-        return refs
+    def _newest_first(self, bucket: int, slot: int, runs: int) -> Iterator[Sequence[int]]:
+        rewrites = self._rewrites.get(bucket, 0)
+        for number in range(runs, -1, -1):
+            key = bucket, number, rewrites
+            if (run := self._runs.get(key)) is not None:
+                refs = _part_of(run, slot)
+            elif (kept := self._slices.get((key, slot))) is not None:
+                refs = kept
+            else:
+                run = self._store.get(_run_key(bucket, number)) or b""
+                self._runs.put(key, run, len(run))
+                self._slices.put((key, slot), refs := _part_of(run, slot), len(refs))
+            if refs:
+                yield memoryview(refs).cast("I")[::-1]

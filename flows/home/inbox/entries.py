@@ -130,6 +130,8 @@ class Entries:
     def get_many(self, numbers: list[int]) -> list[Entry]:
         """They must be committed, and not expired."""
         newest, first = self._newest, self._meta.next_entry - len(self._newest)
+        if numbers and min(numbers) >= first:
+            return _decode([newest[number - first] for number in numbers])
         older = iter(self._older.get_many([number for number in numbers if number < first]))
         return _decode([next(older) if n < first else newest[n - first] for n in numbers])
 

@@ -1,31 +1,40 @@
 """Reads an inbox, which is in order of arrival, as a timeline in order of time."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from flows.home.inbox.entries import Entries, Entry
 from flows.home.layout import Meta
-from flows.places import Burst, Place
+from flows.places import TOP, Burst, Place
 from flows.sampling import Sample
 
 _SPARE_ENTRIES = 8
+_REF_MASK = 0xFFFFFFFF
 
 
-def entry_numbers(in_tail: list[int], runs: Iterable[Iterable[int]], meta: Meta) -> Iterator[int]:
+def entry_numbers(in_tail: list[int], runs: Iterable[Sequence[int]], meta: Meta) -> Iterator[int]:
     """The inbox's entry numbers, falling, from those in the tail and its stored runs."""
-    yield from reversed(in_tail)
+    return chain(reversed(in_tail), chain.from_iterable(_stored_numbers(runs, meta)))
+
+
+def _stored_numbers(runs: Iterable[Sequence[int]], meta: Meta) -> Iterator[Iterable[int]]:
     previous, first, end = meta.written_to, meta.first_kept, meta.next_entry
-    for ref in chain.from_iterable(runs):
-        number = end - (end - ref & 0xFFFFFFFF)
-        if number < first:
-            return
-        if number < previous:  # A block that is being written is in both the tail and some buckets.
-            yield (previous := number)
+    for refs in runs:
+        if end <= _REF_MASK and first <= refs[-1] and refs[0] < previous:
+            previous = refs[-1]
+            yield refs  # Nearly always, so that no Python runs for each.
+            continue
+        for ref in refs:
+            number = end - (end - ref & _REF_MASK)
+            if number < first:
+                return
+            if number < previous:  # A block that is being written is in the tail and some buckets.
+                yield (previous := number,)
 
 
 def for_reader(
-    reader_id: str, is_source: memoryview, sample: Sample | None, entries: list[Entry]
+    reader_id: str, sample: Sample | None, is_source: memoryview, entries: list[Entry]
 ) -> list[Entry]:
     """Their own, and those in their sample that are no replies to someone who is not a source."""
     return [
@@ -59,7 +68,10 @@ def newest_places(
             last_rank = places[wanted - 1].rank
             fetched = [entry for entry in fetched if entry.place.rank <= last_rank]
         kept = select(fetched)
-        actors |= {entry.place: entry.actor_id for entry in kept if entry.place > after}
+        if after != TOP:
+            kept = [entry for entry in kept if entry.place > after]
+        for entry in kept:
+            actors[entry.place] = entry.actor_id
         places = sorted(actors)
         if burst is not None and places:
             # One place past the span shows that it has ended.
@@ -72,4 +84,6 @@ def newest_places(
         if 0 < len(places) < expected:  # Only as many as the share kept so far suggests.
             step = min(step, (expected - len(places)) * read // len(places) + _SPARE_ENTRIES)
     del places[wanted:]
+    if places == list(islice(actors, wanted)):  # They arrived in order, and hashing is slow.
+        return places, list(islice(actors.values(), wanted)), ceiling
     return places, [actors[place] for place in places], ceiling
