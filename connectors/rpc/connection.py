@@ -11,9 +11,8 @@ from connectors.greenlets import wait_for_socket
 
 PROTOCOL = b"FLRPC\x01"
 MAX_FRAME_BYTES = 64 * 1024 * 1024
-# Only a bound on a fault: what is asked bounds a reply. The largest rows that events can make come
-# to about 250 MB for one call's posts, and 500 MB for 5,000 accounts.
-MAX_REPLY_BYTES = 1024 * 1024 * 1024
+# Reads ask for few enough rows at once that the largest which events can make still fit.
+MAX_REPLY_BYTES = 256 * 1024 * 1024
 _RECEIVE_BYTES = 64 * 1024
 # A connection from a host that has vanished gives up its thread after about a minute.
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
@@ -76,9 +75,18 @@ class Connection:
             raise ConnectionError("the peer has another secret")
 
     def send(self, *frames: bytes) -> None:
-        self._write(b"".join(map(framed, frames)))
+        data = framed(frames[0]) if len(frames) == 1 else b"".join(map(framed, frames))
+        if (written := self.write_some(data)) < len(data):
+            self._write(memoryview(data)[written:])
 
     def receive(self) -> bytes:
+        if self._deadline is None and not self._unread:
+            # Most frames come whole and alone, and need no buffer.
+            part = self._peer.recv(_RECEIVE_BYTES)
+            size = len(part) - _LENGTH.size
+            if 0 <= size <= self._max_bytes and _LENGTH.unpack_from(part)[0] == size:
+                return part[_LENGTH.size :]
+            self._unread += part
         while (frame := self.next_arrived()) is None:
             self._read_more()
         return frame
@@ -114,7 +122,7 @@ class Connection:
         except BlockingIOError:
             return 0
 
-    def _write(self, data: bytes) -> None:
+    def _write(self, data: bytes | memoryview) -> None:
         rest, has_time = memoryview(data), True
         while rest := rest[(written := self.write_some(rest)) :]:
             has_time = bool(written) or self._wait(has_time, to_write=True)

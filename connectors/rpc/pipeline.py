@@ -8,9 +8,12 @@ import asyncio
 import time
 from collections import deque
 from dataclasses import dataclass
+from math import inf
 
 from connectors.greenlets import wait_on_loop
 from connectors.rpc.connection import Connection, framed
+
+_LEAST_WAIT_SECONDS = 0.001
 
 
 @dataclass(eq=False, slots=True)
@@ -31,23 +34,12 @@ class PipelinedRequest:
     def abandon(self) -> None:
         self.is_abandoned = True
 
-    async def _settled(self) -> None:
-        pipeline = self.pipeline
-        self.waiter = pipeline.loop.create_future()
-        seconds = max(self.deadline - time.monotonic(), 0.001)
-        timer = pipeline.loop.call_later(seconds, self._give_up)
-        try:
-            pipeline.watch()
-            await self.waiter
-        finally:
-            timer.cancel()
-
-    def _give_up(self) -> None:
-        self.pipeline.read()  # A busy loop may see its timer before the reply.
-        if self.outcome is None:
-            self.settle(TimeoutError("timed out"))
-            self.abandon()
-            self.pipeline.retire()
+    def _settled(self) -> "asyncio.Future[None]":
+        self.waiter = self.pipeline.loop.create_future()
+        self.deadline = max(self.deadline, time.monotonic() + _LEAST_WAIT_SECONDS)
+        self.pipeline.watch()
+        self.pipeline.check_at(self.deadline)
+        return self.waiter
 
     def settle(self, outcome: bytes | OSError) -> None:
         self.outcome = outcome
@@ -69,6 +61,9 @@ class Pipeline:
         self._gathered: list[bytes] = []
         self._unwritten = bytearray()
         self._is_watched = self._is_closed = False
+        # One timer serves all requests, as one for each would cost more than its write.
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = inf
 
     def send(self, frame: bytes, deadline: float) -> PipelinedRequest:
         request = PipelinedRequest(self, deadline)
@@ -97,6 +92,28 @@ class Pipeline:
             self.loop.add_reader(self._descriptor, self.read)
         if self._unwritten:
             self.loop.add_writer(self._descriptor, self._write_rest)
+
+    def check_at(self, deadline: float) -> None:
+        if deadline < self._timer_at:
+            if self._timer is not None:
+                self._timer.cancel()
+            seconds = max(deadline - time.monotonic(), _LEAST_WAIT_SECONDS)
+            self._timer, self._timer_at = self.loop.call_later(seconds, self._check), deadline
+
+    def _check(self) -> None:
+        """Gives up on the requests that are awaited past their deadlines."""
+        self._timer, self._timer_at, now = None, inf, time.monotonic()
+        self.read()  # A busy loop may see its timer before the reply.
+        awaited = [each for each in self._unanswered if each.waiter and not each.waiter.done()]
+        for request in awaited:
+            if request.deadline > now:
+                self.check_at(request.deadline)
+            else:
+                request.settle(TimeoutError("timed out"))
+                request.abandon()
+                self.is_open = False
+        if not self.is_open:
+            self.retire()
 
     def _write_rest(self) -> None:
         self._write()
@@ -130,6 +147,8 @@ class Pipeline:
     def _close(self, cause: OSError) -> None:
         if not self._is_closed:
             self.is_open, self._is_closed = False, True
+            if self._timer is not None:
+                self._timer.cancel()
             self.loop.remove_reader(self._descriptor)
             self.loop.remove_writer(self._descriptor)
             self.connection.close()

@@ -51,6 +51,8 @@ _ACCOUNT_CACHE_BYTES = 32 * MIB
 _MAX_SENT_EDGE_BYTES = 96 * 1_024
 # Less, as a block or mute takes several times its stored size once it is decoded.
 _MAX_SENT_PACK_BYTES = 16 * 1_024
+# The largest accounts take 100 kB each, and a reply has a bound.
+ACCOUNTS_PER_CALL = 2_000
 HOLDERS_PER_PAGE = 100
 _SAMPLED_EDGES = 2_000
 _SCANNED_EDGES = 5_000

@@ -1,16 +1,16 @@
 """The follows of a shard's readers, one key each, and so each reader's sources."""
 
 import struct
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from msgspec import Struct
 
 from connectors.shard_store import ShardStore, Writes
 from flows.home.accounts import Author, Reader
-from flows.home.layout import EDGE, GRAPH
+from flows.home.layout import EDGE, GRAPH, NO_TIME
 from flows.state.edges import NEVER, is_present
 from flows.state.lru_cache import BoundedCache
 from flows.state.packs import Packs, Rows
@@ -23,10 +23,18 @@ _ROW = np.dtype([("_", "V5"), ("author", ">u4"), ("stamp", "<u8"), ("missed_at",
 Offer = tuple[Reader, Author, int]
 
 
-class Sources(NamedTuple):
-    authors: NDArray[np.int64]
-    # Each one's newest time when the follow came.
-    missed_at: NDArray[np.int64]
+class Sources(Struct, gc=False):
+    """Plain views, as a call of NumPy's costs more than most reads do with them."""
+
+    # Rising.
+    authors: memoryview
+    # Each one's newest time when the follow came, and the newest of those.
+    missed_at: memoryview
+    newest_missed_at: int
+
+    def __contains__(self, author: int) -> bool:
+        place = bisect_left(self.authors, author)
+        return place < len(self.authors) and self.authors[place] == author
 
 
 def _prefix(reader: int) -> bytes:
@@ -79,8 +87,10 @@ class Follows:
     def sources(self, reader: int) -> Sources:
         sources = self._sources.get(reader)
         if sources is None:
-            columns = np.frombuffer(self.packs.get(_prefix(reader)), "<i8")
+            columns = memoryview(self.packs.get(_prefix(reader))).cast("q")
             count = len(columns) // 2
-            sources = Sources(columns[:count], columns[count:])
+            sources = Sources(
+                columns[:count], columns[count:], max(columns[count:], default=NO_TIME)
+            )
             self._sources.put(reader, sources, columns.nbytes)
         return sources

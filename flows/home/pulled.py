@@ -18,6 +18,8 @@ class Pulled:
         times = self.times
         for key, at in store.scan(PULLED):
             times[int.from_bytes(key[len(PULLED) :])] = read_signed(at)
+        # Of all authors.
+        self.newest = int(times.max())
 
     @property
     def times(self) -> NDArray[Any]:
@@ -27,4 +29,5 @@ class Pulled:
     def note(self, author: int, at: int, writes: Writes) -> None:
         if at > (times := self.times)[author]:
             times[author] = at
+            self.newest = max(self.newest, at)
             writes.put(PULLED + author.to_bytes(4), signed_part(at))

@@ -285,14 +285,16 @@ class HomeShard(Shard[HomeSettings]):
         if reader.number in self._activity.inactive:
             return InboxSlice([], None)
         sources = self._follows.sources(reader.number)
-        select = partial(for_reader, reader_id, sample)
+        select = partial(for_reader, reader_id, sources, sample)
         places, actors, horizon = self._read_inbox(reader, sources, after, limit, select, burst)
 
         floor = places[-1].at if len(places) >= limit else NO_TIME + 1
         if horizon >= floor:
             return InboxSlice([], None)
-        uncovered = sources.authors[self._pulled_until(sources) >= floor].tolist()
-        return InboxSlice(places, uncovered and self._accounts.ids.get_many(uncovered), actors)
+        if max(sources.newest_missed_at, self._pulled.newest) < floor:
+            return InboxSlice(places, [], actors)
+        uncovered = np.asarray(sources.authors)[self._pulled_until(sources) >= floor]
+        return InboxSlice(places, self._accounts.ids.get_many(uncovered.tolist()), actors)
 
     def guarantee(self, reader: Reader) -> tuple[set[Place], dict[int, int]]:
         """The whole inbox, and for each source the time after which reads rely on it alone."""
@@ -300,9 +302,7 @@ class HomeShard(Shard[HomeSettings]):
         if is_lossy or reader.number in self._activity.inactive:
             return set(), {}
         sources = self._follows.sources(reader.number)
-        places, _, horizon = self._read_inbox(
-            reader, sources, TOP, 1 << 32, lambda _, entries: entries, None
-        )
+        places, _, horizon = self._read_inbox(reader, sources, TOP, 1 << 32, list, None)
         times = self._pulled_until(sources).clip(horizon)
         return set(places), dict(zip(sources.authors.tolist(), times.tolist(), strict=True))
 
@@ -312,23 +312,16 @@ class HomeShard(Shard[HomeSettings]):
         sources: Sources,
         after: Place,
         limit: int,
-        select: Callable[[memoryview, list[Entry]], list[Entry]],
+        select: Callable[[list[Entry]], list[Entry]],
         burst: Burst | None,
     ) -> tuple[list[Place], list[str], int]:
         """Places, their actors, and the newest time from which on back the inbox may lack some."""
         meta = self._meta
         is_trimmed, runs = self._inboxes.read(reader.number)
-        # By author number. It is all false between reads.
-        is_source = self._is_source.covering(meta.authors)
-        is_source[sources.authors] = True
-        try:
-            numbers = entry_numbers(self._in_tail(is_source), runs, meta)
-            keep = partial(select, is_source.data)
-            places, actors, ceiling = newest_places(
-                self._entries, numbers, meta.ceiling, after, limit, keep, burst
-            )
-        finally:
-            is_source[sources.authors] = False
+        numbers = entry_numbers(self._in_tail(sources), runs, meta)
+        places, actors, ceiling = newest_places(
+            self._entries, numbers, meta.ceiling, after, limit, select, burst
+        )
         horizon = max(meta.horizon, reader.horizon)
         if is_trimmed:
             horizon = max(horizon, ceiling)
@@ -336,14 +329,19 @@ class HomeShard(Shard[HomeSettings]):
 
     def _pulled_until(self, sources: Sources) -> NDArray[np.int64]:
         """For each source, the newest time at which it has something that was not pushed here."""
-        pulled_at = self._pulled.times[sources.authors]
+        pulled_at = self._pulled.times.take(np.asarray(sources.authors))
         until: NDArray[np.int64] = np.maximum(sources.missed_at, pulled_at)
         return until
 
-    def _in_tail(self, is_source: NDArray[np.bool_]) -> list[int]:
+    def _in_tail(self, sources: Sources) -> list[int]:
         """The numbers of the sources' entries in the tail."""
         if not self._tail:
             return []
-        places = is_source.take(self._tail.authors()).nonzero()[0]
+        is_source = self._is_source.covering(self._meta.authors)
+        is_source[authors := np.asarray(sources.authors)] = True
+        try:
+            places = is_source.take(self._tail.authors()).nonzero()[0]
+        finally:
+            is_source[authors] = False
         numbers: list[int] = (places + self._meta.written_to).tolist()
         return numbers

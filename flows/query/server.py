@@ -7,11 +7,13 @@ from typing import Any
 from msgspec import Raw, msgpack
 
 from connectors.control import WorkerReport
+from connectors.rpc import MAX_REPLY_BYTES
 from flows.query.wire import REPORT_REQUEST, Reply, arguments_decoder, decode_request
 from flows.shard import Shard
 from flows.state.corruption import is_corruption
 
 logger = logging.getLogger(__name__)
+_encode = msgpack.Encoder().encode
 
 
 class _Refused(Exception):
@@ -25,18 +27,23 @@ def answer(
     frame: bytes,
 ) -> bytes:
     if frame == REPORT_REQUEST:
-        return msgpack.encode(report())
+        return _encode(report())
     try:
         request = decode_request(frame)
         if request.incarnation != incarnation:
             raise _Refused("the worker has restarted")
-        reply = Reply([_call(shards[number], request.method, raw) for number, raw in request.calls])
+        results = [_call(shards[number], request.method, raw) for number, raw in request.calls]
+        # The client would drop its connection, and with it the requests of other reads.
+        if len(reply := _encode(Reply(results))) > MAX_REPLY_BYTES:
+            raise _Refused(
+                f"an answer of {len(reply)} bytes is over the limit of {MAX_REPLY_BYTES}"
+            )
+        return reply
     except _Refused as refusal:
-        reply = Reply([], str(refusal))
+        return _encode(Reply([], str(refusal)))
     except Exception as error:  # One bad query must not take the shard down with it.
         logger.exception("a shard query failed")
-        reply = Reply([], f"{type(error).__name__}: {error}")
-    return msgpack.encode(reply)
+        return _encode(Reply([], f"{type(error).__name__}: {error}"))
 
 
 def _call(shard: Shard[Any], name: str, raw_arguments: Raw) -> Raw:
@@ -48,7 +55,7 @@ def _call(shard: Shard[Any], name: str, raw_arguments: Raw) -> Raw:
         if not shard.is_intact:
             raise _Refused("the shard's last commit failed")
         try:
-            return Raw(msgpack.encode(method(shard, *arguments)))
+            return Raw(_encode(method(shard, *arguments)))
         except Exception as error:
             if is_corruption(error):
                 shard.corruption = error

@@ -4,7 +4,7 @@ from typing import Any
 
 from flows.control.cluster_state import Progress
 from flows.graph.accounts import Account
-from flows.graph.shard import GraphShard
+from flows.graph.shard import ACCOUNTS_PER_CALL, GraphShard
 from flows.graph.viewer_edges import Edges, ViewerEdges
 from flows.query.client import ShardClient
 from flows.query.row_cache import RowCache, RowCaches
@@ -55,6 +55,10 @@ class AccountLoader:
         graph, cache, viewer_id = self._graph, self._cache, self._viewer_id
         get = cache.getter(self._progress)
         accounts = {other: account for other in account_ids if (account := get(other)) is not None}
+        if len(account_ids) - len(accounts) > ACCOUNTS_PER_CALL:
+            half = len(account_ids) // 2
+            first, last = self.load(account_ids[:half]), self.load(account_ids[half:])
+            return first[0] | last[0], first[1] | last[1], first[2] | last[2]
         is_whole = len(accounts) == len(account_ids)
         lacking = {} if is_whole else graph.split(set(account_ids).difference(accounts))
         calls: dict[int, tuple[Any, ...]] = {

@@ -1,5 +1,6 @@
 """The reads of an event loop share one connection to each peer."""
 
+import asyncio
 import threading
 import time
 from functools import partial
@@ -8,6 +9,7 @@ from unittest.mock import patch
 import pytest
 
 from connectors import rpc
+from connectors.greenlets import wait_on_loop
 from tests.connectors.test_greenlets import run_together
 
 SECRET = b"s" * 32
@@ -65,6 +67,23 @@ def test_a_timeout_fails_only_its_own_request_and_later_ones_do_not_queue_behind
         return patient.reply(), patient.pipeline.connection.fileno()
 
     assert run_together(work) == [(b"patient", -1)]
+
+
+def test_a_request_times_out_at_its_own_deadline_after_an_earlier_one_has_passed(start):
+    release = threading.Event()
+    send = start(lambda frame: frame if frame != b"slow" or release.wait(60) else b"")
+
+    def work():
+        send(b"connects").reply()
+        began = time.monotonic()
+        slow = send(b"slow", 0.2)
+        wait_on_loop(lambda: asyncio.sleep(0, slow.pipeline.check_at(began)))
+        with pytest.raises(TimeoutError):
+            slow.reply()
+        release.set()
+        return time.monotonic() - began >= 0.2
+
+    assert run_together(work) == [True]
 
 
 def test_a_lost_connection_fails_all_that_wait_and_the_next_request_connects_again(start):

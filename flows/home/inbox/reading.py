@@ -3,7 +3,9 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
+from operator import attrgetter, eq
 
+from flows.home.follows import Sources
 from flows.home.inbox.entries import Entries, Entry
 from flows.home.layout import Meta
 from flows.places import TOP, Burst, Place
@@ -11,6 +13,7 @@ from flows.sampling import Sample
 
 _SPARE_ENTRIES = 8
 _REF_MASK = 0xFFFFFFFF
+_place_of = attrgetter("place")
 
 
 def entry_numbers(in_tail: list[int], runs: Iterable[Sequence[int]], meta: Meta) -> Iterator[int]:
@@ -34,14 +37,14 @@ def _stored_numbers(runs: Iterable[Sequence[int]], meta: Meta) -> Iterator[Itera
 
 
 def for_reader(
-    reader_id: str, sample: Sample | None, is_source: memoryview, entries: list[Entry]
+    reader_id: str, sources: Sources, sample: Sample | None, entries: list[Entry]
 ) -> list[Entry]:
     """Their own, and those in their sample that are no replies to someone who is not a source."""
     return [
         entry
         for entry in entries
         if (
-            (entry.addressee is None or is_source[entry.addressee])
+            (entry.addressee is None or entry.addressee in sources)
             and (sample is None or sample.keeps(entry.post_id))
         )
         or entry.actor_id == reader_id
@@ -59,7 +62,7 @@ def newest_places(
 ) -> tuple[list[Place], list[str], int]:
     """The first places after the given one, their actors, and a time that no entry left unread is
     newer than."""
-    actors: dict[Place, str] = {}
+    kept: list[Entry] = []
     places: list[Place] = []
     wanted, step, read = limit, limit + limit // 8 + 1, 0
     while fetched := entries.get_many(list(islice(numbers, step))):
@@ -67,12 +70,13 @@ def newest_places(
         if len(places) >= wanted:  # Only entries that arrived out of order can still get in.
             last_rank = places[wanted - 1].rank
             fetched = [entry for entry in fetched if entry.place.rank <= last_rank]
-        kept = select(fetched)
         if after != TOP:
-            kept = [entry for entry in kept if entry.place > after]
-        for entry in kept:
-            actors[entry.place] = entry.actor_id
-        places = sorted(actors)
+            fetched = [entry for entry in fetched if entry.place > after]
+        kept = sorted(kept + select(fetched), key=_place_of)
+        places = list(map(_place_of, kept))
+        if any(map(eq, places, places[1:])):  # Seldom, and quicker to see than to hash them all.
+            kept = list(dict(zip(places, kept, strict=True)).values())
+            places = list(map(_place_of, kept))
         if burst is not None and places:
             # One place past the span shows that it has ended.
             recent = bisect_left(places, Place(places[0].rank + burst.span, ""))
@@ -83,7 +87,4 @@ def newest_places(
         step += step // 2
         if 0 < len(places) < expected:  # Only as many as the share kept so far suggests.
             step = min(step, (expected - len(places)) * read // len(places) + _SPARE_ENTRIES)
-    del places[wanted:]
-    if places == list(islice(actors, wanted)):  # They arrived in order, and hashing is slow.
-        return places, list(islice(actors.values(), wanted)), ceiling
-    return places, [actors[place] for place in places], ceiling
+    return places[:wanted], [entry.actor_id for entry in kept[:wanted]], ceiling

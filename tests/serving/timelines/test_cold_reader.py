@@ -28,3 +28,20 @@ def test_only_likes_and_reposts_are_scanned_for_one_with_no_filter_or_bookmark(d
     )
     assert first_page_and_scans(deployment, "plain") == ([("2", False), ("1", False)], 2)
     assert first_page_and_scans(deployment, "keen") == ([("1", True)], 4)
+
+
+def test_no_reply_is_over_the_bound_as_many_accounts_come_in_several(deploy, monkeypatch):
+    deployment, authors = deploy(), [f"author{number}" for number in range(8)]
+    deployment.apply(
+        [
+            *(follow("bo", author) for author in authors),
+            *(event("account.updated", account_id=author, bio="b" * 2_000) for author in authors),
+            *(post(author, author, second) for second, author in enumerate(authors)),
+        ]
+    )
+    monkeypatch.setattr("flows.query.server.MAX_REPLY_BYTES", 8_000)
+    refused = deployment.http.get("/v1/users/bo/home")
+    assert refused.status_code == 503
+    assert "over the limit of 8000" in refused.text
+    monkeypatch.setattr("serving.visibility.account_loading.ACCOUNTS_PER_CALL", 3)
+    assert [item["post_id"] for item in deployment.home("bo")] == authors[::-1]
