@@ -1,9 +1,10 @@
-"""Length-prefixed frames on TCP, between two ends that have each proved a shared secret."""
+"""Length-prefixed frames on a socket, between two ends that have each proved a shared secret."""
 
 import hmac
 import secrets
 import socket
 import struct
+import sys
 import time
 from contextlib import suppress
 
@@ -30,6 +31,14 @@ def join_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def local_name(host: str, port: int) -> str | None:
+    """The Unix socket beside a loopback port, where a request costs a third less CPU.
+
+    Linux keeps such names as it does ports: for each network namespace, while the listener lives.
+    """
+    return f"\0feedloom-{port}" if host == "127.0.0.1" and sys.platform == "linux" else None
+
+
 def _proof(secret: bytes, role: bytes, nonce: bytes) -> bytes:
     return hmac.digest(secret, PROTOCOL + role + nonce, "sha256")
 
@@ -42,11 +51,12 @@ class Connection:
     """Each method raises OSError when the peer is gone, too slow or not one of ours."""
 
     def __init__(self, peer: socket.socket, *, takes_replies: bool = False) -> None:
-        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        peer.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for name, value in _KEEPALIVE.items():
-            if hasattr(socket, name):
-                peer.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+        if peer.family != socket.AF_UNIX:
+            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            peer.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            for name, value in _KEEPALIVE.items():
+                if hasattr(socket, name):
+                    peer.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
         peer.setblocking(True)
         self._peer = peer
         self._max_bytes = MAX_REPLY_BYTES if takes_replies else MAX_FRAME_BYTES
@@ -158,10 +168,19 @@ class Connection:
         self._peer.close()
 
 
+def _dial(host: str, port: int, seconds: float) -> socket.socket:
+    if (name := local_name(host, port)) is not None:
+        peer = socket.socket(socket.AF_UNIX)
+        peer.setblocking(False)
+        if peer.connect_ex(name) == 0:
+            return peer
+        peer.close()  # The port may be a tunnel's.
+    return socket.create_connection((host, port), seconds)
+
+
 def connect(address: str, secret: bytes, deadline: float) -> Connection:
     seconds_left = max(deadline - time.monotonic(), 0.001)
-    peer = socket.create_connection(split_address(address), seconds_left)
-    connection = Connection(peer, takes_replies=True)
+    connection = Connection(_dial(*split_address(address), seconds_left), takes_replies=True)
     try:
         connection.set_deadline(deadline)
         connection.prove(secret, b"client", b"server")

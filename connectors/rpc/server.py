@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from connectors.rpc.connection import Connection
+from connectors.rpc.connection import Connection, local_name
 
 _MAX_CONNECTIONS = 256
 _HANDSHAKE_SECONDS = 5
@@ -23,19 +23,29 @@ class Listener:
         self, host: str, port: int, secret: bytes, serve: Callable[[Connection], None]
     ) -> None:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self._listener = socket.create_server((host, port), family=family)
-        self.port: int = self._listener.getsockname()[1]
+        self._listeners = [socket.create_server((host, port), family=family)]
+        self.port: int = self._listeners[0].getsockname()[1]
+        if (name := local_name(host, self.port)) is not None:
+            try:
+                self._listeners.append(socket.create_server(name, family=socket.AF_UNIX))
+            except OSError:
+                self._listeners[0].close()
+                raise
         self._secret = secret
         self._serve_proven = serve
         self._serving: dict[Connection, threading.Thread] = {}
         self._closing = False
-        self._acceptor = threading.Thread(target=self._accept, name="rpc-accept", daemon=True)
-        self._acceptor.start()
+        self._acceptors = [
+            threading.Thread(target=self._accept, args=(each,), name="rpc-accept", daemon=True)
+            for each in self._listeners
+        ]
+        for acceptor in self._acceptors:
+            acceptor.start()
 
-    def _accept(self) -> None:
+    def _accept(self, listener: socket.socket) -> None:
         while not self._closing:
             try:
-                peer, _ = self._listener.accept()
+                peer, _ = listener.accept()
                 connection = Connection(peer)
             except OSError:
                 if not self._closing:
@@ -67,10 +77,12 @@ class Listener:
     def close(self) -> None:
         """Returns once no answer is under way."""
         self._closing = True
-        with suppress(OSError):  # Linux wakes accept() on shutdown, macOS on close.
-            self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
-        self._acceptor.join()
+        # The port last, as whoever takes it next needs the name too.
+        for listener, acceptor in zip(self._listeners[::-1], self._acceptors[::-1], strict=True):
+            with suppress(OSError):  # Linux wakes accept() on shutdown, macOS on close.
+                listener.shutdown(socket.SHUT_RDWR)
+            listener.close()
+            acceptor.join()
         for connection, thread in list(self._serving.items()):
             connection.interrupt()
             thread.join()

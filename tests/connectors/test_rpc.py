@@ -1,4 +1,6 @@
+import os
 import socket
+import sys
 import threading
 import time
 from contextlib import closing
@@ -37,6 +39,18 @@ def test_frames_of_any_size_are_answered_in_turn_on_a_kept_connection(serve):
         pool.give_back(peer, first)
         assert pool.take(peer, soon()) is first
         first.close()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has abstract socket names")
+def test_a_loopback_address_is_reached_by_a_unix_socket_and_any_other_by_tcp(serve):
+    address, _ = serve(bytes)
+    by_name = address.replace("127.0.0.1", "localhost")
+    for each, family in ((address, socket.AF_UNIX), (by_name, socket.AF_INET)):
+        with closing(rpc.connect(each, SECRET, soon())) as connection:
+            connection.send(b"hello")
+            assert connection.receive() == b"hello"
+            with socket.socket(fileno=os.dup(connection.fileno())) as same:
+                assert same.family == family
 
 
 def test_a_client_with_another_secret_is_never_answered(serve):
