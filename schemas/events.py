@@ -37,6 +37,7 @@ from schemas.limits import (
 # Least restrictive first: of two values with one time, the more restrictive wins.
 Audience = Literal["public", "unlisted", "followers"]
 AccountStatus = Literal["active", "suspended", "deleted"]
+FeedbackKind = Literal["seen", "more", "less"]
 
 # The schema of every type `x.NAME`.
 APP_EVENTS = "x"
@@ -289,11 +290,21 @@ class FilterChange(_Event):
     phrase: Phrase
 
 
+@dataclass(kw_only=True)
+class Feedback(_Event):
+    """It shapes its actor's For You, and nothing that anyone else gets."""
+
+    type: Literal["feedback.created"] = "feedback.created"
+    actor_id: Id
+    post_id: Id
+    kind: FeedbackKind
+
+
 PostEvent = PostPublished | PostEdited | PostDeleted
 ListEvent = ListChange | ListUpdated | ListDeleted
 # Each makes or removes one thing. See `flows.state.edges`.
 EdgeEvent = Engagement | Relationship | ListChange | Bookmark | FilterChange
-BuiltInEvent = PostEvent | AccountUpdated | EdgeEvent | ListEvent
+BuiltInEvent = PostEvent | AccountUpdated | EdgeEvent | ListEvent | Feedback
 Event = BuiltInEvent | AppEvent
 
 EVENT_CLASSES: dict[str, type[Event]] = {

@@ -19,6 +19,11 @@ MAX_MEDIA = 16
 MAX_MENTIONS_OR_LINKS = 100
 MAX_DATA_BYTES = 16 * 1024
 MAX_DATA_DEPTH = 32
+# In one command: the longest page.
+MAX_FEEDBACK_POSTS = 200
+# The posts that an account last marked `seen`, and `more` or `less`. Older ones are forgotten.
+MAX_SEEN = 1_000
+MAX_OPINIONS = 300
 # That one read may wait for.
 MAX_POSITIONS = 16
 # Of a command: room for an event and its escapes. Each fault in it costs hundreds of bytes.

@@ -73,6 +73,10 @@ class CanonicalReader:
         fact = self[subject]
         return None if fact is None else self._backend.codec.decode(fact.value)
 
+    def events(self, subject: Subject) -> list[Event]:
+        """Of a fact that is a list of them."""
+        return list(map(self._backend.codec.decode, self.value(subject, list[bytes]) or ()))
+
     def stamps(self, edges: Collection[Subject]) -> dict[Subject, int]:
         """Of those that a command has made or removed."""
 

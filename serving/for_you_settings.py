@@ -7,7 +7,16 @@ from pydantic import Field
 from connectors.section import Section
 
 Feature = Literal[
-    "in_network", "affinity", "social_proof", "velocity", "popularity", "trending", "reply", "age"
+    "in_network",
+    "affinity",
+    "social_proof",
+    "velocity",
+    "popularity",
+    "trending",
+    "reply",
+    "age",
+    "more",
+    "less",
 ]
 
 
@@ -47,7 +56,7 @@ class ForYouSettings(Section):
         ge=0,
         le=1,
         description="The greatest share of a page's `limit`, from 0 to 1, for posts from outside"
-        " the reader's network.",
+        " the reader's network. Any but 0 yields when the network has too few posts.",
     )
     diversity: float = Field(
         0.6,

@@ -8,6 +8,7 @@ list.name, .public, .deleted   owner, list id           the last event to set it
 member                         owner, list id, target   the same (0.1.0's have no owner)
 handle, status, protected      account id               the field's last event
 x                              actor, event id          an application's own event
+feedback                       actor, seen|opinions     a list of its last such events
 actor                          account id               `Actor`
 read                           account id               `LastRead`
 purging                        account id               a purge is erasing it
@@ -36,6 +37,7 @@ ACCOUNT_KINDS = tuple(UPDATE_KINDS.values())
 CORE_POST_KINDS = tuple(kind for kind in POST_KINDS if "." not in kind)
 CORE_ACCOUNT_KINDS = tuple(kind for kind in ACCOUNT_KINDS if "." not in kind)
 LIST_KINDS = ("list.deleted", "list.public", "list.name")
+FEEDBACK = "feedback"
 # Those whose value is an event in Avro. What may hide a post comes before it.
 EVENT_KINDS = (
     *ACCOUNT_KINDS,

@@ -193,6 +193,8 @@ def usual_names(type: str) -> Names:
         }
         fields = {"name": _names("name title list_name"), "public": _names("public is_public")}
         return names | fields | _DELETED if verb == "updated" else names
+    if kind == "feedback":
+        return {"actor_id": _ACTOR, "post_id": POST, "kind": _names("kind feedback"), **_EVERY}
     if kind == "filter":
         names = {"actor_id": _ACTOR, "phrase": _names("phrase keyword word term")}
     elif kind == "list":

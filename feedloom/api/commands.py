@@ -16,7 +16,15 @@ from feedloom.api.writing import Writer, class_of
 from feedloom.regions.authority import OwnedElsewhere
 from feedloom.server import Server
 from feedloom.writes.command import Command, Submission
-from feedloom.writes.commands import accounts, app_events, edges, filters, followers, lists, posts
+from feedloom.writes.commands import (
+    accounts,
+    app_events,
+    edges,
+    followers,
+    lists,
+    posts,
+    preferences,
+)
 from feedloom.writes.commands.bodies import Body
 from feedloom.writes.engine import Engine
 from feedloom.writes.state.edges import EdgeKind
@@ -148,6 +156,12 @@ def command_routes(
         """Mark notifications as read, up to a time."""
         return await run(request, lambda body, _: accounts.mark_read(id, body), accounts.ReadMark)
 
+    @route("POST", "/users/{id}/feedback", preferences.NewFeedback)
+    async def send_feedback(request: Request, id: PathId) -> Response:
+        """Tell For You of posts that were seen, or that the reader wants more or less like."""
+        model = preferences.NewFeedback
+        return await run(request, lambda body, _: preferences.send_feedback(id, body), model)
+
     @route("POST", "/users/{id}/x/{name}", app_events.NewAppEvent, 201)
     async def send_app_event(request: Request, id: PathId, name: PathId) -> Response:
         """Send an event of your own, `x.NAME`. An end user may only if a plug-in declares it."""
@@ -157,12 +171,12 @@ def command_routes(
     @route("PUT", "/users/{id}/filters/{phrase}", summary="Add a filter")
     async def add_filter(request: Request, id: PathId, phrase: PathId) -> Response:
         """Hides the posts that match a word, tag or phrase, wherever mutes apply."""
-        return await run(request, lambda *_: filters.set_filter(id, phrase, True), Body)
+        return await run(request, lambda *_: preferences.set_filter(id, phrase, True), Body)
 
     @route("DELETE", "/users/{id}/filters/{phrase}", summary="Remove a filter")
     async def remove_filter(request: Request, id: PathId, phrase: PathId) -> Response:
         """Takes the phrase exactly as it was added."""
-        return await run(request, lambda *_: filters.set_filter(id, phrase, False), Body)
+        return await run(request, lambda *_: preferences.set_filter(id, phrase, False), Body)
 
     @route("PUT", "/users/{id}/lists/{list}", lists.ListChanges, summary="Make or change a list")
     async def update_list(request: Request, id: PathId, list: PathId) -> Response:

@@ -121,6 +121,7 @@ class Client:
     like = _call(Writes.like)
     repost = _call(Writes.repost)
     bookmark = _call(Writes.bookmark)
+    feedback = _call(Writes.feedback)
     mute_phrase = _call(Writes.mute_phrase)
     set_list = _call(Writes.set_list)
     add_to_list = _call(Writes.add_to_list)

@@ -19,9 +19,16 @@ class AsyncFeed(Generic[T]):
     ) -> None:
         self._fetch = fetch
         self._transport = transport
+        # Awaited with each page, before the caller gets it.
+        self.on_page: Callable[[Page[T]], Awaitable[None]] | None = None
 
     async def page(self, cursor: str | None = None, limit: int = 50) -> Page[T]:
-        return await self._fetch(cursor, limit)
+        return await self._give(await self._fetch(cursor, limit))
+
+    async def _give(self, page: Page[T]) -> Page[T]:
+        if self.on_page is not None:
+            await self.on_page(page)
+        return page
 
     async def pages(self, cursor: str | None = None, limit: int = 50) -> AsyncIterator[Page[T]]:
         while True:
@@ -38,7 +45,7 @@ class AsyncFeed(Generic[T]):
             page = await self._fetch(cursor, limit)
             # Without its inbox a home is still whole.
             if not (lacking := sorted(set(page.freshness.degraded) - {"home"})):
-                return page
+                return await self._give(page)
             await self._transport.sleep(_PAUSE_SECONDS if tries_left else 0)
         raise ApiError(503, f"{', '.join(lacking)} did not answer in full", {})
 

@@ -37,8 +37,19 @@ class Reads(Session):
     def home(self, reader_id: str) -> AsyncFeed[Item]:
         return self._feed(Page[Item], api_path("users", reader_id, "home"))
 
-    def for_you(self, reader_id: str, *, explain: bool = False) -> AsyncFeed[Item]:
-        return self._feed(Page[Item], api_path("users", reader_id, "for-you"), explain=explain)
+    def for_you(
+        self, reader_id: str, *, explain: bool = False, mark_seen: bool = False
+    ) -> AsyncFeed[Item]:
+        """`mark_seen` sends `seen` for each page that it gives, so that a reload has new posts."""
+
+        async def send_seen(page: Page[Item]) -> None:
+            if post_ids := [item.post_id for item in page.items]:
+                body = {"kind": "seen", "post_ids": post_ids}
+                await self._write("POST", api_path("users", reader_id, "feedback"), json=body)
+
+        feed = self._feed(Page[Item], api_path("users", reader_id, "for-you"), explain=explain)
+        feed.on_page = send_seen if mark_seen else None
+        return feed
 
     def notifications(self, reader_id: str) -> AsyncFeed[Notification]:
         return self._feed(Page[Notification], api_path("users", reader_id, "notifications"))

@@ -147,6 +147,13 @@ class Writes(Session):
     async def bookmark(self, actor_id: str, post_id: str, *, undo: bool = False) -> Receipt:
         return await self._set(undo, actor_id, "bookmarks", post_id)
 
+    async def feedback(
+        self, reader_id: str, kind: Literal["seen", "more", "less"], post_ids: Sequence[str]
+    ) -> Receipt:
+        """For You gives none of these posts again. At most 200."""
+        body = {"kind": kind, "post_ids": post_ids}
+        return await self.command("POST", "users", reader_id, "feedback", body=body)
+
     async def mute_phrase(self, actor_id: str, phrase: str, *, undo: bool = False) -> Receipt:
         return await self._set(undo, actor_id, "filters", phrase)
 

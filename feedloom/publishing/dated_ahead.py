@@ -48,6 +48,11 @@ def note_dated_ahead(backend: Backend, events: Iterable[Event]) -> None:
                 return
 
 
+def dated_ahead_until(facts: CanonicalReader, kind: str) -> int:
+    """No acknowledged event of that kind is dated later, unless by less than clocks differ."""
+    return min(facts.value(("ahead", kind), int) or 0, times.now() + ALLOWED_SKEW - _TOLERANCE)
+
+
 def may_be_overridden(facts: CanonicalReader, event: Event) -> bool:
     """Whether an event of its kind that was acknowledged earlier may be dated later."""
     subject = _subject_of(event)

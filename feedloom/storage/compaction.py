@@ -20,6 +20,7 @@ from schemas.events import (
     Bookmark,
     Engagement,
     Event,
+    Feedback,
     FilterChange,
     ListChange,
     ListDeleted,
@@ -67,6 +68,8 @@ def _facts(event: Event) -> Iterator[tuple[str, ...]]:
         yield kind, event.actor_id, event.target_id
     elif isinstance(event, Engagement | Bookmark):
         yield kind, event.actor_id, event.post_id
+    elif isinstance(event, Feedback):
+        yield kind, event.actor_id, event.post_id, "seen" if event.kind == "seen" else "opinion"
     elif isinstance(event, ListChange):
         yield kind, event.actor_id, event.list_id, event.target_id
     elif isinstance(event, FilterChange):

@@ -16,15 +16,15 @@ from flows.projection import (
     REPOST_EVENTS,
     Projection,
 )
-from schemas.events import AccountUpdated, Bookmark, Engagement, PostEvent, Relationship
+from schemas.events import AccountUpdated, Bookmark, Engagement, Feedback, PostEvent, Relationship
 
 
 def _owners(
-    event: PostEvent | Engagement | Bookmark | Relationship | AccountUpdated,
+    event: PostEvent | Engagement | Bookmark | Feedback | Relationship | AccountUpdated,
 ) -> tuple[str, ...] | None:
     if isinstance(event, AccountUpdated):  # Any shard may have counted the account.
         return () if event.status is None else None
-    if isinstance(event, Engagement | Bookmark):
+    if isinstance(event, Engagement | Bookmark | Feedback):
         return (event.actor_id,)
     return (event.target_id if isinstance(event, Relationship) else event.post_id,)
 
@@ -33,7 +33,12 @@ _V1 = Projection(
     name="counters",
     description="Exact counts",
     version=1,
-    event_types=POST_EVENTS | REPOST_EVENTS | LIKE_EVENTS | BOOKMARK_EVENTS | FOLLOW_EVENTS,
+    event_types=POST_EVENTS
+    | REPOST_EVENTS
+    | LIKE_EVENTS
+    | BOOKMARK_EVENTS
+    | FOLLOW_EVENTS
+    | {"feedback.created"},
     owners=_owners,
     shard_class=CountersShard,
     contents=VERIFICATION_V1,

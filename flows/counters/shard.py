@@ -7,7 +7,7 @@ q quoted, rank, post          a quote that is not deleted
 R author, post                a reply or quote that counts while its author is active
 W account                     this shard's part of its posts
 
-`follows`, `post_counts` and `weights` have keys of their own.
+`feedback`, `follows`, `post_counts` and `weights` have keys of their own.
 """
 
 from collections import defaultdict
@@ -21,6 +21,7 @@ from msgspec import Struct
 from connectors.control import Stats
 from connectors.shard_store import MIB, Writes
 from flows.counters.acts import Act, ActStamps, ActTable
+from flows.counters.feedback import ReaderFeedback, apply_feedback, stored_feedback
 from flows.counters.follows import FollowTable
 from flows.counters.post_counts import LIKES, QUOTES, REPLIES, REPOSTS, Gains, PostCounts
 from flows.counters.sums import Sums
@@ -31,7 +32,7 @@ from flows.state.edges import NEVER
 from flows.state.keys import id_part, read_signed, signed_part
 from flows.state.post_rules import Post, PostTable
 from flows.state.query_cache import ReadThrough
-from schemas.events import AccountUpdated, Bookmark, Engagement, Event, Relationship
+from schemas.events import AccountUpdated, Bookmark, Engagement, Event, Feedback, Relationship
 from schemas.times import HOUR
 
 # Goes up whenever a feature would mean something else to the weights that were set for it.
@@ -87,6 +88,8 @@ class CountersShard(Shard[ProjectionSettings]):
         self._apply_posts(others, gains, writes)
         bookmarks = [event for event in others if isinstance(event, Bookmark)]
         self._acts.apply_bookmarks(bookmarks, writes)
+        feedback = [event for event in others if isinstance(event, Feedback)]
+        apply_feedback(self.store, feedback, writes)
         counted = self._of_posts.add(gains, writes)
         follows = [event for event in others if isinstance(event, Relationship)]
         self._follows.apply(follows, reweighed, writes)
@@ -159,6 +162,10 @@ class CountersShard(Shard[ProjectionSettings]):
         self, act: Act, actor_id: str, after: Place, limit: int
     ) -> tuple[list[Place], Place | None]:
         return self._acts.latest(act, actor_id, after, limit)
+
+    @query
+    def feedback(self, actor_id: str) -> ReaderFeedback:
+        return stored_feedback(self.store, actor_id)
 
     @query
     def account_counts(self, account_ids: list[str]) -> list[list[int]]:

@@ -25,6 +25,7 @@ _V1_TABLES = (
     Table("engagement", b"A", (an_id, a_rank, a_letter, last_id)),
     Table("bookmark", b"b", (an_id, last_id), show_stored_stamp),
     Table("bookmark by time", b"o", (an_id, a_rank, last_id)),
+    Table("feedback", b"f", (an_id, a_letter)),
     Table("follow", b"F", (an_id, last_id), show_stored_stamp),
     Table("reply", b"K", (an_id, a_time, last_id)),
     Table("post's counts", b"N", read=stored_totals),

@@ -1,12 +1,14 @@
 """The declaration of For You, and its pages."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import fields
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
+from flows.counters.feedback import ReaderFeedback
 from flows.counters.shard import FEATURES_VERSION
 from flows.places import Place
 from flows.state.post_rules import Post
@@ -15,20 +17,21 @@ from serving.context import ReadContext
 from serving.errors import Unavailable
 from serving.for_you import plugins, stages
 from serving.for_you.features import add_features, learn_reader
+from serving.for_you.feedback import add_opinions, read_feedback
 from serving.for_you.request import IN_NETWORK, ForYou
 from serving.for_you.scoring import score, scorer_of
-from serving.for_you.selection import select, suggest_accounts
+from serving.for_you.selection import in_network, select, suggest_accounts
 from serving.for_you.sources import SOURCES
 from serving.for_you.trials import log_both, versions_for
 from serving.for_you_settings import ForYouSettings
 from serving.metrics import Metric
 from serving.paging.items import Scoring, present, with_fields
-from serving.paging.pages import DEFAULT_LIMIT, Page
+from serving.paging.pages import DEFAULT_LIMIT, Candidates, Page
 from serving.pipelines.pipeline import Candidate, Pipeline, Stage, filtering
 from serving.reads.declaration import Cursor, Limit, Read
 from serving.reads.handles import named
-from serving.timelines.home import HOME, open_home
-from serving.tokens import MARK_BYTES, mark_of, marks_in
+from serving.timelines.home import HOME, open_home, pull_home
+from serving.tokens import mark_of, marks_in
 
 Outcome = Literal["ranked", "source_failed", "stale_features", "scorer_failed"]
 
@@ -79,11 +82,8 @@ class ForYouPage(Page, kw_only=True):
 class _Position(Struct, array_like=True, frozen=True):
     version: str
     at: int
+    shown: int = 0
     marks: bytes = b""
-
-    @property
-    def shown(self) -> int:
-        return len(self.marks) // MARK_BYTES
 
 
 def _score(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
@@ -119,11 +119,11 @@ def _pipeline(sources: tuple[str, ...], filters: tuple[str, ...]) -> Pipeline[Fo
             Stage("once_by_its_route", stages.once_by_its_route),
             Stage("learn_reader", learn_reader),
             filtering("not_own", lambda request, post: post.author_id != request.reader_id),
-            filtering(
-                "not_engaged_with", lambda request, post: post.post_id not in request.engaged
-            ),
+            Stage("not_engaged_with", stages.not_engaged_with),
             *map(_plugged_filter, filters),
+            Stage("new_conversations", stages.new_conversations),
             Stage("features", add_features),
+            Stage("opinions", add_opinions),
             Stage("score", _score),
             Stage("select", select),
             Stage("who_to_follow", suggest_accounts),
@@ -138,13 +138,28 @@ def check_settings(settings: ForYouSettings) -> None:
         scorer_of(settings, version)
 
 
+def _not_passed(
+    request: ForYou, places: Callable[[Place, int], Candidates[Place]], after: Place, limit: int
+) -> Candidates[Place]:
+    """Before they are loaded, so that they neither cost much nor use up the window."""
+    found = places(after, limit)
+    found.places = [place for place in found.places if not request.has_passed(place.post_id)]
+    return found
+
+
 def _rank(
-    context: ReadContext, position: _Position, limit: int, window: int
+    context: ReadContext,
+    position: _Position,
+    feedback: ReaderFeedback,
+    limit: int,
+    window: int,
+    *,
+    is_pulled: bool = False,
 ) -> tuple[ForYou, list[Candidate]]:
     settings = context.settings.for_you
     pipeline = _pipeline(settings.sources, settings.filters)
     start = Place(-position.at - 1, "\U0010ffff")
-    home, is_lossy = open_home(context, start, window)
+    home, is_lossy = pull_home(context) if is_pulled else open_home(context, start, window)
     request = ForYou(
         **{field.name: getattr(home, field.name) for field in fields(home) if field.init},
         at=position.at,
@@ -152,8 +167,10 @@ def _rank(
         limit=limit,
         window=window,
         marks=marks_in(position.marks),
+        feedback=feedback,
         is_lossy=is_lossy,
     )
+    request.places = partial(_not_passed, request, home.places)
     candidates = [
         Candidate(place, source.name)
         for source in pipeline.sources
@@ -165,13 +182,25 @@ def _rank(
 
 def _fill(context: ReadContext, position: _Position, limit: int) -> tuple[ForYou, list[Candidate]]:
     """It looks further back while too little of the network passes the filters."""
-    window = _FIRST_WINDOW + position.shown
+    rank = partial(_rank, context, position, read_feedback(context), limit)
+    window, is_pulled = _FIRST_WINDOW, False
     while True:
-        request, page = _rank(context, position, limit, window)
-        is_enough = sum(candidate.source == IN_NETWORK for candidate in request.scored) >= limit
-        if is_enough or not request.has_older or window >= _WIDEST_WINDOW:
-            return request, log_both(request, page)
-        window = min(4 * window, _WIDEST_WINDOW)
+        request, page = rank(window, is_pulled=is_pulled)
+        if len(in_network(request, request.scored)) >= limit or not request.has_older:
+            break
+        if request.proposed[IN_NETWORK] == window < _WIDEST_WINDOW:
+            window = min(4 * window, _WIDEST_WINDOW)
+        elif is_pulled:
+            break
+        else:  # A muted account, or the reader, may have flooded the inbox.
+            is_pulled = True
+    return request, log_both(request, page)
+
+
+def _after(position: _Position, request: ForYou, page: list[Candidate]) -> _Position:
+    post_ids = {*map(request.conversation_of, page), *(entry.place.post_id for entry in page)}
+    marks = position.marks + b"".join(sorted(map(mark_of, post_ids)))
+    return _Position(position.version, position.at, position.shown + len(page), marks)
 
 
 def _scoring(candidate: Candidate) -> Scoring:
@@ -198,8 +227,7 @@ def for_you(
             with_fields(item, explanation=_scoring(candidate))
             for item, candidate in zip(items, page, strict=True)
         ]
-    marks = position.marks + b"".join(mark_of(candidate.place.post_id) for candidate in page)
-    following, freshness = _Position(position.version, position.at, marks), context.freshness()
+    following, freshness = _after(position, request, page), context.freshness()
     goes_on = (page and (request.has_more or request.has_older)) or "author" in freshness.degraded
     accounts = [
         Suggestion(account_id, named(context, account_id).handle, count)

@@ -3,9 +3,11 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from flows.counters.feedback import ReaderFeedback
 from serving.pipelines.filters import Facts
 from serving.pipelines.pipeline import Candidate
 from serving.pipelines.timeline import Timeline
+from serving.tokens import mark_of
 
 IN_NETWORK = "in_network"
 
@@ -21,8 +23,9 @@ class ForYou(Timeline):
     window: int
     has_older: bool = False
     is_lossy: bool
-    # Of the posts on its earlier pages.
+    # Of the posts on its earlier pages, and of their conversations.
     marks: frozenset[bytes]
+    feedback: ReaderFeedback
     # Behind the candidates, once they are hydrated.
     facts: Facts = field(init=False)
     # Why the page is in order of time, if it is.
@@ -34,7 +37,20 @@ class ForYou(Timeline):
     engagers: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     proposed: Counter[str] = field(default_factory=Counter)
     trending: set[str] = field(default_factory=set)
+    # By post id, the post that each reply's conversation starts with.
+    roots: dict[str, str] = field(default_factory=dict)
     # All that were scored, of which selection keeps a page.
     scored: list[Candidate] = field(default_factory=list)
     has_more: bool = False
     suggested: list[tuple[str, int]] = field(default_factory=list)
+
+    def has_passed(self, post_id: str) -> bool:
+        """An earlier page had it, or the reader gave feedback on it. A source may look further."""
+        return (
+            post_id in self.feedback.seen
+            or post_id in self.feedback.opinions
+            or mark_of(post_id) in self.marks
+        )
+
+    def conversation_of(self, candidate: Candidate) -> str:
+        return self.roots.get(candidate.place.post_id, candidate.place.post_id)

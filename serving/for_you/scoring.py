@@ -24,6 +24,8 @@ _WEIGHTS: dict[Feature, float] = {
     "trending": 0.5,
     "reply": -0.3,
     "age": -0.7,
+    "more": 1.5,
+    "less": -3,
 }
 
 

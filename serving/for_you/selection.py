@@ -10,10 +10,22 @@ from serving.pipelines.pipeline import Candidate
 _SUGGESTIONS = 3
 
 
+def _outside_allowance(request: ForYou, candidates: list[Candidate]) -> int:
+    """The cap yields by as many posts as the network lacks, unless it allows none."""
+    if not (share := request.context.settings.for_you.max_out_of_network):
+        return 0
+    return max(ceil(request.limit * share), request.limit - len(in_network(request, candidates)))
+
+
+def in_network(request: ForYou, candidates: list[Candidate]) -> set[str]:
+    """The conversations that the network offers."""
+    return {request.conversation_of(entry) for entry in candidates if entry.source == IN_NETWORK}
+
+
 def choose(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
-    """By score, with a penalty for repeated authors and a cap on out-of-network posts."""
-    settings, chosen = request.context.settings.for_you, list[Candidate]()
-    outside_left = ceil(request.limit * settings.max_out_of_network)
+    """By score, less a penalty for repeated authors, and one for a conversation."""
+    diversity, chosen = request.context.settings.for_you.diversity, dict[str, Candidate]()
+    outside_left, inside = _outside_allowance(request, candidates), in_network(request, candidates)
     above: Counter[str] = Counter()
     # The third field is how many posts by the same author the score is penalised for.
     heap = [(-entry.score, entry.place, 0, number) for number, entry in enumerate(candidates)]
@@ -22,22 +34,31 @@ def choose(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
         _, place, penalised, number = heappop(heap)
         candidate = candidates[number]
         assert candidate.post is not None
+        if (conversation := request.conversation_of(candidate)) in chosen:
+            continue
         if (count := above[candidate.post.author_id]) > penalised:
-            heappush(heap, (settings.diversity * count - candidate.score, place, count, number))
-        elif candidate.source == IN_NETWORK or (outside_left := outside_left - 1) >= 0:
+            heappush(heap, (diversity * count - candidate.score, place, count, number))
+        elif candidate.source == IN_NETWORK or outside_left > 0:
+            # One that stands for a conversation of the network takes that one's place.
+            outside_left -= conversation not in inside
             above[candidate.post.author_id] += 1
-            chosen.append(candidate)
-    return chosen
+            chosen[conversation] = candidate
+    return list(chosen.values())
+
+
+def _newest(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
+    chosen: dict[str, Candidate] = {}
+    for candidate in sorted(candidates, key=lambda candidate: candidate.place):
+        chosen.setdefault(request.conversation_of(candidate), candidate)
+    return list(chosen.values())[: request.limit]
 
 
 def select(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
     request.scored = candidates
-    if request.fallback is None:
-        chosen = choose(request, candidates)
-    else:
+    if request.fallback is not None or not request.context.settings.for_you.max_out_of_network:
         candidates = [candidate for candidate in candidates if candidate.source == IN_NETWORK]
-        chosen = sorted(candidates, key=lambda candidate: candidate.place)[: request.limit]
-    request.has_more |= 0 < len(chosen) < len(candidates)
+    chosen = (_newest if request.fallback else choose)(request, candidates)
+    request.has_more |= 0 < len(chosen) < len(set(map(request.conversation_of, candidates)))
     return chosen
 
 

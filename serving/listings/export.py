@@ -65,6 +65,7 @@ def exported(read: Reading) -> Iterator[Sequence[Event]]:
     yield from _steps(read, _posts, TOP)
     for act in ACTS:
         yield from _steps(read, partial(_acts, act), TOP)
+    yield read(_feedback)
     yield from _steps(read, _app_events, tuple[str, ...]())
 
 
@@ -187,6 +188,12 @@ def _acts(act: Act, after: Place, context: ReadContext) -> tuple[list[Event], Pl
     made = partial(Bookmark if act == "bookmark" else Engagement, actor_id=actor_id)
     name: Any = f"{act}.created"
     return [made(type=name, at=place.at, post_id=place.post_id) for place in places], resume
+
+
+def _feedback(context: ReadContext) -> list[Event]:
+    actor_id = context.reader_id()
+    stored = context.shards("counters").ask(actor_id, CountersShard.feedback, actor_id)
+    return list(stored.events(actor_id))
 
 
 def _app_events(after: Subject, context: ReadContext) -> tuple[list[Event], Subject | None]:

@@ -1,9 +1,10 @@
 """Shows a viewer their own commands that the store has acknowledged and projections lack."""
 
 from collections.abc import Collection
+from itertools import chain
 
 from connectors.canonical.store import Subject
-from connectors.canonical.subjects import POST_KINDS
+from connectors.canonical.subjects import FEEDBACK, POST_KINDS
 from connectors.greenlets import in_thread
 from connectors.log import Offsets, covers, lowest
 from flows.backend import Backend
@@ -11,6 +12,7 @@ from flows.places import Place
 from flows.query.routing import Routing
 from flows.state.post_rules import Post
 from schemas import times
+from schemas.events import Feedback
 from serving.canonical_reader import Actor, CanonicalReader
 
 _OF_POSTS = ("posts", "author", "home")
@@ -31,7 +33,7 @@ class OwnWrites:
         for subject in subjects:  # Here, off the event loop, as a new schema takes the registry.
             canonical.event(subject)
         self.post_ids = frozenset(post_ids)
-        # `counters` lacks some command of theirs, which may be a like, repost or bookmark.
+        # `counters` lacks some command of theirs, such as a like, a bookmark or feedback.
         self.has_unapplied_acts = has_unapplied_acts
         self._canonical = canonical
         self._applied = applied
@@ -41,6 +43,12 @@ class OwnWrites:
 
     def stamps(self, edges: Collection[Subject]) -> dict[Subject, int]:
         return self._canonical.stamps(edges)
+
+    def feedback(self, actor_id: str) -> list[Feedback]:
+        subjects = [(FEEDBACK, actor_id, part) for part in ("seen", "opinions")]
+        self._canonical.fetch(*subjects)
+        events = chain.from_iterable(map(self._canonical.events, subjects))
+        return [event for event in events if isinstance(event, Feedback)]
 
     def places(self) -> list[Place]:
         events = ((post_id, self._canonical.event(("post", post_id))) for post_id in self.post_ids)

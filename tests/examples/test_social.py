@@ -84,7 +84,17 @@ def expect_loaded(picture):
 def test_two_people_use_every_feature(weft, visit, look, tmp_path):
     ada = visit(weft, also_from=FEEDLOOM)
     bo = visit(weft, also_from=FEEDLOOM, is_phone=True)
-    for step in (sign_up, edit_profile, publish, engage, notify, go_private, block, sign_in):
+    for step in (
+        sign_up,
+        edit_profile,
+        publish,
+        engage,
+        recommend,
+        notify,
+        go_private,
+        block,
+        sign_in,
+    ):
         step(ada, bo, look)
 
     children = weft.children()
@@ -190,6 +200,23 @@ def engage(ada, bo, look):
     post(ada, "Spoilers").locator("summary").click()
     expect_loaded(ada.get_by_alt_text("Hills in layers"))
     look(ada, "weft-home")
+
+
+def recommend(ada, bo, look):
+    go(bo, "Home")
+    with bo.expect_response(re.compile("/feedback$")) as seen:
+        bo.get_by_role("link", name="For you").click()
+    assert seen.value.request.post_data_json["kind"] == "seen" and seen.value.ok
+    look(bo, "weft-for-you-phone")
+    shown = bo.locator(
+        f"article[data-post-id='{seen.value.request.post_data_json['post_ids'][0]}']"
+    )
+    expect(shown).to_have_count(1)
+    button(bo.locator("article").last, "More like this").click()
+    expect(bo.get_by_role("status")).to_have_text("You will see more like this.")
+    bo.reload()
+    expect(bo.get_by_role("link", name="For you")).to_have_attribute("aria-current", "page")
+    expect(shown).to_have_count(0)
 
 
 def notify(ada, bo, look):

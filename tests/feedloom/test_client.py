@@ -66,6 +66,8 @@ def test_every_method_reaches_its_route(deploy):
         it.add_to_list(bo, "l", ada)
         first = it.publish(ada, "one #tag", lang="en", links=["https://example.com/"])
         assert [each.post_id for each in it.for_you(bo)] == [first]
+        assert [len(it.for_you(bo, mark_seen=True).page().items) for _ in range(2)] == [1, 0]
+        assert it.feedback(bo, "more", [first]).at
         reply = it.publish(bo, "two", reply_to=first, quote_of=first)
         it.edit(first, "one #tag edited")
         it.like(bo, first)

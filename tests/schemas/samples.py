@@ -14,6 +14,7 @@ VALUES = {
     "list_id": "l7",
     "name": "Vets",
     "public": True,
+    "kind": "less",
     "phrase": "hé #x",
     "account_id": "ada",
     "handle": "Ada",

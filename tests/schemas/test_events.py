@@ -14,6 +14,7 @@ EDGE = {"actor_id": "ada", "target_id": "bo"}
 FULLEST = {
     **{f"bookmark.{verb}": {"actor_id": "a", "post_id": "1"} for verb in ("created", "removed")},
     **{f"filter.{verb}": {"actor_id": "a", "phrase": "#é b"} for verb in ("created", "removed")},
+    "feedback.created": {"actor_id": "a", "post_id": "1", "kind": "more"},
     "list.updated": {"actor_id": "a", "list_id": "l", "name": "Vets", "public": False},
     "list.deleted": {"actor_id": "a", "list_id": "l"},
     "post.published": POST

@@ -18,6 +18,7 @@ BODIES: dict[str, Any] = {
     "AccountChanges": {"handle": "ada", "display_name": "Ada"},
     "ReadMark": {"until": _AT},
     "NewAppEvent": {"subject_id": _POST_ID, "data": {"choice": 1}},
+    "NewFeedback": {"kind": "seen", "post_ids": [_POST_ID]},
     "FollowOptions": {"reposts": True},
     "ListChanges": {"name": "Friends", "public": False},
     "Reservation": {"owner_id": "ada"},

@@ -7,7 +7,13 @@ from typing import Any
 from msgspec import msgpack
 
 from connectors.canonical.store import CanonicalStore, Change, Conflict, Fact, Put, Subject
-from connectors.canonical.subjects import EDIT_KINDS, EVENT_KINDS, POST_KINDS, UPDATE_KINDS
+from connectors.canonical.subjects import (
+    EDIT_KINDS,
+    EVENT_KINDS,
+    FEEDBACK,
+    POST_KINDS,
+    UPDATE_KINDS,
+)
 from connectors.log import covers, read_through
 from feedloom.media import uploads
 from feedloom.media.attaching import attach_from_log
@@ -84,6 +90,9 @@ class _StoreEraser:
         kind = subject[0]
         if kind in EVENT_KINDS:
             return self._redact_event(value, row, is_of_post=kind in POST_KINDS)
+        if kind == FEEDBACK:
+            kept = self._redact_record(msgpack.decode(value), row)
+            return msgpack.encode(kept) if kept else None
         if kind == "key":
             if subject[1] in self._accounts and self._is_from_before(row):
                 return None

@@ -221,6 +221,9 @@ def test_idempotency_records_keep_nothing_of_a_deleted_account(deploy, store, co
     api.command("DELETE", "users/ada/bookmarks/ocelot")
     api.command("PUT", "users/ada/filters/pangolin", Idempotency_Key="filter")
     api.command("PUT", "users/ada/filters/quokka")
+    for kind, post_id in (("seen", "serval"), ("less", "tamarin")):
+        body = {"kind": kind, "post_ids": [post_id]}
+        api.command("POST", "users/ada/feedback", body, Idempotency_Key=kind)
     api.command("DELETE", "users/ada/filters/quokka")
     api.command(
         "PUT", "users/ada/lists/l", {"name": "raccoon", "public": False}, Idempotency_Key="list"
@@ -243,6 +246,8 @@ def test_idempotency_records_keep_nothing_of_a_deleted_account(deploy, store, co
         "pangolin",
         "quokka",
         "raccoon",
+        "serval",
+        "tamarin",
     ]
 
     with stopped(api) as flags:

@@ -73,6 +73,10 @@ ROUTES = {
     "DELETE /v1/posts/{id}": (WRITERS | {"ada"}, {}),
     "PATCH /v1/users/{id}": (WRITERS | {"ada"}, {"json": {"handle": "ada"}}),
     "PUT /v1/users/{id}/notifications/read": (WRITERS | {"ada"}, {}),
+    "POST /v1/users/{id}/feedback": (
+        WRITERS | {"ada"},
+        {"json": {"kind": "seen", "post_ids": ["other"]}},
+    ),
     # No plug-in declares that type.
     "POST /v1/users/{id}/x/{name}": (WRITERS, {"json": {"subject_id": "ada"}}),
     "POST /v1/media": (WRITERS | {"ada"}, {"json": {"owner_id": "ada"}}),

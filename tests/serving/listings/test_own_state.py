@@ -119,7 +119,7 @@ def test_a_filter_hides_from_its_acknowledgement_wherever_a_mute_would(deploy):
 
 
 def test_a_filter_that_could_not_work_is_refused(deploy, monkeypatch):
-    monkeypatch.setattr("feedloom.writes.commands.filters.MAX_FILTERS", 2)
+    monkeypatch.setattr("feedloom.writes.commands.preferences.MAX_FILTERS", 2)
     api = deploy()
     assert "match nothing" in api.command("PUT", "users/ada/filters/!!", status=422)["detail"]
     assert "128" in api.command("PUT", f"users/ada/filters/{'a' * 129}", status=422)["detail"]

@@ -4,10 +4,12 @@ import { empty, h, tabs } from "../dom.js";
 import { listing } from "../listing.js";
 import { accountRow } from "../people.js";
 import { post } from "../post.js";
+import { forYou, homeTabs } from "./for-you.js";
 
-export async function home(me) {
+export async function home(me, tab) {
+  if (tab === "for-you") return forYou();
   const posts = await listing(mine`home`, {}, post, "Follow someone, and their posts will be here.");
-  return ["Home", composer(me), posts];
+  return ["Home", homeTabs(), composer(me), posts];
 }
 
 export async function thread(me, id) {
