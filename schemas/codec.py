@@ -13,7 +13,7 @@ from fastavro import parse_schema, schemaless_reader, schemaless_writer
 from fastavro.schema import to_parsing_canonical_form
 
 from schemas.catalog import HEADER_BYTES, SINGLE_OBJECT_MAGIC, AvroSchema, Catalog, catalog
-from schemas.compiled import UNSURE, compile_reader
+from schemas.compiled import UNSURE, absent_ending, compile_reader
 from schemas.events import APP_EVENTS, Event, given_fields, schema_name
 from schemas.limits import MAX_EVENT_BYTES
 from schemas.validation import InvalidEvent, Problem, check_size, validate, validate_app_event
@@ -136,17 +136,11 @@ class _Writer:
         self._header = header
         fields = schema["fields"]
         # From the last field back: its name, its absent value, and the schema of those before it.
-        self._endings: list[tuple[str, object, Any]] = []
+        self._endings = [
+            (name, absent, schema | {"fields": fields[:-count]})
+            for count, (name, absent) in enumerate(absent_ending(fields).items(), 1)
+        ]
         self._schema = schema
-        for count, field in reversed(list(enumerate(fields))):
-            match field["type"]:
-                case ["null", *_]:
-                    absent: object = None
-                case {"type": "array"}:
-                    absent = ()
-                case _:
-                    break
-            self._endings.append((field["name"], absent, schema | {"fields": fields[:count]}))
 
     def write(self, values: dict[str, Any]) -> bytes:
         schema, zeros, stream = self._schema, 0, BytesIO()

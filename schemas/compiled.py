@@ -53,6 +53,14 @@ if v & 0x8080808080808081 == 0x0080808080808080:
 else:
     v, i = time(m, i)
 """
+# Most posts end in absent fields, each of them one zero byte.
+_ABSENT_ENDING = """
+if m[i:] == {zeros!r}:
+    {assignments}
+    i = len(m)
+else:
+    {body}
+"""
 _CHOICE = """
 v = {table}[m[i]]
 i += 1
@@ -136,6 +144,35 @@ def _source_for(field: EventField, kind: Any, names: dict[str, Any]) -> str:
     return _CHOICE.format(table=f"{name}_table")
 
 
+def absent_ending(fields: list[Any]) -> dict[str, object]:
+    """The last fields that a zero byte leaves absent, from the end back, and their values then."""
+    absent: dict[str, object] = {}
+    for field in reversed(fields):
+        match field["type"]:
+            case ["null", *_]:
+                absent[field["name"]] = None
+            case {"type": "array"}:
+                absent[field["name"]] = ()
+            case _:
+                break
+    return absent
+
+
+def _with_absent_ending(fields: list[Any], sources: list[str]) -> list[str]:
+    """The fields' sources, where one comparison may stand for those from the first list on."""
+    absent = list(absent_ending(fields).items())
+    while absent and absent[-1][1] is None:
+        absent.pop()
+    if not absent:
+        return sources
+    ending = _ABSENT_ENDING.format(
+        zeros=bytes(len(absent)),
+        assignments="; ".join(f"event.{name} = {value!r}" for name, value in reversed(absent)),
+        body="\n".join(sources[-len(absent) :]).replace("\n", "\n    "),
+    )
+    return [*sources[: -len(absent)], ending]
+
+
 def compile_reader(
     event_type: str, latest: AvroSchema, header_bytes: int, written: int | None = None
 ) -> Callable[[bytes], Event] | None:
@@ -154,18 +191,20 @@ def compile_reader(
         "compact": compact,
     }
     lines = [f"i = {header_bytes}", "event = new(event_class)", f"event.type = {event_type!r}"]
+    sources, defaults = [], []
     for index, avro in enumerate(latest["fields"]):
         if (field := fields_of(event_class).get(avro["name"])) is None:
             return None
         if written is None or index < written:
             try:
-                lines += [_source_for(field, avro["type"], names), f"event.{field.name} = v"]
+                sources.append(f"{_source_for(field, avro['type'], names)}\nevent.{field.name} = v")
             except TypeError:
                 return None
         elif field.default is ...:
             return None
         else:
-            lines.append(f"event.{field.name} = {field.default!r}")
+            defaults.append(f"event.{field.name} = {field.default!r}")
+    lines += _with_absent_ending(latest["fields"][:written], sources) + defaults
     foreign = (
         field for field in fields_of(event_class).values() if not field.belongs_to(event_type)
     )

@@ -130,7 +130,8 @@ def _simple_terms(scan: Scan) -> Hashes:
     tokens = scan.folded.split()
     is_no_term = (scan.lengths < 2) | (scan.initials == ord("@"))
     is_no_term |= np.frombuffer(bytes(map(_ENCODED_STOP_WORDS.__contains__, tokens)), np.bool_)
-    is_no_term |= np.frombuffer(bytes(map(bytes.isdigit, tokens)), np.bool_)
+    numeric = np.flatnonzero((scan.initials >= ord("0")) & (scan.initials <= ord("9")))
+    is_no_term[[index for index in numeric.tolist() if tokens[index].isdigit()]] = True
     hashes = np.fromiter(map(xxh3_64_intdigest, tokens), np.uint64, len(tokens))
     terms: Hashes = hashes & np.uint64(_NOT_HASHTAG) | (scan.initials == ord("#"))
     terms[is_no_term] = 0
