@@ -107,14 +107,28 @@ class ActTable:
 
     def _load(self, actor_ids: list[str]) -> Iterator[tuple[list[dict[str, int] | None], int]]:
         for actor_id in actor_ids:
-            kinds = [self._all_if_few(act, actor_id) for act in ACTS]
+            has_bookmarks = self._store.get(_edges_prefix("bookmark", actor_id)) is not None
+            bookmarks = self._all_if_few("bookmark", actor_id) if has_bookmarks else {}
+            kinds = [*self._likes_and_reposts(actor_id), bookmarks]
             post_ids = [post_id for stamps in kinds for post_id in stamps or ()]
             yield kinds, len(actor_id) + sum(map(len, post_ids)) + len(post_ids) * _STAMP_BYTES
 
+    def _likes_and_reposts(self, actor_id: str) -> list[dict[str, int] | None]:
+        """They lie together, and beginning a scan costs more than most accounts' rows do."""
+        start = len(prefix := b"E" + id_part(actor_id))
+        likes: dict[str, int] = {}
+        reposts: dict[str, int] = {}
+        for key, stamp in self._store.scan(prefix):
+            kind = likes if key[start : start + 1] == b"l" else reposts
+            kind[key[start + 1 :].decode()] = int.from_bytes(stamp)
+            if len(kind) > _MAX_HELD:
+                if kind is reposts:
+                    return [likes, None]
+                return [None, self._all_if_few("repost", actor_id)]
+        return [likes, reposts]
+
     def _all_if_few(self, act: Act, actor_id: str) -> dict[str, int] | None:
         prefix = _edges_prefix(act, actor_id)
-        if act == "bookmark" and self._store.get(prefix) is None:
-            return {}
         if len(rows := list(islice(self._store.scan(prefix, b"\x00"), _MAX_HELD + 1))) > _MAX_HELD:
             return None
         return {key[len(prefix) :].decode(): int.from_bytes(stamp) for key, stamp in rows}
@@ -125,7 +139,7 @@ class ActTable:
         return [
             self.stored_stamps(act, actor_id, post_ids)
             if held is None
-            else {post_id: held[post_id] for post_id in held.keys() & post_ids}
+            else held and {post_id: held[post_id] for post_id in held.keys() & post_ids}
             for act, held in zip(ACTS, kinds, strict=True)
         ]
 

@@ -232,11 +232,12 @@ class GraphShard(Shard[ProjectionSettings]):
 
     def _edges_to_send(self, account_id: str) -> Any:
         """Most packs go as they are stored, and RocksDB's cache is enough for those."""
+        pack = None
         if not self.counters[_HIDING] and self._viewer_edges.get(account_id) is None:
             pack = self.packs.stored(_edge_prefix(account_id))
             if pack is not None and len(pack) <= _MAX_SENT_PACK_BYTES:
                 return Raw(pack)
-        if (edges := self._edges_of(account_id)).size_bytes > _MAX_SENT_EDGE_BYTES:
+        if (edges := self._edges_of(account_id, pack)).size_bytes > _MAX_SENT_EDGE_BYTES:
             return ViewerEdges(edges.hashes, without_reposts=edges.without_reposts)
         return edges
 
@@ -363,9 +364,9 @@ class GraphShard(Shard[ProjectionSettings]):
         """Eight bytes for each followed account, rising; and for those whose reposts it hides."""
         return (edges := self._edges_of(account_id)).hashes, edges.without_reposts
 
-    def _edges_of(self, account_id: str) -> ViewerEdges:
+    def _edges_of(self, account_id: str, pack: bytes | None = None) -> ViewerEdges:
         if (cached := self._viewer_edges.get(account_id)) is None:
-            cached = unpack_edges(self.packs.get(_edge_prefix(account_id)))
+            cached = unpack_edges(pack or self.packs.get(_edge_prefix(account_id)))
             if self.counters[_HIDING]:
                 cached.without_reposts = hidden_reposts.hidden_hashes(self.store, account_id)
             self._viewer_edges.put(account_id, cached, cached.size_bytes)

@@ -43,11 +43,9 @@ class Packs:
         stored = self._store.get(_PACK + prefix)
         return stored[1:] if stored is not None and stored[:1] == _CURRENT else None
 
-    def scanned(self, prefix: bytes) -> bytes:
-        return self._pack(prefix, self._store.scan_all(prefix))
-
     def get(self, prefix: bytes) -> bytes:
-        return self.scanned(prefix) if (stored := self.stored(prefix)) is None else stored
+        stored = self.stored(prefix)
+        return self._pack(prefix, self._store.scan_all(prefix)) if stored is None else stored
 
     def outdate(self, prefixes: Iterable[bytes], writes: Writes) -> None:
         """Call in the transaction that changes their rows."""
