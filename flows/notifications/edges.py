@@ -1,14 +1,13 @@
 """Likes, reposts and follows as stored: 8 bytes of stamp, then the origin if it was ever made."""
 
 import struct
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from flows.notifications.origins import BIAS, PROMPT, origin_of
 from flows.state.edges import edge_stamps, stamp_time
 from schemas.events import Engagement, Relationship
 
-# By actor, the edges of one kind to one post or account.
+# By actor, the edges of one kind to one post.
 Edges = dict[bytes, bytes]
 
 # A rank is this less half of the stamp.
@@ -16,21 +15,16 @@ _RANK_BASE = BIAS - stamp_time(0)
 _pack_made = struct.Struct(">QQQ").pack
 
 
-def edges_by_target(
-    events: Sequence[Engagement | Relationship],
-    targets: Iterable[str],
-    appended_at: Iterable[int],
-) -> dict[str, Edges]:
-    found: defaultdict[str, Edges] = defaultdict(dict)
-    stamps = edge_stamps(events)
-    for event, target, stamp, arrived in zip(events, targets, stamps, appended_at, strict=True):
-        if stamp & 1:
-            edge = stamp.to_bytes(8)
-        else:  # With `origin_of`, but without a call for each.
-            edge = _pack_made(stamp, event.at + BIAS, arrived if arrived > event.at + PROMPT else 0)
-        edges, actor = found[target], event.actor_id.encode()
-        edges[actor] = merged(edges[actor], edge) if actor in edges else edge
-    return found
+def offered_edges(
+    events: Sequence[Engagement | Relationship], appended_at: Iterable[int]
+) -> list[bytes]:
+    """With `origin_of`, but without a call for each."""
+    return [
+        stamp.to_bytes(8)
+        if stamp & 1
+        else _pack_made(stamp, event.at + BIAS, arrived if arrived > event.at + PROMPT else 0)
+        for event, stamp, arrived in zip(events, edge_stamps(events), appended_at, strict=True)
+    ]
 
 
 def merged(one: bytes, other: bytes) -> bytes:

@@ -40,8 +40,8 @@ class OpenHeads:
         # Of those that are stored: the key in `N`, if any.
         self._places: dict[bytes, bytes] = {}
 
-    def open(self, groups: Collection[Group], *, packs: bool = False) -> list[Head]:
-        """With `packs`, a new group starts as one."""
+    def open(self, groups: Collection[Group], *, packs: bool = False) -> dict[bytes, Head]:
+        """By key, in the same order. With `packs`, a new group starts as one."""
         heads, packs = self._heads, packs and self._is_compact
         keys = [group.key for group in groups]
         rows = self._store.get_many([b"G" + key for key in keys if key not in heads])
@@ -54,7 +54,7 @@ class OpenHeads:
                 self._places[key] = _place(head, key)
             else:
                 heads[key] = Head(group, 0, b"", None, {} if packs else None)
-        return [heads[key] for key in keys]
+        return {key: heads[key] for key in keys}
 
     def unsettled_posts(self) -> set[str]:
         """The anchors of those that have no recipient yet."""

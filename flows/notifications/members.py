@@ -7,7 +7,7 @@ M group, rank, actor       a group's members, newest first, with their origins
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -19,11 +19,13 @@ from flows.notifications.edges import (
     edge_time,
     is_made,
     merged,
+    offered_edges,
     with_origin,
 )
 from flows.notifications.groups import Group, follows_of
 from flows.notifications.heads import Head, OpenHeads
-from flows.state.keys import id_part, signed_part
+from flows.state.keys import id_part, id_parts, signed_part
+from schemas.events import Engagement, Relationship
 from schemas.times import DAY
 
 # So the event that overflows a pack writes fewer rows than a post with `MAX_MENTIONS` does.
@@ -39,6 +41,16 @@ class _Move(Struct, gc=False):
     has_leavers: bool = False
     # Its members come from posts, which may have been applied before.
     may_repeat: bool = False
+
+    def join(self, actor: bytes, edge: bytes) -> None:
+        """An edge is a member just while it is made, so the members need not be read."""
+        self.members[edge_rank(edge) + actor] = edge[8:]
+        self.gain += 1
+
+    def leave(self, actor: bytes, edge: bytes) -> None:
+        self.members[edge_rank(edge) + actor] = None
+        self.gain -= 1
+        self.has_leavers = True
 
 
 def member_key(at: int, actor: bytes) -> bytes:
@@ -72,9 +84,16 @@ class MemberChanges:
         move.gain = len(move.members)
         move.may_repeat = True
 
-    def merge_engagement(self, groups: Sequence[Group], offers: Sequence[Edges]) -> None:
+    def merge_engagement(self, acts: list[Engagement], appended_at: Iterable[int]) -> None:
+        offers: defaultdict[str, Edges] = defaultdict(dict)
+        for act, edge in zip(acts, offered_edges(acts, appended_at), strict=True):
+            edges, actor = offers[act.type[0] + act.post_id], act.actor_id.encode()
+            edges[actor] = merged(edges[actor], edge) if actor in edges else edge
+        targets = sorted(offers)  # RocksDB finds and inserts keys sooner in order.
+        groups = [Group("like" if key[0] == "l" else "repost", key[1:], True) for key in targets]
         large, overflowed = [], []
-        for head, edges in zip(self._heads.open(groups, packs=True), offers, strict=True):
+        heads = self._heads.open(groups, packs=True).values()
+        for head, edges in zip(heads, map(offers.__getitem__, targets), strict=True):
             if (pack := head.pack) is None:
                 large.append((head.group, edges))
                 continue
@@ -93,11 +112,7 @@ class MemberChanges:
         self._merge_rows(large)
         self._merge_rows(overflowed, are_new=True)
 
-    def merge_follows(self, offers: dict[str, Edges]) -> None:
-        self._merge_rows([(Group("follow", key, False), offers[key]) for key in sorted(offers)])
-
     def _merge_rows(self, offers: list[tuple[Group, Edges]], *, are_new: bool = False) -> None:
-        """An edge is a member just while it is made, so the members need not be read."""
         keys: list[bytes] = []
         for group, edges in offers:
             start = b"E" + group.kind[0].encode() + id_part(group.anchor)
@@ -105,36 +120,48 @@ class MemberChanges:
         stored = [None] * len(keys) if are_new else self._store.get_many(keys)
         rows, put = zip(keys, stored, strict=True), self._writes.put
         for group, edges in offers:
-            whole = self._moves[group] if group.is_on_post else None
-            days: dict[int, _Move] = {}
+            move = self._moves[group]
             for (actor, edge), (key, held) in zip(edges.items(), rows, strict=False):
                 if held:
                     held = with_origin(held)
                     if (edge := merged(held, edge)) == held:
                         continue
                     if is_made(held):
-                        move = whole or self._day_of(group, days, held)
-                        move.members[edge_rank(held) + actor] = None
-                        move.gain -= 1
-                        move.has_leavers = True
+                        move.leave(actor, held)
                 put(key, edge)
                 if is_made(edge):
-                    move = whole or self._day_of(group, days, edge)
-                    move.members[edge_rank(edge) + actor] = edge[8:]
-                    move.gain += 1
+                    move.join(actor, edge)
 
-    def _day_of(self, follows: Group, days: dict[int, _Move], edge: bytes) -> _Move:
-        """An account's follows make a group for each day. `days` has those met so far."""
-        if (day := (at := edge_time(edge)) // DAY) not in days:
-            days[day] = self._moves[follows_of(follows.anchor, at)]
-        return days[day]
+    def merge_follows(self, follows: list[Relationship], appended_at: list[int]) -> None:
+        """They are taken one by one, as most of a batch's go to different accounts or days."""
+        targets = [follow.target_id for follow in follows]
+        actors = [follow.actor_id.encode() for follow in follows]
+        keys = list(map(b"Ef%b%b".__mod__, zip(id_parts(targets), actors, strict=True)))
+        offers = offered_edges(follows, appended_at)
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        keys = [keys[index] for index in order]
+        last_key, last_edge, joined, joined_by = b"", b"", _Move(), ("", 0)
+        for index, key, stored in zip(order, keys, self._store.get_many(keys), strict=True):
+            edge, target, actor = offers[index], targets[index], actors[index]
+            if held := last_edge if key == last_key else stored:
+                held = with_origin(held)
+                if (edge := merged(held, edge)) == held:
+                    continue
+                if is_made(held):
+                    self._moves[follows_of(target, edge_time(held))].leave(actor, held)
+            self._writes.put(last_key := key, last_edge := edge)
+            if is_made(edge):
+                if (target, (at := edge_time(edge)) // DAY) != joined_by:
+                    joined, joined_by = self._moves[follows_of(target, at)], (target, at // DAY)
+                joined.join(actor, edge)
 
     def save(self) -> None:
-        for head, move in zip(self._heads.open(self._moves), self._moves.values(), strict=True):
-            self._save_move(head, move)
+        heads = self._heads.open(self._moves)
+        for (key, head), move in zip(heads.items(), self._moves.values(), strict=True):
+            self._save_move(head, b"M" + key, move)
 
-    def _save_move(self, head: Head, move: _Move) -> None:
-        members, newest, prefix = move.members, head.rank, b"M" + head.group.key
+    def _save_move(self, head: Head, prefix: bytes, move: _Move) -> None:
+        members, newest = move.members, head.rank
         if move.may_repeat and head.count:
             stored = self._store.get_many([prefix + member for member in members])
             move.gain = stored.count(None)

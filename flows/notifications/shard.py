@@ -15,7 +15,6 @@ from msgspec import Struct, msgpack
 
 from connectors.control import Stats
 from connectors.shard_store import Writes
-from flows.notifications.edges import edges_by_target
 from flows.notifications.groups import Group, anchor_key, anchors_of
 from flows.notifications.heads import Head, OpenHeads, decode_head
 from flows.notifications.members import MemberChanges, member_key, read_members
@@ -72,9 +71,10 @@ class NotificationsShard(Shard[ProjectionSettings]):
         members = MemberChanges(self.store, heads, writes)
         is_act = [isinstance(event, Engagement) for event in events]
         acts: list[Any] = list(compress(events, is_act))
-        self._merge_engagement(acts, list(compress(self.appended_at, is_act)), members)
+        members.merge_engagement(acts, compress(self.appended_at, is_act))
         others = list(compress(zip(events, self.appended_at, strict=True), map(not_, is_act)))
-        self._merge_follows([(e, at) for e, at in others if isinstance(e, Relationship)], members)
+        follows = [(event, at) for event, at in others if isinstance(event, Relationship)]
+        members.merge_follows([follow for follow, _ in follows], [at for _, at in follows])
         posts = [(event, at) for event, at in others if isinstance(event, _POSTS)]
         self._merge_anchors(posts, members)
         members.save()
@@ -87,21 +87,6 @@ class NotificationsShard(Shard[ProjectionSettings]):
         unsettled = heads.unsettled_posts() | {group.anchor for group in passed}
         known = rows_by_id(self.store, b"U", unsettled - authors.keys(), _decode_publish)
         heads.save(authors | {post_id: author for post_id, (_, author) in known.items()}, writes)
-
-    def _merge_engagement(
-        self, acts: list[Engagement], appended_at: list[int], members: MemberChanges
-    ) -> None:
-        offers = edges_by_target(acts, [act.type[0] + act.post_id for act in acts], appended_at)
-        targets = sorted(offers)  # RocksDB finds and inserts keys sooner in order.
-        groups = [Group("like" if key[0] == "l" else "repost", key[1:], True) for key in targets]
-        members.merge_engagement(groups, [offers[target] for target in targets])
-
-    def _merge_follows(
-        self, arrivals: list[tuple[Relationship, int]], members: MemberChanges
-    ) -> None:
-        follows, appended_at = [follow for follow, _ in arrivals], [at for _, at in arrivals]
-        targets = [follow.target_id for follow in follows]
-        members.merge_follows(edges_by_target(follows, targets, appended_at))
 
     def _merge_anchors(
         self, posts: Sequence[tuple[PostPublished | PostEdited, int]], members: MemberChanges
