@@ -39,6 +39,8 @@ class Projection:
     is_deferred: bool = False
     # It leaves out the posts that another region accepted, as reads merge every region's part.
     is_regional: bool = False
+    # Its first build fails if the log has lost its beginning. Otherwise it is made of the rest.
+    needs_history: bool = True
     # One worker's speed on one core on the traffic of `pipeline`. Without it, `feedloom capacity`
     # plans for the projection only with `--live`.
     posts_per_second: float | None = None

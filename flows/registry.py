@@ -3,7 +3,7 @@
 from importlib.metadata import entry_points
 from typing import Any
 
-from flows import author, counters, graph, home, notifications, posts, search, trends
+from flows import author, counters, engagements, graph, home, notifications, posts, search, trends
 from flows.item_fields import FieldQuery, item_fields_of
 from flows.projection import Projection
 from schemas.errors import FeedloomError
@@ -19,6 +19,7 @@ PROJECTIONS: dict[str, Projection] = {
         trends.PROJECTION,
         counters.PROJECTION,
         notifications.PROJECTION,
+        engagements.PROJECTION,
     )
 }
 # The group of entry points that give a `feedloom.plugins.Plugin`. Only its projection counts here.

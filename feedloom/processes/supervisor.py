@@ -49,10 +49,10 @@ class Supervisor:
                 )
 
     def start(self) -> None:
-        control = self._backend.control
-        settings = self._settings.current(control.documents())
+        backend = self._backend
+        settings = self._settings.current(backend.control.documents())
         for name in self._names:
-            self._state(name, settings).plan(control, settings.cluster.topology.share.workers)
+            self._state(name, settings).plan(backend, settings.cluster.topology.share.workers)
         self._reconcile()
         if not self._once and settings.cluster.topology.is_leader:
             self._coordinator = PeriodicJob(self._advance_rebuilds, _RECONCILE_SECONDS)

@@ -23,7 +23,7 @@ def current_plan(settings: Settings, backend: Backend, name: str) -> Plan:
         return plan
     if settings.redis.url is not None:
         raise FeedloomError(f"{name} has never run: start its workers first")
-    return state_of(with_shared(settings, documents), name).plan(backend.control, 1)
+    return state_of(with_shared(settings, documents), name).plan(backend, 1)
 
 
 def require_disk_space(backend: Backend) -> None:

@@ -6,10 +6,10 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from connectors.control import Control
 from connectors.shard_store import MIB, ShardStore, StoreTuning
 from connectors.storage.objects import ObjectDamaged, ObjectMissing, download, sync
 from connectors.storage.snapshots import Manifest, Snapshots
+from flows.backend import Backend
 from flows.control.plans import Generation, Plan, plan_of
 from flows.projection import Projection
 from flows.shard import ProjectionSettings, Shard
@@ -41,12 +41,14 @@ class StateDirectory:
             for shard in self.path.glob("generation-[0-9]*/[0-9][0-9][0-9][0-9]-of-????")
         }
 
-    def plan(self, control: Control, workers: int) -> Plan:
+    def plan(self, backend: Backend, workers: int) -> Plan:
         """The control plane's plan. The first is made here, from what is on disk if anything is."""
         name, wanted = self._projection.name, self._settings.shards
         number, count = min(self._stored_shard_counts().items(), default=(1, wanted or workers))
-        first = Plan(Generation(number, self._projection.version, count), last_number=number)
-        plan = plan_of(name).settle(control, first)
+        may_skip = not self._projection.needs_history and not self.stored_generations()
+        lost = backend.log.earliest() if may_skip else {}
+        first = Generation(number, self._projection.version, count, skipped_to=lost)
+        plan = plan_of(name).settle(backend.control, Plan(first, last_number=number))
         if wanted not in (None, *(generation.shards for generation in plan.generations)):
             logger.warning(
                 "%s keeps its %d shards: `feedloom rebuild %s` makes %s.shards = %d take effect",

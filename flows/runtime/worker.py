@@ -71,7 +71,7 @@ class Worker:
         workers = topology.share.workers
         self._is_alone = workers == 1
         self._directory = StateDirectory(state, projection, settings)
-        self.generation = generation or self._directory.plan(backend.control, workers).live
+        self.generation = generation or self._directory.plan(backend, workers).live
         self.projection = projection.at_version(self.generation.version)
         self.shards: dict[int, Shard[Any]] = {}
         self._rewinder = Rewinder(backend, self.shards)

@@ -129,6 +129,8 @@ def test_projection_that_describes_nothing_has_every_row_compared(deploy):
 
 
 def rows_of(shard):
+    if shard.identity.projection == "engagements":  # It stores repeats until then.
+        shard.compact()
     families = [shard.store, *shard.store.families.values()]
     return [list(it.scan(bytes([first]))) for it in families for first in range(255)]
 

@@ -1,0 +1,39 @@
+"""What "lately" means, by the data's own times: history ranks as it would have, at any pace."""
+
+from collections.abc import Iterable
+from math import log2
+
+import numpy as np
+from msgspec import Struct
+
+from flows.engagements.facts import Array
+from schemas.times import HOUR
+
+# The newest so many acts set the clock, and span about two half-lives.
+CLOCK_ACTS = 1_000
+_SHORTEST_HALF_LIFE = 3 * HOUR
+# The newest tenth is passed over, or a few live acts would make imported history seem ancient.
+_PASSED_OVER = 10
+# Or a weight would round to nothing.
+_MOST_HALF_LIVES = 900
+
+
+class Clock(Struct, array_like=True, frozen=True):
+    now: int
+    half_life: int
+
+    def ages(self, times: Array) -> Array:
+        """In half-lives."""
+        ages: Array = np.clip((self.now - times) / self.half_life, 0, _MOST_HALF_LIVES)
+        return ages
+
+
+def clock_of(newest_times: Iterable[bytes]) -> Clock:
+    """From each shard's `newest_times`. It moves in coarse steps, so it tells of no one act."""
+    times = np.sort(np.frombuffer(b"".join(newest_times), "<i8"))[-CLOCK_ACTS:]
+    if not len(times):
+        return Clock(0, _SHORTEST_HALF_LIFE)
+    now = int(times[-1 - len(times) // _PASSED_OVER])
+    doublings = round(log2(max((now - int(times[0])) / 2 / _SHORTEST_HALF_LIFE, 1)))
+    half_life = _SHORTEST_HALF_LIFE << doublings
+    return Clock(now + -now % (half_life // 3), half_life)

@@ -1,0 +1,189 @@
+"""What events say, as rows of which the newest are kept.
+
+A fact is a kind, a post, an account and a detail, with the stamp of an edge (`flows.state.edges`).
+The greatest stamp wins. A fact that was dropped is older than all that are kept, and stays so, so
+neither order nor repeats change which those are.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, msgpack
+from numpy.typing import NDArray
+
+from flows.state.edges import edge_stamps, removal_stamp
+from flows.state.keys import id_hash
+from schemas.events import AccountUpdated, Engagement, Event, PostDeleted, PostEdited, PostPublished
+
+Array = NDArray[Any]
+
+# Of one shard.
+MAX_ENGAGEMENTS = 500_000
+
+
+class Kind(IntEnum):
+    LIKE = 0
+    REPOST = 1
+    # A reply to the post or a quote of it, whose id is the detail.
+    RESPONSE = 2
+    # The account wrote it, in the language that is the detail.
+    POST = 3
+    REPLY = 4
+    # These three are removed by a delete, by an audience of followers, and by any other status.
+    EXISTS = 5
+    PUBLIC = 6
+    ACTIVE = 7
+
+
+# Each group has its own part of the bound, so that a flood of one pushes out no other.
+_SHARES = {
+    (Kind.LIKE, Kind.RESPONSE): 1,
+    (Kind.POST, Kind.REPLY): 1 / 2,
+    (Kind.EXISTS, Kind.PUBLIC): 1 / 2,
+    (Kind.ACTIVE, Kind.ACTIVE): 1 / 4,
+}
+# Large odd numbers, which mix a fact's three hashes into one.
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
+
+
+class Block(Struct, array_like=True):
+    """The facts of one batch, as columns."""
+
+    kinds: list[int]
+    post_ids: list[str]
+    account_ids: list[str]
+    details: list[str]
+    stamps: list[int]
+
+    def add(
+        self, kind: Kind, post_id: str, account_id: str, detail: str, at: int, is_present: bool
+    ) -> None:
+        self.kinds.append(kind)
+        self.post_ids.append(post_id)
+        self.account_ids.append(account_id)
+        self.details.append(detail)
+        self.stamps.append(removal_stamp(at) - is_present)
+
+
+def block_of(events: list[Event], holds: Callable[[str], bool]) -> Block:
+    """`holds` tells whether a post is this shard's."""
+    acts = [event for event in events if type(event) is Engagement]
+    block = Block(
+        [int(act.type[0] == "r") for act in acts],
+        [act.post_id for act in acts],
+        [act.actor_id for act in acts],
+        [""] * len(acts),
+        edge_stamps(acts),
+    )
+    add = block.add
+    for event in [event for event in events if type(event) is not Engagement]:
+        if isinstance(event, PostPublished):
+            post_id, author_id, at = event.post_id, event.author_id, event.at
+            if holds(post_id):
+                kind = Kind.POST if event.reply_to is None else Kind.REPLY
+                add(kind, post_id, author_id, event.lang or "", at, True)
+            for target in (event.reply_to, event.quote_of):
+                if target is not None and holds(target):
+                    add(Kind.RESPONSE, target, author_id, post_id, at, True)
+            if event.audience == "followers":
+                add(Kind.PUBLIC, post_id, author_id, "", at, False)
+        elif isinstance(event, PostDeleted):
+            add(Kind.EXISTS, event.post_id, event.author_id, "", event.at, False)
+        elif isinstance(event, PostEdited) and event.audience:
+            is_public = event.audience != "followers"
+            add(Kind.PUBLIC, event.post_id, event.author_id, "", event.at, is_public)
+        elif isinstance(event, AccountUpdated) and event.status:
+            add(Kind.ACTIVE, "", event.account_id, "", event.at, event.status == "active")
+    return block
+
+
+def hashes_of(ids: Iterable[str]) -> Array:
+    return np.fromiter(map(id_hash, ids), np.uint64)
+
+
+def run_starts(values: Array) -> Array:
+    """Where each run of equal values begins."""
+    is_first = np.ones(len(values), bool)
+    is_first[1:] = values[1:] != values[:-1]
+    return np.flatnonzero(is_first)
+
+
+@dataclass(frozen=True, eq=False)
+class Facts:
+    """Ids are numbered in order of their hashes, so equal facts give equal arrays."""
+
+    ids: Array
+    hashes: Array
+    kinds: Array
+    # Three rows: the numbers of each fact's post, account and detail.
+    numbers: Array
+    stamps: Array
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    def encode(self) -> bytes:
+        arrays = self.hashes, self.kinds, self.numbers, self.stamps
+        return msgpack.encode((self.ids.tolist(), [array.tobytes() for array in arrays]))
+
+    @classmethod
+    def decode(cls, stored: bytes | None) -> "Facts":
+        ids, arrays = _decode_facts(stored) if stored else ([], [b""] * 4)
+        hashes, kinds, numbers, stamps = map(np.frombuffer, arrays, ("<u8", "u1", "<i4", "<i8"))
+        return cls(np.array(ids, object), hashes, kinds, numbers.reshape(3, len(kinds)), stamps)
+
+    def merged(self, blocks: Sequence[Block]) -> "Facts":
+        def column(name: str) -> Iterable[Any]:
+            return chain.from_iterable(getattr(block, name) for block in blocks)
+
+        named = [*column("post_ids"), *column("account_ids"), *column("details")]
+        numbering = {name: number for number, name in enumerate(set(named), len(self.ids))}
+        numbers = np.fromiter(map(numbering.__getitem__, named), np.int32, len(named))
+        return Facts(
+            np.concatenate([self.ids, np.array(list(numbering), object)]),
+            np.concatenate([self.hashes, hashes_of(numbering)]),
+            np.concatenate([self.kinds, np.fromiter(column("kinds"), np.uint8)]),
+            np.concatenate([self.numbers, numbers.reshape(3, len(named) // 3)], axis=1),
+            np.concatenate([self.stamps, np.fromiter(column("stamps"), np.int64)]),
+        )._settled()
+
+    def _settled(self) -> "Facts":
+        """Each fact once, within the bounds, and only the ids that those name."""
+        keys = self.kinds.astype(np.uint64)
+        for numbers, mixer in zip(self.numbers, _MIXERS, strict=True):
+            keys += self.hashes[numbers] * mixer
+        order = keys.argsort()
+        starts = run_starts(keys[order])
+        rows, stamps = order[starts], np.maximum.reduceat(self.stamps[order], starts)
+        is_kept = _within_bounds(self.kinds[rows], stamps)
+        rows, stamps = rows[is_kept], stamps[is_kept]
+
+        numbers = self.numbers.take(rows, axis=1)
+        is_named = np.zeros(len(self.ids), bool)
+        is_named[numbers] = True
+        named = np.flatnonzero(is_named)
+        hashes, places = np.unique(self.hashes[named], return_inverse=True)
+        renumbered, sources = np.zeros(len(self.ids), np.int32), np.zeros(len(hashes), int)
+        renumbered[named], sources[places] = places, named
+        return Facts(self.ids[sources], hashes, self.kinds[rows], renumbered[numbers], stamps)
+
+
+def _within_bounds(kinds: Array, stamps: Array) -> Array:
+    """Of facts with one stamp, the first are dropped first."""
+    is_kept = np.ones(len(kinds), bool)
+    for (first, last), share in _SHARES.items():
+        rows = np.flatnonzero((kinds >= first) & (kinds <= last))
+        if (excess := len(rows) - int(MAX_ENGAGEMENTS * share)) > 0:
+            own = stamps[rows]
+            newest_dropped = np.partition(own, excess - 1)[excess - 1]
+            is_kept[older := rows[own < newest_dropped]] = False
+            is_kept[rows[own == newest_dropped][: excess - len(older)]] = False
+    return is_kept
+
+
+_decode_facts = msgpack.Decoder(tuple[list[str], list[bytes]]).decode
+decode_block = msgpack.Decoder(Block).decode

@@ -1,0 +1,127 @@
+"""A shard of `engagements` and its queries.
+
+F           the facts, up to the first block
+B number    a batch's facts, as they came. The number counts all before it since the last `F`
+
+So a batch costs one write and no read. Queries are answered from an index in memory, which is made
+anew from the facts: at once while that is cheap, and otherwise between batches.
+"""
+
+import time
+from typing import Any, NamedTuple
+
+from msgspec import msgpack
+
+from connectors.control import Stats
+from connectors.shard_store import Writes
+from flows.engagements import facts
+from flows.engagements.clock import Clock
+from flows.engagements.facts import Facts, block_of, decode_block
+from flows.engagements.index import EngagementIndex, PopularPost
+from flows.engagements.links import PackedLinks
+from flows.shard import ProjectionSettings, Shard, query
+from schemas.events import Event
+
+_MAX_BLOCKS = 16_384
+# A query waits for a new index of so few facts, or if the old one lacks this share of them.
+_FEW_FACTS = 20_000
+_MOST_LACKING = 1 / 8
+# Otherwise indexing rests for this many times as long as it took.
+_REST = 25
+
+
+class _Indexed(NamedTuple):
+    facts: Facts
+    index: EngagementIndex
+    # The number of the first block that it lacks.
+    next_number: int
+
+
+class EngagementsShard(Shard[ProjectionSettings]):
+    locks_late = True
+
+    def load(self) -> None:
+        self._blocks = self._next_number = 0
+        last = None
+        for last in self.store.scan(b"B"):  # noqa: B007
+            self._blocks += 1
+        if last is not None:
+            self._next_number = int.from_bytes(last[0][1:]) + len(decode_block(last[1]).kinds)
+        self._rests_until = 0.0
+        self._index_from(Facts.decode(self.store.get(b"F")), 0)
+
+    def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
+        block = block_of(events, self.holds)
+        if block.kinds:
+            writes.put(b"B" + self._next_number.to_bytes(8), msgpack.encode(block))
+            self.lock_queries()
+            self._blocks += 1
+            self._next_number += len(block.kinds)
+
+    def maintain(self) -> None:
+        if self._next_number >= facts.MAX_ENGAGEMENTS or self._blocks >= _MAX_BLOCKS:
+            self.compact()
+        elif time.monotonic() >= self._rests_until:
+            self.refresh()
+
+    def gauges(self) -> Stats:
+        return {"unindexed": self._next_number - self._indexed.next_number}
+
+    def _index_from(self, known: Facts, number: int) -> _Indexed:
+        started = time.thread_time()
+        blocks = [decode_block(row) for _, row in self.store.scan(b"B", number.to_bytes(8))]
+        merged = known.merged(blocks) if blocks else known
+        self._indexed = indexed = _Indexed(merged, EngagementIndex(merged), self._next_number)
+        self._rests_until = time.monotonic() + _REST * (time.thread_time() - started)
+        return indexed
+
+    def refresh(self) -> _Indexed:
+        """Nothing commits meanwhile: the caller is the thread that applies, or holds the lock."""
+        indexed = self._indexed
+        if indexed.next_number == self._next_number:
+            return indexed
+        return self._index_from(indexed.facts, indexed.next_number)
+
+    def compact(self) -> None:
+        indexed = self.refresh()
+        with self.transaction(locks_late=True) as writes:
+            writes.put(b"F", indexed.facts.encode())
+            writes.delete_range(b"B", b"C")
+            self.lock_queries()
+            self._blocks = self._next_number = 0
+            self._indexed = indexed._replace(next_number=0)
+
+    @property
+    def _index(self) -> EngagementIndex:
+        indexed = self._indexed
+        size, lacking = len(indexed.facts), self._next_number - indexed.next_number
+        must_wait = size < _FEW_FACTS or lacking > size * _MOST_LACKING
+        return self.refresh().index if must_wait else indexed.index
+
+    @query
+    def acts_of(self, account_ids: list[str], until: int, each: int) -> PackedLinks:
+        """The last posts that each account wrote or engaged with. Ask every shard."""
+        return self._index.of_accounts(account_ids, until, each).packed()
+
+    @query
+    def acts_on(self, post_ids: list[str], until: int, each: int) -> PackedLinks:
+        """The last accounts to engage with each post, where its author counts as the first."""
+        return self._index.of_posts(post_ids, until, each).packed()
+
+    @query
+    def newest_times(self, until: int) -> bytes:
+        """For `clock_of`."""
+        return self._index.newest_times(until).astype("<i8").tobytes()
+
+    @query
+    def momenta(self, post_ids: list[str], until: int, clock: Clock) -> list[float]:
+        """The accounts that engaged with each post, each halved for every half-life since."""
+        momenta: list[float] = self._index.momenta(post_ids, until, clock).tolist()
+        return momenta
+
+    @query
+    def popular(
+        self, languages: list[str], until: int, clock: Clock, limit: int
+    ) -> list[PopularPost]:
+        """Posts that are no replies, by momentum and then newest first. No languages means all."""
+        return self._index.popular(languages, until, clock, limit)
