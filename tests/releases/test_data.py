@@ -55,6 +55,13 @@ def with_new_cursors(deployment, answers):
 
 
 def assert_answers(deployment, answers):
+    """Ranking gets better from release to release, so For You need only give as many posts."""
+    for address in (address for address in answers if "/for-you?" in address):
+        if "cursor=" not in address:
+            page = deployment.http.get(address).json()
+            assert page["ranking"]["fallback"] is None and page["ranking"]["failed_sources"] == []
+            assert len(page["items"]) == len(answers[address]["items"])
+    answers = {address: old for address, old in answers.items() if "/for-you?" not in address}
     renewed = with_new_cursors(deployment, answers)
     now = {address: answer(deployment, renewed.get(address, address)) for address in answers}
     if letters := now.get(
