@@ -294,6 +294,16 @@ class GraphShard(Shard[ProjectionSettings]):
         return [other.decode() for other in ties_in(self.store.scan_all(prefix), len(prefix))[0]]
 
     @query
+    def following_of(self, account_ids: list[str]) -> dict[str, set[str]]:
+        """Less the accounts that follow thousands."""
+        packs = zip(account_ids, map(self._edges_of, account_ids), strict=True)
+        return {
+            account_id: edges.followed()
+            for account_id, edges in packs
+            if edges.is_whole and len(edges.hashes) <= 8 * _SAMPLED_EDGES
+        }
+
+    @query
     def following_after(
         self, account_id: str, after: str, limit: int
     ) -> tuple[list[str], str | None]:

@@ -69,6 +69,11 @@ class ViewerEdges(Struct, array_like=True, gc=False):
         barred_bytes = sum(map(len, self.barred)) + len(self.barred) * _BAR_BYTES
         return len(self.hashes) + len(self.ids) + len(self.without_reposts) + barred_bytes
 
+    def followed(self) -> set[str]:
+        """Only if `is_whole`."""
+        padded = np.frombuffer(self.ids, f"S{self.width}")[1:].tolist()
+        return {other[: -len(_END)].decode() for other in padded}
+
     def ties(self, others: list[str]) -> Ties:
         """Only if `is_whole`."""
         followed, barred = np.frombuffer(self.ids, f"S{self.width}"), self.barred

@@ -143,8 +143,11 @@ class PendingSuppressions:
 
     def ended(self, follows: Iterable[Follow]) -> set[Follow]:
         """Those of these applied follows that an acknowledged event has removed."""
+        held = self._subjects
         removals = {
-            follow: removal for follow in follows if (removal := self.follow(*follow, NEVER))
+            follow: removal
+            for follow in follows
+            if ("edge", *follow) in held and (removal := self.follow(*follow, NEVER))
         }
         return {
             follow

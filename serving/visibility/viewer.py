@@ -188,8 +188,12 @@ class Viewer:
     def current_follows(self, follows: list[Follow]) -> list[Follow]:
         """Those that `graph` has, and that no acknowledged event has removed."""
         stamps = follow_stamps(self._graph, follows)
-        ended = self._pending.ended(follows) if self._pending else ()
+        ended = self.ended_follows(follows)
         return [follow for follow in follows if is_present(stamps[follow]) and follow not in ended]
+
+    def ended_follows(self, follows: Iterable[Follow]) -> set[Follow]:
+        """Those that an acknowledged event has removed, though `graph` still has them."""
+        return self._pending.ended(follows) if self._pending else set()
 
     def edges(self, other: str) -> Edges:
         return self.edges_with([other])[0]
