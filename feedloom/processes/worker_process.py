@@ -17,7 +17,6 @@ from feedloom.log_format import describe_error
 from feedloom.periodic import PeriodicJob
 from feedloom.processes.child import HEARTBEAT_SECONDS, set_up_child, stop_with_parent
 from feedloom.processes.tasks.handlers import handlers
-from feedloom.processes.time_slices import lengthen_time_slices
 from feedloom.rebuild.throttle import Throttle
 from feedloom.settings import Settings
 from flows.control.plans import Generation
@@ -58,16 +57,12 @@ def _run_worker(
 
 def main(name: str, generation: str, *flags: str) -> int:
     """`generation` is JSON. With the flag --once, it stops when it has caught up."""
-    once = "--once" in flags
     try:
-        # Catching up ends with the last worker, and one that gave way would leave cores idle.
-        settings = set_up_child(name, 0 if once else PROJECTIONS[name].niceness)
-        if once:  # A live worker's queries would wait out the others' turns.
-            lengthen_time_slices()
+        settings = set_up_child(name, PROJECTIONS[name].niceness)
         with process.stop_signals() as stopping:
             stop_with_parent(stopping)
             decoded = json.decode(generation, type=Generation)
-            _run_worker(name, decoded, settings, stopping, once)
+            _run_worker(name, decoded, settings, stopping, once="--once" in flags)
     except PeerLost as loss:
         if not stopping.is_set():
             logger.warning("restarting with its peers: %s", loss)
