@@ -116,7 +116,11 @@ class Reads(Session):
         return self._feed(Page[Item], api_path("posts", post_id, "quotes"), viewer=viewer)
 
     def search(
-        self, query: str, *, viewer: str | None = None, sort: Literal["latest", "top"] = "latest"
+        self,
+        query: str,
+        *,
+        viewer: str | None = None,
+        sort: Literal["latest", "top", "relevance"] = "latest",
     ) -> AsyncFeed[Item]:
         return self._feed(Page[Item], api_path("search"), q=query, viewer=viewer, sort=sort)
 

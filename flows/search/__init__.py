@@ -9,7 +9,7 @@ from flows.search.verification import VERIFICATION
 from flows.text import ANALYZER_VERSION
 
 # Goes up with any change to the stored terms, keys or values.
-_LAYOUT_VERSION = 1
+_LAYOUT_VERSION = 2
 
 PROJECTION = Projection(
     name="search",

@@ -6,7 +6,8 @@ from typing import Any
 from connectors.control import Stats
 from connectors.shard_store import MIB, Writes, after_prefix
 from flows.places import Place
-from flows.search.index.retrieval import Matches, Retrieval
+from flows.search.index.best_matches import BestMatches
+from flows.search.index.retrieval import Hit, Matches, Retrieval
 from flows.search.index.segments import Index
 from flows.search.language.matching import TokenizedPost, is_searchable
 from flows.search.language.parser import parse
@@ -40,7 +41,9 @@ class SearchShard(Shard[SearchSettings]):
     def load(self) -> None:
         self._posts = PostTable(self.store)
         held_bytes = _HELD_BYTES // self.identity.count
-        self._index = Index(self.store, self._posts, self.settings, held_bytes)
+        self._index = Index(
+            self.store, self._posts, self.settings, self.identity.version, held_bytes
+        )
         self._added_since_maintain = 0
         self._merge_overrun_seconds = 0.0
         self._drop_engagement()
@@ -105,12 +108,27 @@ class SearchShard(Shard[SearchSettings]):
         stop: Place | None,
         count: int,
         seconds: float,
-    ) -> Matches:
+    ) -> Matches[Place]:
         """Up to `count` matches from `start` up to but not including `stop`, newest first."""
         retrieval = Retrieval(self._posts, parse(text), accounts, time.monotonic() + seconds)
         end = stop or _BOTTOM
         sort_keys = (start.rank, start.post_id), (end.rank, end.post_id)
         return retrieval.newest(self._index.segments, *sort_keys, min(count, MAX_MATCHES))
+
+    @query
+    def most_relevant(
+        self,
+        text: str,
+        accounts: dict[str, list[str]],
+        weights: dict[str, int],
+        start: Hit,
+        count: int,
+        seconds: float,
+    ) -> Matches[Hit]:
+        """Up to `count` matches from `start` on, by the weights of the words that they have."""
+        deadline, segments = time.monotonic() + seconds, self._index.segments
+        matches = BestMatches(self._posts, parse(text, True), accounts, deadline, segments)
+        return matches.best(weights, start, min(count, MAX_MATCHES))
 
     @query
     def evidence(self, text: str, post_ids: list[str], seconds: float) -> Evidence:

@@ -65,7 +65,8 @@ def _of_sealed(segment: SealedSegment) -> Iterator[Fact]:
 
 
 def _indexed(shard: SearchShard) -> Iterator[Fact]:
-    for segment in Index(shard.store, PostTable(shard.store), shard.settings).segments:
+    index = Index(shard.store, PostTable(shard.store), shard.settings, shard.identity.version)
+    for segment in index.segments:
         yield from _of_fresh(segment) if isinstance(segment, FreshSegment) else _of_sealed(segment)
 
 

@@ -76,7 +76,11 @@ def posts(
 def search(
     query: Annotated[list[str], Argument(metavar="QUERY", help="Words, tags and filters.")],
     sort: Annotated[
-        Sort, Option(help="latest puts the newest first, and top the best.")
+        Sort,
+        Option(
+            help="latest puts the newest first, top the most engaged with, and relevance"
+            " the best matches, which need not have every word."
+        ),
     ] = "latest",
     viewer: Viewer = None,
     limit: Limit = DEFAULT_LIMIT,

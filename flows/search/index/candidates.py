@@ -11,7 +11,8 @@ from pyroaring import BitMap
 
 from flows.search import terms
 from flows.search.index.segments import Segment
-from flows.search.language.query import Accounts, And, Filter, Not, Phrase, Query, Since
+from flows.search.language.query import Accounts, And, Filter, Not, Phrase, Query, Since, Words
+from flows.search.stems import DEFAULT_STEMMER, remembered_stem, stem_term
 from flows.search.terms import is_lossless, pairs, stored_form
 
 # More of a long phrase's terms would narrow it little further.
@@ -46,15 +47,45 @@ class Candidates:
         self._segment = segment
         self._accounts = accounts
         self._deadline = deadline
+        self._by_word: dict[str, BitMap] = {}
 
     def live(self, query: Query) -> BitMap:
         found = self._find(query, True)
         return found - self._segment.dead if self._segment.dead else found
 
+    def any_form_of(self, word: str) -> BitMap:
+        """The posts that have it, each by its own language. Do not change the result."""
+        if word not in self._by_word:
+            self._by_word[word] = self._stemmed(word)
+        return self._by_word[word]
+
+    def _stemmed(self, word: str) -> BitMap:
+        default = remembered_stem(DEFAULT_STEMMER, word)
+        found = self._with_stem(default, word)
+        by_stem = {default: found}
+        # A post has the default stemmer unless it is listed under another.
+        for stemmer, posts in self._segment.posts_by_stemmer.items():
+            if (stemmed := remembered_stem(stemmer, word)) != default:
+                if stemmed not in by_stem:
+                    by_stem[stemmed] = self._with_stem(stemmed, word)
+                found = (found - posts) | (by_stem[stemmed] & posts)
+        return found
+
+    def _with_stem(self, stemmed: str, word: str) -> BitMap:
+        posts_with = self._segment.posts_with
+        inflected = posts_with(stem_term(stemmed))
+        if not inflected and word != stemmed:  # An index that 0.1.0 built has no stems.
+            inflected = posts_with(word)
+        return inflected | posts_with(stemmed)
+
     def _find(self, query: Query, is_wanted: bool) -> BitMap:
         """At least the matches of a wanted part, and at most those of an excluded one."""
         if isinstance(query, Phrase):
             return self._phrase(query, is_wanted)
+        if isinstance(query, Words):
+            if query.is_optional:
+                return BitMap(range(self._segment.size))
+            return BitMap().union(*map(self.any_form_of, query.words))
         if isinstance(query, Filter):
             return self._filter(query, is_wanted)
         if isinstance(query, Since):

@@ -18,11 +18,13 @@ from pyroaring import BitMap
 
 from flows.search.index.postings import Numbers, bitmap_of, numbers_of, prefix_end
 from flows.search.index.sealed import SortKey
+from flows.search.stems import OTHER_STEMMERS, STEMMER
 
 # A sorted run is at least this many times the next, so there are only a few to search.
 _RUN_RATIO = 8
 # Python sorts so many sooner than NumPy starts to.
 _FEW_POSTS = 100
+_STEMMER_TERMS = {STEMMER + stemmer: stemmer for stemmer in OTHER_STEMMERS}
 
 
 class NumberedPosts(NamedTuple):
@@ -95,6 +97,11 @@ class FreshSegment:
             low, high = run.searchsorted(bounds).tolist()
             parts.append(run[low:high].astype(np.uint32).tobytes())
         return bitmap_of(b"".join(parts))
+
+    @property
+    def posts_by_stemmer(self) -> dict[str, BitMap]:
+        used = filter(self._term_numbers.__contains__, _STEMMER_TERMS)
+        return {_STEMMER_TERMS[term]: self.posts_with(term) for term in used}
 
     def _sorted_runs(self) -> list[NDArray[np.int64]]:
         runs = self._runs

@@ -4,8 +4,10 @@ import time
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from heapq import heapify, heappop, heappush
+from typing import Generic, TypeVar
 
 from msgspec import Struct
+from pyroaring import BitMap
 
 from flows.places import Place
 from flows.search.index.candidates import Candidates
@@ -20,15 +22,31 @@ _MIN_CHECKS = 16
 _CHECKED_AT_ONCE = 24
 
 
-class Matches(Struct, array_like=True, gc=False):
-    places: list[Place]
+class Hit(Struct, array_like=True, frozen=True, order=True, gc=False):
+    """A place in the order of relevance. Hits of any shards compare."""
+
+    # The summed weight of the query's words that the post lacks.
+    lacking: int
+    rank: int
+    post_id: str
+
+    @property
+    def place(self) -> Place:
+        return Place(self.rank, self.post_id)
+
+
+PlaceT = TypeVar("PlaceT", Place, Hit)
+
+
+class Matches(Struct, Generic[PlaceT], array_like=True, gc=False):
+    places: list[PlaceT]
     # The first place that was not looked at. None when there is no more.
-    resume: Place | None
+    resume: PlaceT | None
     # The walk stopped short: not at the end, and not because it had enough.
     is_partial: bool = False
 
 
-def combine(parts: Iterable[Matches], count: int) -> Matches:
+def combine(parts: Iterable[Matches[PlaceT]], count: int) -> Matches[PlaceT]:
     """Several shards' matches, as far as all of them have looked."""
     parts = list(parts)
     stopped = [(part.resume, part.is_partial) for part in parts if part.resume is not None]
@@ -66,7 +84,9 @@ class Retrieval:
         self._accounts = accounts
         self._deadline = deadline
 
-    def newest(self, segments: list[Segment], start: SortKey, stop: SortKey, count: int) -> Matches:
+    def newest(
+        self, segments: list[Segment], start: SortKey, stop: SortKey, count: int
+    ) -> Matches[Place]:
         """Replies to posts on other shards may pass `to:` without matching."""
         heap: list[_Lead] = [
             (max(segment.first, start), index, None)
@@ -98,13 +118,18 @@ class Retrieval:
             return Matches(places, None)
         return Matches(places, Place(*heap[0][0]), len(found) < count)
 
-    def _open(self, segment: Segment, start: SortKey, wanted: int) -> _Walk | None:
+    def _candidates(self, segment: Segment) -> tuple[BitMap, bool]:
+        """The live posts that may match, and whether they all do."""
         candidates = Candidates(segment, self._accounts, self._deadline)
-        if not (posts := candidates.live(self._query)):
+        return candidates.live(self._query), candidates.is_exact
+
+    def _open(self, segment: Segment, start: SortKey, wanted: int) -> _Walk | None:
+        posts, is_exact = self._candidates(segment)
+        if not posts:
             return None
-        size = wanted if candidates.is_exact else _CHECKED_AT_ONCE
+        size = wanted if is_exact else _CHECKED_AT_ONCE
         batches = segment.walk(posts, start, size)
-        return _Walk(next(batches, []), batches, candidates.is_exact)
+        return _Walk(next(batches, []), batches, is_exact)
 
     def _matching(self, sort_keys: list[SortKey]) -> list[SortKey]:
         posts = self._posts.get_many([post_id for _, post_id in sort_keys])

@@ -3,6 +3,7 @@
 import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import accumulate, chain
 
 from msgspec import Struct, msgpack
@@ -10,6 +11,7 @@ from pyroaring import BitMap
 
 from connectors.shard_store import ShardStore, Writes, after_prefix
 from flows.search.index.postings import Rows, TermTable, read_row
+from flows.search.stems import OTHER_STEMMERS, STEMMER
 
 # A `Place` as a plain tuple, which sorts the same and is cheaper to make.
 SortKey = tuple[int, str]
@@ -90,6 +92,11 @@ class SealedSegment:
     @property
     def first(self) -> SortKey:
         return self.summary.first_sort_keys[0]
+
+    @cached_property
+    def posts_by_stemmer(self) -> dict[str, BitMap]:
+        listed = ((stemmer, self.posts_with(STEMMER + stemmer)) for stemmer in OTHER_STEMMERS)
+        return {stemmer: posts for stemmer, posts in listed if posts}
 
     def _block_key(self, block: int) -> bytes:
         return self._blocks_key + block.to_bytes(4)

@@ -12,6 +12,7 @@ from flows.search.index.merging import Merge, seal
 from flows.search.index.sealed import HeldBlocks, SealedSegment, Summary, stored_segments
 from flows.search.language.matching import is_searchable
 from flows.search.settings import SearchSettings
+from flows.search.stems import VERSION_WITHOUT_STEMS, StemTerms
 from flows.search.terms import field_terms, terms_of_texts
 from flows.shard import Transaction
 from flows.state.post_rules import Post, PostTable
@@ -32,8 +33,14 @@ _PURGE = -1
 
 class Index:
     def __init__(
-        self, store: ShardStore, posts: PostTable, settings: SearchSettings, held_bytes: int = 0
+        self,
+        store: ShardStore,
+        posts: PostTable,
+        settings: SearchSettings,
+        version: int,
+        held_bytes: int = 0,
     ) -> None:
+        self._stem_terms = StemTerms() if version > VERSION_WITHOUT_STEMS else None
         self._store = store
         self._settings = settings
         self._held = HeldBlocks(store, held_bytes)
@@ -57,7 +64,9 @@ class Index:
     def number(self, posts: list[Post], terms: list[list[str]]) -> NumberedPosts:
         """For the next `add`. `terms` are those of each post's text. Queries need not wait."""
         sort_keys = [(-post.at, post.post_id) for post in posts]
-        return self.fresh.number(sort_keys, terms, list(map(field_terms, posts)))
+        fields = list(map(field_terms, posts))
+        stems = [self._stem_terms.of(posts, terms, fields)] if self._stem_terms else []
+        return self.fresh.number(sort_keys, terms, fields, *stems)
 
     def add(self, posts: NumberedPosts, writes: Writes) -> None:
         if not posts.sort_keys:

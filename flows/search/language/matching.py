@@ -2,16 +2,26 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 
-from flows.search.language.query import Accounts, And, Filter, Not, Phrase, Query, Since
-from flows.search.terms import LINK, domains_of, languages_of, link_token, units_of
+from flows.search.language.query import Accounts, And, Filter, Not, Phrase, Query, Since, Words
+from flows.search.stems import PostStems
+from flows.search.terms import (
+    LINK,
+    Unit,
+    domains_of,
+    languages_of,
+    link_token,
+    pairs,
+    stored_form,
+    units_of,
+)
 from flows.state.post_rules import Post
 from flows.text.entities import hashtags_of
 from flows.text.folding import fold
 from flows.text.memo import ChunkMemo
-from flows.text.tokens import Kind, Token, locate, tokenize, tokenize_chunk
+from flows.text.tokens import Kind, Token, locate, plain_tokens, tokenize, tokenize_chunk
 
 _BETWEEN_WORDS = re.compile("[^a-z0-9]+")
 
@@ -26,6 +36,11 @@ def _words(tokens: list[Token]) -> str:
 
 
 _chunk_words = ChunkMemo(lambda chunk: _words(tokenize_chunk(chunk))).__getitem__
+
+
+@lru_cache(maxsize=4_096)
+def _is_unspaced(word: str) -> bool:
+    return any(token.kind is Kind.UNSPACED for token in plain_tokens(word[0]))
 
 
 @lru_cache(maxsize=1_024)
@@ -67,6 +82,22 @@ class TokenizedPost:
         for token in hashtags_of(self.post.tags):
             tags += [None, *(unit.tag for unit in units_of(token))]
         return tags
+
+    @cached_property
+    def stems(self) -> PostStems:
+        terms: list[str] = []
+        for word in self.line.split(" "):
+            is_unspaced = not word.isascii() and _is_unspaced(word)
+            terms += (*word, *pairs(word)) if is_unspaced else (stored_form(word),)
+        return PostStems(self.post, filter(None, terms))
+
+    @property
+    def has_link(self) -> bool:
+        return " " + LINK in self.line
+
+    def forms_of(self, words: Iterable[str]) -> list[Phrase]:
+        """Its own spellings of these words, to highlight."""
+        return [Phrase((Unit(form, _is_unspaced(form)),)) for form in self.stems.forms_of(words)]
 
     def has(self, phrase: Phrase) -> bool:
         """Most posts are settled at a glance, without their tokens."""
@@ -173,6 +204,8 @@ class Matcher:
     def _holds(self, query: Query, reading: TokenizedPost, is_wanted: bool) -> bool:
         if isinstance(query, Phrase):
             return reading.has(query)
+        if isinstance(query, Words):
+            return query.is_optional or any(map(reading.stems.has, query.words))
         if isinstance(query, Filter):
             return self._passes(query, reading, is_wanted)
         if isinstance(query, Since):

@@ -5,8 +5,19 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from flows.search.language.query import And, Filter, Not, Or, Phrase, Query, Since
-from flows.search.terms import TAGGED, units_of
+from flows.search.language.query import (
+    MAX_WORDS,
+    And,
+    Filter,
+    Not,
+    Or,
+    Phrase,
+    Query,
+    Since,
+    Words,
+    words_of,
+)
+from flows.search.terms import LINK, TAGGED, units_of
 from flows.text.folding import fold
 from flows.text.links import find_links, link_host
 from flows.text.tokens import tokenize
@@ -38,10 +49,13 @@ class _Lexeme(NamedTuple):
     position: int
     # None for a term that is only punctuation.
     term: Query | None = None
+    # It is neither quoted nor an operator.
+    is_bare: bool = False
 
 
 @lru_cache(maxsize=256)
-def parse(text: str) -> Query:
+def parse(text: str, is_loose: bool = False) -> Query:
+    """With `is_loose`, plain words that are not excluded become `Words`."""
     if len(text) > MAX_QUERY_CHARACTERS:
         limit = MAX_QUERY_CHARACTERS
         raise QueryError(f"a query is limited to {limit:,} characters", limit)
@@ -52,7 +66,7 @@ def parse(text: str) -> Query:
     if len(terms) > MAX_QUERY_TERMS:
         cause = f"a query is limited to {MAX_QUERY_TERMS} terms"
         raise QueryError(cause, terms[MAX_QUERY_TERMS].position)
-    query = _Parser([*lexemes, _Lexeme("end", len(text))]).whole() if lexemes else None
+    query = _Parser([*lexemes, _Lexeme("end", len(text))]).whole(is_loose) if lexemes else None
     if query is None:
         raise QueryError("there is nothing to search for", 0)
     return query
@@ -78,7 +92,7 @@ def _lex(text: str) -> Iterator[_Lexeme]:
             yield _Lexeme("term", start, _phrase(quoted, is_prefix=False))
         else:
             position = _past_brackets_of_link(text, start, position)
-            yield _Lexeme("term", start, parse_phrase(text[start:position]))
+            yield _Lexeme("term", start, parse_phrase(text[start:position]), is_bare=True)
 
 
 def _past_brackets_of_link(text: str, start: int, end: int) -> int:
@@ -140,8 +154,8 @@ class _Parser:
     def __init__(self, lexemes: list[_Lexeme]) -> None:
         self._unread = lexemes[::-1]
 
-    def whole(self) -> Query | None:
-        query = self._any_of(0)
+    def whole(self, is_loose: bool) -> Query | None:
+        query = self._any_of(0, is_loose)
         if self._unread[-1].kind == ")":
             raise QueryError("this ) closes nothing", self._unread[-1].position)
         return query
@@ -152,33 +166,65 @@ class _Parser:
             self._unread.pop()
         return is_next
 
-    def _any_of(self, depth: int) -> Query | None:
-        parts = [self._all_of(depth)]
+    def _any_of(self, depth: int, is_loose: bool) -> Query | None:
+        parts = [self._all_of(depth, is_loose)]
         while self._take("OR"):
-            parts.append(self._all_of(depth))
+            parts.append(self._all_of(depth, is_loose))
         return _joined(Or, parts)
 
-    def _all_of(self, depth: int) -> Query | None:
-        parts = [self._one(depth)]
-        while self._take("AND") or self._unread[-1].kind in ("(", "-", "term"):
-            parts.append(self._one(depth))
-        return _joined(And, parts)
+    def _all_of(self, depth: int, is_loose: bool) -> Query | None:
+        required: list[Query | None] = []
+        plain: list[str] = []
+        follows_and = False
+        while True:
+            is_term = self._unread[-1].kind == "term"
+            part = self._one(depth, is_loose)
+            precedes_and = self._take("AND")
+            if not (is_term and isinstance(part, Words)):
+                required.append(part)
+            elif follows_and or precedes_and:
+                required += [Words((word,)) for word in part.words[:MAX_WORDS]]
+            else:
+                plain += part.words
+            follows_and = precedes_and
+            if not follows_and and self._unread[-1].kind not in ("(", "-", "term"):
+                break
+        if plain:
+            words = tuple(dict.fromkeys(plain))[:MAX_WORDS]
+            required.append(Words(words, is_optional=any(map(_needs_text, required))))
+        return _joined(And, required)
 
-    def _one(self, depth: int) -> Query | None:
+    def _one(self, depth: int, is_loose: bool) -> Query | None:
         is_negated = False
         while self._take("-"):
             is_negated = not is_negated
-        kind, position, query = self._unread.pop()
+        kind, position, query, is_bare = self._unread.pop()
+        is_loose = is_loose and not is_negated
         if kind == "(":
             if depth == MAX_QUERY_DEPTH:
                 raise QueryError(f"nesting is limited to {MAX_QUERY_DEPTH} levels", position)
-            query = self._any_of(depth + 1)
+            query = self._any_of(depth + 1, is_loose)
             if not self._take(")"):
                 raise QueryError("this ( is never closed", position)
         elif kind != "term":
             found = "the query ends" if kind == "end" else f"there is {kind}"
             raise QueryError(f"a term belongs here, but {found}", position)
+        elif is_loose and is_bare and isinstance(query, Phrase) and _is_plain(query):
+            return Words(tuple(words_of(query)))
         return Not(query) if is_negated and query is not None else query
+
+
+def _is_plain(phrase: Phrase) -> bool:
+    """No tag, link or prefix."""
+    is_marked = any(unit.tag or unit.word.startswith(LINK) for unit in phrase.units)
+    return not is_marked and not phrase.is_prefix
+
+
+def _needs_text(query: Query | None) -> bool:
+    """Whether every match has some text that the query names."""
+    if isinstance(query, And | Or):
+        return (any if isinstance(query, And) else all)(map(_needs_text, query.parts))
+    return isinstance(query, Phrase | Words)
 
 
 def _joined(kind: type[And] | type[Or], parts: list[Query | None]) -> Query | None:

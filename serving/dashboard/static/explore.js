@@ -32,8 +32,12 @@ async function accountId(given, signal) {
 
 function request(tab, id, { q, sort }) {
   if (tab === "search") {
+    const hint =
+      sort === "relevance"
+        ? "Phrases, tags and filters must all match. Try plain words."
+        : "Words are ANDed, and must match whole. Try fewer, `prefix*`, or Relevance.";
     const whenEmpty = q
-      ? empty("No matches", "Words are ANDed, and must match whole. Try fewer, or `prefix*`.")
+      ? empty("No matches", hint)
       : empty("No posts yet", "Add some with `feedloom ingest FILE` or `POST /v1/events`.");
     return { parts: ["search"], parameters: { q: q || EVERYTHING, sort, viewer: id }, whenEmpty };
   }
@@ -124,8 +128,9 @@ export function explore(root, signal) {
     query.value = state.q ?? "";
     const option = ([name, text]) => [text, changed({ tab: name }), name === tab];
     const orders = [
-      ["Latest", changed({ sort: null }), state.sort !== "top"],
+      ["Latest", changed({ sort: null }), !state.sort || state.sort === "latest"],
       ["Top", changed({ sort: "top" }), state.sort === "top"],
+      ["Relevance", changed({ sort: "relevance" }), state.sort === "relevance"],
     ];
     const kinds = choices("Timeline", Object.entries(names).map(option));
     fill(tabs, kinds, tab === "search" && choices("Order", orders));

@@ -66,7 +66,10 @@ READS = {
     },
     "/v1/posts/{id}": POSTS,
     "/v1/posts/{id}/thread": [f"{post_id}?limit=2" for post_id in POSTS],
-    "/v1/search": [f"?q={q}&sort={sort}&limit=7" for q in QUERIES for sort in ("latest", "top")],
+    "/v1/search": [
+        *(f"?q={q}&sort={sort}&limit=7" for q in QUERIES for sort in ("latest", "top")),
+        *(f"?q={q}&sort=relevance&limit=7" for q in ("lupus emus cat", '"cat dog" lupus')),
+    ],
     "/v1/search/accounts": [f"?q={q}&limit=2" for q in ("s", "b", "d", *HANDLES)],
     "/v1/trends": [f"?{AT}", "?at=latest"],
     "/v1/trends/{term}": [f"%23quake?{AT}", f"lupus?{AT}"],
@@ -88,7 +91,8 @@ TREND_TOTALS = {"authors", "uses", "series", "discounts", "hours", "five_minutes
 def small_bounds(monkeypatch):
     """So that a short history crosses every window and batch. Totals are given no weight."""
     for name, value in {
-        "serving.reads.search.TOP_WINDOW": 8,
+        "serving.reads.search.top.TOP_WINDOW": 8,
+        "serving.reads.search.relevance.WINDOW": 8,
         "serving.for_you.feed._FIRST_WINDOW": 6,
         "serving.for_you.sources._ENGAGED": 8,
         "serving.reads.notifications._BATCH": 9,

@@ -17,7 +17,8 @@ def search(api, query, **parameters):
 def test_search_gives_those_of_the_models_searchable_posts_that_match(
     deploy, monkeypatch, shards, seed
 ):
-    monkeypatch.setattr("serving.reads.search.TOP_WINDOW", 6)
+    monkeypatch.setattr("serving.reads.search.top.TOP_WINDOW", 6)
+    monkeypatch.setattr("serving.reads.search.relevance.WINDOW", 6)
     rng = Random(seed)
     events = shuffled_with_repeats(rng, random_history(rng, 300))
     budget = {"reads.max_candidates": 4 if seed == 2 else 5_000}
@@ -44,8 +45,9 @@ def test_search_gives_those_of_the_models_searchable_posts_that_match(
             expected = [it for it in model.searchable(viewer) if matches(posts[it["post_id"]])]
             paging = {"viewer": viewer, "limit": rng.choice([4, 9, 50])}
             assert_same(search(deployment, query, **paging), expected, (query, viewer))
-            top = search(deployment, query, sort="top", **paging)
-            assert sorted(ids(top)) == sorted(ids(expected)), (query, viewer)
+            for sort in ("top", "relevance"):
+                ranked = search(deployment, query, sort=sort, **paging)
+                assert sorted(ids(ranked)) == sorted(ids(expected)), (query, viewer, sort)
             found += len(expected)
     assert found > 100
 
@@ -83,7 +85,7 @@ def test_lagging_index_shows_no_post_that_has_stopped_matching_or_being_listed(s
         assert [it["text"] for it in search(shared, "typo", sort=sort)] == ["still a typo"]
 
 
-@pytest.mark.parametrize("sort", ["latest", "top"])
+@pytest.mark.parametrize("sort", ["latest", "top", "relevance"])
 def test_a_page_that_has_used_up_its_scatter_is_short_and_its_cursor_goes_on(deploy, sort):
     deployment = deploy({"search.max_scatter": 3}, projections=SEARCH, shards=3)
     hidden = [post(f"h{n}", "ada", 10 + n, "cat", audience="followers") for n in range(600)]

@@ -1,0 +1,126 @@
+"""Snowball's stems, by the language of the post. A query names none, so it is stemmed in each.
+
+A post *has* a word if one of its own words is that word's stem, or stems to it. So the index needs
+a term only for the stems that differ from their words.
+"""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
+from itertools import chain
+
+from Stemmer import Stemmer
+
+from flows.search.terms import stored_form
+from flows.state.post_rules import Post
+from flows.text.memo import ChunkMemo
+
+# Before a stem, and before the stemmer of a post that does not have the default.
+STEM, STEMMER = ":s", ":g"
+# Of the projection, in 0.1.0. It serves until its rebuild is done.
+VERSION_WITHOUT_STEMS = 2
+
+# Also for a post that names no language, or one that has no stemmer.
+DEFAULT_STEMMER = "en"
+_OTHER_CODES = (
+    "ar ca cs da de el eo es et eu fa fi fr ga hi hu hy id it lt ne nl no pl pt ro ru sr st sv ta"
+    " tr yi"
+)
+OTHER_STEMMERS = frozenset(_OTHER_CODES.split())
+_SAME_STEMMER = {"nb": "no", "nn": "no", "in": "id", "ms": "id", "hr": "sr", "bs": "sr"}
+# The default reads a word of another script as that script's most written language.
+_BY_SCRIPT = {
+    "ARABIC": "ar",
+    "ARMENIAN": "hy",
+    "CYRILLIC": "ru",
+    "DEVANAGARI": "hi",
+    "GREEK": "el",
+    "TAMIL": "ta",
+}
+_MAX_REMEMBERED = 100_000
+
+
+def primary_language(lang: str) -> str:
+    """`pt` for `pt-BR`."""
+    return lang.lower().replace("_", "-").partition("-")[0]
+
+
+def language_of(post: Post) -> str:
+    """Empty if it names none."""
+    return primary_language(post.lang or next(iter(post.langs), ""))
+
+
+def stemmer_for(language: str) -> str:
+    code = _SAME_STEMMER.get(language, language)
+    return code if code in OTHER_STEMMERS else DEFAULT_STEMMER
+
+
+def stem(stemmer: str, term: str) -> str:
+    """A term that is no word, such as a tag or a link, is its own stem."""
+    if not term[0].isalpha():
+        return term
+    if stemmer == DEFAULT_STEMMER and not term.isascii():
+        stemmer = _BY_SCRIPT.get(unicodedata.name(term[0], "").partition(" ")[0], stemmer)
+    # One may not be shared between threads, and with no cache it is cheap to make.
+    stemmed: str = Stemmer(stemmer, 0).stemWord(term)
+    return stemmed or term
+
+
+def stem_term(stemmed: str) -> str:
+    return stored_form(STEM + stemmed)
+
+
+@lru_cache(maxsize=16_384)
+def remembered_stem(stemmer: str, term: str) -> str:
+    return stem(stemmer, term)
+
+
+class PostStems:
+    """A post's terms, as queries by stem see them."""
+
+    def __init__(self, post: Post, terms: Iterable[str]) -> None:
+        self.stemmer = stemmer_for(language_of(post))
+        self._terms = set(terms)
+        self.stems = set(map(partial(remembered_stem, self.stemmer), self._terms))
+
+    def has(self, word: str) -> bool:
+        wanted = remembered_stem(self.stemmer, word)
+        return wanted in self.stems or wanted in self._terms
+
+    def forms_of(self, words: Iterable[str]) -> Iterator[str]:
+        """The terms by which it has any of these."""
+        wanted = {remembered_stem(self.stemmer, word) for word in words}
+        for term in self._terms:
+            if term in wanted or remembered_stem(self.stemmer, term) in wanted:
+                yield term
+
+
+class StemTerms:
+    """Gives the terms that stemming adds to posts. It is for one thread."""
+
+    def __init__(self) -> None:
+        self._memos: dict[str, ChunkMemo[str | None]] = {}
+        self._stemmers = ChunkMemo(lambda lang: stemmer_for(primary_language(lang)))
+
+    def of(
+        self, posts: list[Post], texts: list[list[str]], fields: list[list[str]]
+    ) -> list[list[str]]:
+        """`texts` and `fields` have each post's other terms."""
+        if sum(map(len, self._memos.values())) > _MAX_REMEMBERED:
+            self._memos.clear()
+        found = []
+        for post, of_text, of_fields in zip(posts, texts, fields, strict=True):
+            stemmer = self._stemmers[post.lang or next(iter(post.langs), "")]
+            if (memo := self._memos.get(stemmer)) is None:
+                memo = self._memos[stemmer] = ChunkMemo(partial(_term_if_inflected, stemmer))
+            terms = chain(of_text, of_fields) if post.tags else of_text
+            own = list(filter(None, map(memo.__getitem__, terms)))
+            if stemmer != DEFAULT_STEMMER:
+                own.append(STEMMER + stemmer)
+            found.append(own)
+        return found
+
+
+def _term_if_inflected(stemmer: str, term: str) -> str | None:
+    stemmed = stem(stemmer, term)
+    return None if stemmed == term else stem_term(stemmed)

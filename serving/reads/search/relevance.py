@@ -1,0 +1,150 @@
+"""`sort=relevance`: the best matches first.
+
+The shards rank by the query's words alone, so a post's place depends on no other post. The first
+of those that the viewer may see are then rescored by one another, so no hidden post has a say.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+from msgspec import Struct
+
+from flows.search.index.best_matches import BEST
+from flows.search.index.retrieval import Hit
+from flows.search.language.query import filter_values, scored_words
+from flows.search.relevance.rescoring import rescored, weight_lacking
+from flows.search.relevance.weights import commonest_language, weights_in
+from flows.search.shard import SearchShard
+from flows.search.stems import VERSION_WITHOUT_STEMS, language_of, primary_language
+from serving.paging.items import VisiblePost
+from serving.paging.pages import Candidates, Filled, fill
+from serving.reads.search.matches import Search, past
+from serving.tokens import MARK_BYTES, Cursors, mark_of, marks_in
+
+# So many of the best matches are rescored.
+WINDOW = 64
+_SPARE_HITS = 6
+# Of the posts after those, a cursor remembers the last so many, as an edit may move one down.
+_REMEMBERED = 200
+
+
+class _Progress(Struct, array_like=True, frozen=True, gc=False):
+    # Whose weights the first page chose.
+    language: str
+    # A hash of each post that was shown from the window, in which a new post can move any other.
+    rescored: bytes = b""
+    # No hit before this one is left. None while the window lasts.
+    start: Hit | None = None
+    later: bytes = b""
+
+
+class _Step(Struct, frozen=True, gc=False):
+    """No hit before `start` is left, after this one."""
+
+    start: Hit
+    hit: Hit = BEST
+
+
+def page(search: Search, cursors: Cursors, cursor: str | None, limit: int) -> Filled[_Progress]:
+    reports = search.context.routing.of("search").reports
+    if any(report.version <= VERSION_WITHOUT_STEMS for report in reports):
+        search.context.degrade("search")
+    if cursor:
+        progress = cursors.read(cursor, _Progress)
+        return _Ranking(search, progress.language).page(progress, limit)
+    ranking = _first_ranking(search)
+    return ranking.page(_Progress(ranking.language), limit)
+
+
+def _first_ranking(search: Search) -> "_Ranking":
+    """A query's language is that of its best matches. If the guess was wrong, it asks again."""
+    named = map(primary_language, sorted(filter_values(search.query, "lang")))
+    guess = _Ranking(search, commonest_language(named))
+    posts = [search.readings[match.row.post_id].post for match in guess.window().shown]
+    language = commonest_language(map(language_of, posts))
+    if not posts or language == guess.language or search.is_scatter_spent():
+        return guess
+    return _Ranking(search, language)
+
+
+class _Ranking:
+    def __init__(self, search: Search, language: str) -> None:
+        self.language = language
+        self._search = search
+        self._weights = weights_in(language)
+        self._query = self._weights.of_query(scored_words(search.query))
+        self._window: Filled[_Step] | None = None
+
+    def window(self) -> Filled[_Step]:
+        """So many visible matches, so hidden ones move neither its end nor a rank."""
+        if self._window is None:
+            size = min(WINDOW, self._search.context.settings.reads.max_candidates)
+            admit = partial(self._admit, frozenset(), with_counts=False)
+            self._window = fill(
+                self._search.context,
+                self._hits,
+                admit,
+                _Step(BEST),
+                size,
+                first_batch=size + _SPARE_HITS,
+            )
+        return self._window
+
+    def page(self, progress: _Progress, limit: int) -> Filled[_Progress]:
+        if progress.start is not None:
+            return self._past_window(progress, progress.start, limit)
+        window, marks = self.window(), marks_in(progress.rescored)
+        readings = [self._search.readings[match.row.post_id] for match in window.shown]
+        ranked = [window.shown[index] for index in rescored(readings, self._query, self._weights)]
+        left = [match for match in ranked if mark_of(match.row.post_id) not in marks]
+        room = WINDOW - len(marks)
+        shown = left[: min(limit, room)]
+        progress = _Progress(self.language, progress.rescored + _marks_of(shown))
+        if len(shown) < min(len(left), room):
+            return Filled(shown, progress)
+        if len(shown) < len(left):
+            start = BEST  # New posts keep coming into the window, and a cursor has a bound.
+        elif window.resume_after is None:
+            return Filled(shown, None)
+        else:
+            start = window.resume_after.start
+        is_cut_short = len(window.shown) < WINDOW or self._search.is_scatter_spent()
+        if len(shown) == limit or is_cut_short:
+            return Filled(shown, _Progress(self.language, progress.rescored, start))
+        rest = self._past_window(progress, start, limit - len(shown))
+        return Filled(shown + rest.shown, rest.resume_after)
+
+    def _past_window(self, progress: _Progress, start: Hit, limit: int) -> Filled[_Progress]:
+        admit = partial(self._admit, marks_in(progress.rescored + progress.later))
+        found = fill(self._search.context, self._hits, admit, _Step(start), limit)
+        if found.resume_after is None:
+            return Filled(found.shown, None)
+        later = (progress.later + _marks_of(found.shown))[-_REMEMBERED * MARK_BYTES :]
+        start = found.resume_after.start
+        return Filled(found.shown, _Progress(self.language, progress.rescored, start, later))
+
+    def _hits(self, after: _Step, count: int) -> Candidates[_Step]:
+        search, start = self._search, after.start
+        found = search.ask(SearchShard.most_relevant, (self._query, start), start, count)
+        steps = [_Step(past(hit), hit) for hit in found.places]
+        resume = None if found.resume is None else _Step(found.resume)
+        return Candidates(steps, resume, found.is_partial or search.is_scatter_spent())
+
+    def _admit(
+        self, passed: frozenset[bytes], steps: Sequence[_Step], with_counts: bool = True
+    ) -> list[VisiblePost | None]:
+        matches = self._search.admit([step.hit.place for step in steps], with_counts)
+        return [
+            match
+            if match and mark_of(hit.post_id) not in passed and self._has_earned(hit)
+            else None
+            for match, hit in zip(matches, [step.hit for step in steps], strict=True)
+        ]
+
+    def _has_earned(self, hit: Hit) -> bool:
+        """Not if a lagging index ranked it by words that an edit has removed."""
+        return weight_lacking(self._search.readings[hit.post_id], self._query) <= hit.lacking
+
+
+def _marks_of(shown: list[VisiblePost]) -> bytes:
+    return b"".join(mark_of(match.row.post_id) for match in shown)
