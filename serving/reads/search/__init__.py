@@ -1,6 +1,7 @@
 """Search. The index only proposes: a post is shown if it matches as `posts` has it now."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -10,12 +11,18 @@ from flows.search.language.query import may_scan
 from serving.context import ReadContext
 from serving.errors import BadRequest
 from serving.paging.items import present, with_fields
-from serving.paging.pages import DEFAULT_LIMIT, Page
+from serving.paging.pages import DEFAULT_LIMIT, Filled, Page
 from serving.reads.declaration import Cursor, Limit, Read
 from serving.reads.search import latest, relevance, top
 from serving.reads.search.matches import Search
+from serving.tokens import Cursors
 
 Sort = Literal["latest", "top", "relevance"]
+_ORDERS: dict[Sort, Callable[[Search, Cursors, str | None, int], Filled[Any]]] = {
+    "latest": latest.page,
+    "top": top.page,
+    "relevance": relevance.page,
+}
 
 
 def _is_costly(q: str, sort: Sort, **_: object) -> bool:
@@ -38,8 +45,7 @@ def search(
     except QueryError as error:
         raise BadRequest(str(error), position=error.position) from None
     cursors = context.cursors("search", q, sort)
-    order = {"latest": latest.page, "top": top.page, "relevance": relevance.page}[sort]
-    filled = order(read, cursors, cursor, limit)
+    filled = _ORDERS[sort](read, cursors, cursor, limit)
     items = [
         with_fields(item, highlights=read.highlights(match.row.post_id))
         for item, match in zip(present(context, filled.shown), filled.shown, strict=True)
