@@ -15,6 +15,8 @@ Feature = Literal[
     "trending",
     "reply",
     "age",
+    "similar",
+    "momentum",
     "more",
     "less",
 ]

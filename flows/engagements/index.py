@@ -28,9 +28,10 @@ class PopularPost(Struct, array_like=True, gc=False):
     at: int
 
 
-def primary_language(tag: str) -> str:
-    """`pt` of `pt-BR`."""
-    return tag.replace("_", "-").partition("-")[0].lower()
+def primary_language(tag: str | None) -> str:
+    """`pt` of `pt-BR`. It is empty where the language is not known."""
+    language = (tag or "").replace("_", "-").partition("-")[0].lower()
+    return "" if language == "und" else language
 
 
 def _pairs(high: Array, low: Array | int) -> Array:

@@ -3,9 +3,11 @@
 from math import log1p
 
 from flows.counters.shard import CountersShard
+from flows.query.client import ShardUnavailable
 from schemas.times import HOUR
 from serving.for_you.request import IN_NETWORK, ForYou
 from serving.paging.counts import ask_counters, counts_of
+from serving.paging.hydration import shown_posts
 from serving.pipelines.pipeline import Candidate
 
 _RECENT_ENGAGEMENTS = 100
@@ -26,9 +28,20 @@ def learn_reader(request: ForYou, candidates: list[Candidate]) -> list[Candidate
         if parts is None:
             request.fallback = "stale_features"
         request.engaged = {engagement.post_id for part in parts or () for engagement in part}
-        liked = context.viewer.shown_rows(request.engaged).values()
+        liked = shown_posts(context, request.engaged)
         request.affinities.update(row.author_id for row in liked)
     return candidates
+
+
+def _momenta(request: ForYou, post_ids: list[str]) -> dict[str, float]:
+    """Ranking goes on without `engagements`."""
+    if request.taste is None:
+        return {}
+    try:
+        return dict(zip(post_ids, request.taste.engagements.momenta(post_ids), strict=True))
+    except ShardUnavailable:
+        request.failed["popular"] = "skip"
+        return {}
 
 
 def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
@@ -44,6 +57,7 @@ def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate
         request.fallback = "stale_features"
         return candidates
     velocities = map(sum, zip(*parts, strict=True))
+    momenta, votes = _momenta(request, post_ids), request.taste.votes if request.taste else {}
     for candidate, post, count, velocity in zip(candidates, posts, counts, velocities, strict=True):
         candidate.features = {
             "in_network": float(candidate.source == IN_NETWORK),
@@ -54,5 +68,7 @@ def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate
             "trending": float(post.post_id in request.trending),
             "reply": float(post.reply_to is not None),
             "age": log1p(max(newest - post.at, 0) / HOUR),
+            "similar": log1p(votes.get(post.post_id, 0)),
+            "momentum": log1p(momenta.get(post.post_id, 0)),
         }
     return candidates

@@ -4,12 +4,15 @@ import logging
 from collections.abc import Callable
 from dataclasses import fields
 from functools import lru_cache, partial
-from typing import Literal
+from typing import Annotated, Literal
 
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
+from pydantic import Field
 
 from flows.counters.feedback import ReaderFeedback
 from flows.counters.shard import FEATURES_VERSION
+from flows.engagements.index import primary_language
 from flows.places import Place
 from flows.state.post_rules import Post
 from schemas import times
@@ -34,6 +37,14 @@ from serving.timelines.home import HOME, open_home, pull_home
 from serving.tokens import mark_of, marks_in
 
 Outcome = Literal["ranked", "source_failed", "stale_features", "scorer_failed"]
+Languages = Annotated[
+    str | None,
+    Field(
+        max_length=100,
+        pattern=r"^([A-Za-z]{2,3}([-_][A-Za-z0-9]+)*(, ?|$))*$",
+        description="The languages of posts from outside the network, such as `en` or `de,fr`.",
+    ),
+]
 
 # A cursor remembers every post of its traversal, which therefore ends here.
 MAX_POSTS = 600
@@ -82,6 +93,7 @@ class ForYouPage(Page, kw_only=True):
 class _Position(Struct, array_like=True, frozen=True):
     version: str
     at: int
+    languages: tuple[str, ...]
     shown: int = 0
     marks: bytes = b""
 
@@ -168,6 +180,7 @@ def _rank(
         window=window,
         marks=marks_in(position.marks),
         feedback=feedback,
+        languages=position.languages,
         is_lossy=is_lossy,
     )
     request.places = partial(_not_passed, request, home.places)
@@ -200,7 +213,7 @@ def _fill(context: ReadContext, position: _Position, limit: int) -> tuple[ForYou
 def _after(position: _Position, request: ForYou, page: list[Candidate]) -> _Position:
     post_ids = {*map(request.conversation_of, page), *(entry.place.post_id for entry in page)}
     marks = position.marks + b"".join(sorted(map(mark_of, post_ids)))
-    return _Position(position.version, position.at, position.shown + len(page), marks)
+    return replace(position, shown=position.shown + len(page), marks=marks)
 
 
 def _scoring(candidate: Candidate) -> Scoring:
@@ -209,11 +222,17 @@ def _scoring(candidate: Candidate) -> Scoring:
 
 
 def for_you(
-    context: ReadContext, explain: bool = False, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+    context: ReadContext,
+    explain: bool = False,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+    lang: Languages = None,
 ) -> ForYouPage:
     """Ranked posts from the reader's network and beyond it."""
-    cursors, reader_id = context.cursors("for-you"), context.reader_id()
-    first = _Position(versions_for(context.settings.for_you, reader_id)[0], times.now())
+    languages = tuple(sorted(set(map(primary_language, (lang or "").replace(",", " ").split()))))
+    cursors, reader_id = context.cursors("for-you", *languages), context.reader_id()
+    version = versions_for(context.settings.for_you, reader_id)[0]
+    first = _Position(version, times.now(), languages)
     position = cursors.read(cursor, _Position) if cursor else first
     request, page = _fill(context, position, min(limit, MAX_POSTS - position.shown))
     context.metrics.count(Metric.RANKINGS, request.fallback or "ranked")

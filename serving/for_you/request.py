@@ -4,12 +4,26 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from flows.counters.feedback import ReaderFeedback
+from flows.posts.rendering import PostRow
+from serving.paging.engagements import Engagements
 from serving.pipelines.filters import Facts
 from serving.pipelines.pipeline import Candidate
 from serving.pipelines.timeline import Timeline
 from serving.tokens import mark_of
 
 IN_NETWORK = "in_network"
+
+
+@dataclass
+class Taste:
+    """What `engagements` knows of a reader."""
+
+    engagements: Engagements
+    # The posts that they lately wrote or engaged with, and the newest visible ones.
+    own: set[str]
+    seeds: list[PostRow]
+    # By post id, the votes of similar readers.
+    votes: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)
@@ -26,6 +40,12 @@ class ForYou(Timeline):
     # Of the posts on its earlier pages, and of their conversations.
     marks: frozenset[bytes]
     feedback: ReaderFeedback
+    # The only ones wanted from outside the network. With none, all are.
+    languages: tuple[str, ...] = ()
+    # The newest of what the network offers.
+    home: list[PostRow] = field(default_factory=list)
+    # None while `engagements` is away.
+    taste: Taste | None = None
     # Behind the candidates, once they are hydrated.
     facts: Facts = field(init=False)
     # Why the page is in order of time, if it is.

@@ -3,14 +3,21 @@
 A source counts only visible posts towards its bound, or hidden ones would crowd others out.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import partial
 
 from flows.counters.shard import CountersShard, Engaged
+from flows.engagements.index import MAX_POPULAR, primary_language
+from flows.engagements.similarity import votes
 from flows.graph.shard import GraphShard
 from flows.places import Place
+from flows.posts.rendering import PostRow
 from serving.errors import Unavailable
-from serving.for_you.request import IN_NETWORK, ForYou
+from serving.for_you.request import IN_NETWORK, ForYou, Taste
+from serving.for_you.stages import may_recommend
+from serving.paging.engagements import Engagements, first_passing
+from serving.paging.hydration import shown_posts
 from serving.paging.pages import Candidates, fill
 from serving.pipelines.pipeline import Source
 from serving.pipelines.timeline import admit
@@ -22,23 +29,34 @@ _EACH_FOLLOW = 4
 # How far back it looks for those, where some of the last are of hidden posts.
 _MOST_OF_EACH_FOLLOW = 32
 _ENGAGED = 60
+# Of each similar reader, the last acts that vote.
+VOTES_EACH = 30
+_SIMILAR, _MOST_SIMILAR = 50, 1_000
+# Beyond a page, for what later stages drop.
+_SPARE_POPULAR = 10
+# A reader's languages are those of at least this share of the posts that tell of them.
+_LANGUAGE_SHARE = 0.1
+_LANGUAGE_SAMPLE = 20
 
 
 def _in_network(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
     found = fill(request.context, request.places, partial(admit, request), after, request.window)
     is_whole = "author" not in request.context.freshness().degraded
     request.has_older = found.resume_after is not None and is_whole
+    request.home = [shown.row for shown in found.shown[:_LANGUAGE_SAMPLE]]
     return Candidates([Place(-shown.at, shown.row.post_id) for shown in found.shown], None)
 
 
 def _last_engagements(request: ForYou, actor_ids: list[str]) -> list[Engaged]:
     """Each account's last likes and reposts of posts that the reader may see."""
-    counters, viewer = request.context.shards("counters"), request.context.viewer
+    counters = request.context.shards("counters")
     last: dict[str, list[Engaged]] = {}
     for depth in (_EACH_FOLLOW, _MOST_OF_EACH_FOLLOW):
+        if not actor_ids:
+            break
         asked = counters.ask_each(CountersShard.engaged, actor_ids, request.at, depth)
         acts = [act for part in counters.complete(asked) for act in part]
-        shown = viewer.shown_rows(act.post_id for act in acts)
+        shown = {row.post_id for row in shown_posts(request.context, [act.post_id for act in acts])}
         by_actor: defaultdict[str, list[Engaged]] = defaultdict(list)
         for act in acts:
             by_actor[act.actor_id].append(act)
@@ -67,6 +85,79 @@ def _engaged(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
     return Candidates([Place(-newest[post_id], post_id) for post_id in best], None)
 
 
+def _taste(request: ForYou) -> Taste | None:
+    context = request.context
+    # A deployment may do without it.
+    if request.taste is None and context.routing.cluster.plan("engagements") is not None:
+        engagements = Engagements(context, request.at)
+        own = engagements.own_post_ids(request.reader_id)
+        request.taste = Taste(engagements, set(own), engagements.seeds(own))
+    return request.taste
+
+
+def _first_new(request: ForYou, taste: Taste, post_ids: Iterable[str], count: int) -> list[PostRow]:
+    """Of those that the reader may be recommended, and has not met."""
+
+    def recommended(post_ids: list[str]) -> list[PostRow]:
+        rows = shown_posts(request.context, post_ids)
+        return [
+            row
+            for row in rows
+            if row.author_id != request.reader_id and may_recommend(request, row)
+        ]
+
+    unmet = (each for each in post_ids if each not in taste.own and not request.has_passed(each))
+    return first_passing(unmet, recommended, count)
+
+
+def _places(rows: Iterable[PostRow]) -> Candidates[Place]:
+    return Candidates([Place(-row.at, row.post_id) for row in rows], None)
+
+
+def _similar(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
+    if (taste := _taste(request)) is None:
+        return Candidates([], None)
+    engagements = taste.engagements
+    if not (shared := engagements.similar_readers(request.reader_id, taste.seeds)):
+        return Candidates([], None)
+    theirs = engagements.acts_of(list(shared), VOTES_EACH)
+    counted = votes(theirs, list(shared.values()), engagements.clock)
+    taste.votes = dict(zip(theirs.ids, counted.tolist(), strict=True))
+    best = (-counted).argsort(kind="stable")[:_MOST_SIMILAR].tolist()
+    count = max(_SIMILAR, request.limit)
+    return _places(_first_new(request, taste, map(theirs.ids.__getitem__, best), count))
+
+
+def _languages(rows: list[PostRow]) -> list[str]:
+    counts = Counter(filter(None, (primary_language(row.post.lang) for row in rows)))
+    least = _LANGUAGE_SHARE * counts.total()
+    return sorted(language for language, count in counts.items() if count >= least)
+
+
+def _popular(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
+    """A page's worth by itself: in the reader's languages, and in others if those have too few."""
+    if (taste := _taste(request)) is None:
+        return Candidates([], None)
+    if request.languages:
+        choices = [list(request.languages), [""]]
+    elif languages := _languages(taste.seeds[:_LANGUAGE_SAMPLE]) or _languages(request.home):
+        choices = [languages, []]
+    else:
+        choices = [[]]
+    wanted, found = request.limit + _SPARE_POPULAR, dict[str, PostRow]()
+    for languages in choices:
+        for depth in (3 * wanted, 12 * wanted, MAX_POPULAR):
+            posts = taste.engagements.popular(languages, depth)
+            post_ids = (post.post_id for post in posts if post.post_id not in found)
+            rows = _first_new(request, taste, post_ids, wanted - len(found))
+            found |= {row.post_id: row for row in rows}
+            if len(found) == wanted or len(posts) < depth:
+                break
+        if len(found) > request.limit:
+            break
+    return _places(found.values())
+
+
 def _trending(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
     context = request.context
     if context.routing.cluster.plan("trends") is None:  # A deployment may do without it.
@@ -81,5 +172,7 @@ def _trending(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
 SOURCES = (
     Source(IN_NETWORK, _in_network),
     Source("engaged", _engaged, deadline_seconds=0.5, on_failure="chronological"),
+    Source("similar", _similar, deadline_seconds=2, on_failure="skip"),
     Source("trending", _trending, deadline_seconds=2, on_failure="chronological"),
+    Source("popular", _popular, deadline_seconds=2, on_failure="skip"),
 )

@@ -1,5 +1,6 @@
 """The stages that decide which candidates a reader may get, whatever their scores."""
 
+from flows.engagements.index import primary_language
 from flows.state.post_rules import Post
 from serving.for_you.request import IN_NETWORK, ForYou
 from serving.metrics import Metric
@@ -10,7 +11,7 @@ from serving.pipelines.filters import shown_by_place
 from serving.pipelines.pipeline import Candidate
 from serving.pipelines.timeline import load_facts
 from serving.tokens import mark_of
-from serving.visibility.accounts import is_listed
+from serving.visibility.accounts import AnyPost, is_listed
 
 # Each takes a round of requests. Replies that meet only further up count as two conversations.
 _MAX_ANCESTORS = 12
@@ -40,15 +41,20 @@ def once_by_its_route(request: ForYou, candidates: list[Candidate]) -> list[Cand
             candidate.shown, kept[route.row.post_id] = route, candidate
     for candidate in candidates:
         post = None if candidate.source == IN_NETWORK else candidate.post
-        if post and post.post_id not in kept and _may_recommend(request, post):
+        if post and post.post_id not in kept and may_recommend(request, post):
             candidate.shown = VisiblePost(request.facts.posts[post.post_id])
             kept[post.post_id] = candidate
     return list(kept.values())
 
 
-def _may_recommend(request: ForYou, post: Post) -> bool:
+def may_recommend(request: ForYou, post: AnyPost) -> bool:
+    """From outside the network. A post that names no language may be in any."""
+    if request.languages:
+        language = primary_language((post if isinstance(post, Post) else post.post).lang)
+        if language and language not in request.languages:
+            return False
     is_in_time = post.at <= request.at
-    return is_listed(request.facts.accounts, post) and post.reply_to is None and is_in_time
+    return is_listed(request.context.viewer.accounts, post) and post.reply_to is None and is_in_time
 
 
 def not_engaged_with(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:

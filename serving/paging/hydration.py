@@ -1,6 +1,6 @@
 """Loads all that a batch of candidates needs: posts, counts and accounts, in one round."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from flows.places import Place
 from flows.posts.rendering import PostRow
@@ -74,3 +74,12 @@ def visible_posts(context: ReadContext, post_ids: list[str]) -> list[PostRow | N
     viewer, found = context.viewer, hydrate(context, places)
     viewer.load_accounts(accounts_in(found))
     return [row if row and viewer.can_see(row) else None for row in map(found.posts.get, post_ids)]
+
+
+def shown_posts(context: ReadContext, post_ids: Iterable[str]) -> list[PostRow]:
+    """Those that the viewer is shown, in order. Unlike `Viewer.shown_rows`, it uses the cache."""
+    places = [Place(0, post_id) for post_id in dict.fromkeys(post_ids)]
+    viewer, posts = context.viewer, hydrate(context, places, with_counts=False).posts
+    viewer.load_accounts([row.author_id for row in posts.values()])
+    rows = (posts.get(place.post_id) for place in places)
+    return [row for row in rows if row and is_shown(viewer.accounts, row)]
