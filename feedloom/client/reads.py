@@ -38,7 +38,12 @@ class Reads(Session):
         return self._feed(Page[Item], api_path("users", reader_id, "home"))
 
     def for_you(
-        self, reader_id: str, *, explain: bool = False, mark_seen: bool = False
+        self,
+        reader_id: str,
+        *,
+        explain: bool = False,
+        mark_seen: bool = False,
+        lang: str | None = None,
     ) -> AsyncFeed[Item]:
         """`mark_seen` sends `seen` for each page that it gives, so that a reload has new posts."""
 
@@ -47,7 +52,8 @@ class Reads(Session):
                 body = {"kind": "seen", "post_ids": post_ids}
                 await self._write("POST", api_path("users", reader_id, "feedback"), json=body)
 
-        feed = self._feed(Page[Item], api_path("users", reader_id, "for-you"), explain=explain)
+        path = api_path("users", reader_id, "for-you")
+        feed = self._feed(Page[Item], path, explain=explain, lang=lang)
         feed.on_page = send_seen if mark_seen else None
         return feed
 

@@ -82,7 +82,7 @@ READS = {
     **{path: [""] for path in ("/", "/docs", "/openapi.json", "/healthz", "/readyz")},
 }
 # These are the same for every viewer, and so may count what one of them cannot see.
-TOTALS = {"counts", "followers", "following", "popularity", "velocity"}
+TOTALS = {"counts", "followers", "following", "popularity", "velocity", "momentum"}
 # So are these. They count only public posts, but also those that one viewer blocks or mutes.
 TREND_TOTALS = {"authors", "uses", "series", "discounts", "hours", "five_minutes", "latest"}
 
@@ -95,6 +95,10 @@ def small_bounds(monkeypatch):
         "serving.reads.search.relevance.WINDOW": 8,
         "serving.for_you.feed._FIRST_WINDOW": 6,
         "serving.for_you.sources._ENGAGED": 8,
+        "serving.for_you.sources._SIMILAR": 6,
+        "serving.paging.engagements.SEEDS": 5,
+        "serving.paging.engagements.NEIGHBOURS": 4,
+        "serving.for_you.sources._SPARE_POPULAR": 100,  # Totals choose which are popular.
         "serving.reads.notifications._BATCH": 9,
         "serving.reads.notifications._CHECKED_MEMBERS": 4,
         "serving.reads.notifications.MAX_UNREAD": 5,
@@ -105,7 +109,7 @@ def small_bounds(monkeypatch):
     }.items():
         monkeypatch.setattr(name, value)
     return {
-        "for_you.weights": {"no totals": {"popularity": 0, "velocity": 0}},
+        "for_you.weights": {"no totals": {"popularity": 0, "velocity": 0, "momentum": 0}},
         "for_you.version": "no totals",
     }
 
