@@ -8,6 +8,7 @@ from serving.listings.acts import BOOKMARKS, LIKES
 from serving.listings.engagement import LIKERS, QUOTES, REPOSTERS
 from serving.listings.hiding import BLOCKS, FILTERS, MUTES
 from serving.listings.lists import LISTS, MEMBERS
+from serving.listings.suggestions import SUGGESTIONS
 from serving.reads.accounts import FOLLOWERS, FOLLOWING
 from serving.reads.declaration import Read
 from serving.reads.follow_requests import FOLLOW_REQUESTS
@@ -53,4 +54,5 @@ READS: tuple[Read[..., Any], ...] = (
     FILTERS,
     LISTS,
     MEMBERS,
+    SUGGESTIONS,
 )

@@ -55,6 +55,11 @@ class DatedAccount(Author, frozen=True):
     at: datetime
 
 
+class SuggestedAccount(Author, frozen=True):
+    reason: str
+    followed_by: list[Author]
+
+
 class AccountFlags(Struct, frozen=True):
     following: bool
     followed_by: bool

@@ -148,6 +148,7 @@ class Client:
     reposters = _feed(Reads.reposters)
     quotes = _feed(Reads.quotes)
     search = _feed(Reads.search)
+    suggestions = _feed(Reads.suggestions)
     search_accounts = _feed(Reads.search_accounts)
     post = _call(Reads.post)
     posts_by_id = _call(Reads.posts_by_id)

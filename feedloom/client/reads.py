@@ -16,6 +16,7 @@ from feedloom.client.answers import (
     Page,
     PhraseFilter,
     Profile,
+    SuggestedAccount,
     TrendDetail,
     Trends,
     Volume,
@@ -129,6 +130,9 @@ class Reads(Session):
         sort: Literal["latest", "top", "relevance"] = "latest",
     ) -> AsyncFeed[Item]:
         return self._feed(Page[Item], api_path("search"), q=query, viewer=viewer, sort=sort)
+
+    def suggestions(self, account_id: str) -> AsyncFeed[SuggestedAccount]:
+        return self._feed(Page[SuggestedAccount], api_path("users", account_id, "suggestions"))
 
     def search_accounts(self, query: str, *, viewer: str | None = None) -> AsyncFeed[Author]:
         return self._feed(Page[Author], api_path("search", "accounts"), q=query, viewer=viewer)

@@ -91,6 +91,9 @@ def test_every_method_reaches_its_route(deploy):
         it.mark_read(ada, until=datetime.now(UTC))
         assert it.notifications(ada).page().unread_count == 0
         assert [each.account_id for each in it.search_accounts("ad")] == [ada]
+        assert [(each.account_id, each.reason) for each in it.suggestions(ada)] == [
+            (bo, "follows_you")
+        ]
         assert (it.by_handle("ADA").account_id, it.by_handle("nobody")) == (ada, None)
         assert it.trend("#tag").term == "#tag" and it.volume().hours
         assert it.hold("case", "why")["holds"] == {"case": "why"} and "feedloom_" in it.metrics()

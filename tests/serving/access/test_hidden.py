@@ -41,6 +41,7 @@ READS = {
     "/v1/users/{id}/home": ["eve?limit=1", "eve?limit=7"],
     "/v1/users/{id}/for-you": ["eve?limit=5&explain=true"],
     "/v1/users/{id}/notifications": ["eve?limit=1", "eve?limit=4", "eve?limit=200"],
+    "/v1/users/{id}/suggestions": ["eve?limit=2"],
     "/v1/users/{id}/follow-requests": ["eve?limit=1"],
     "/v1/users/{id}/posts": [f"{name}?limit=4&include_reposts=true" for name in ACCOUNTS],
     "/v1/users/{id}": ACCOUNTS,

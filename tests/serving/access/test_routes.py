@@ -54,7 +54,7 @@ ROUTES = {
             *(f"users/{{id}}/{it}" for it in ("likes", "bookmarks", "blocks", "mutes")),
             *(
                 f"users/{{id}}/{it}"
-                for it in ("filters", "lists", "lists/{list}/members", "export")
+                for it in ("filters", "lists", "lists/{list}/members", "export", "suggestions")
             ),
             *(f"posts{it}" for it in ("", "/{id}/likes", "/{id}/reposts", "/{id}/quotes")),
             *("posts/{id}/thread", "lists/{id}/timeline", "search/accounts"),
