@@ -7,6 +7,7 @@ import numpy as np
 from flows.trends import scoring
 from flows.trends.sketch import Floats
 from flows.trends.terms import ALL_TRAFFIC, hashed_terms
+from flows.trends.usage import Usage
 from flows.trends.windows import Window
 from schemas.events import Engagement, PostPublished
 
@@ -40,14 +41,14 @@ class ExactCounts:
         pairs = np.unique(self._indexes[rows] << 32 | self._authors[rows])
         return np.bincount(pairs >> 32, minlength=len(self.terms)).astype(np.float64)
 
-    def surprise(self, window: Window, min_authors: int) -> Floats:
+    def surprise(self, window: Window, usage: Usage, min_authors: int) -> Floats:
         """Feedloom's own score before discounts, and zero for what would not trend."""
         baselines = np.zeros((len(window.baselines), len(self.terms)))
         for row, baseline in zip(baselines, window.baselines, strict=True):
             for bucket, weight in baseline:
                 row += weight * self.uses(bucket.start, bucket.start + bucket.span)
         uses, authors = self.uses(window.start, window.end), self.authors(window.start, window.end)
-        expected = scoring.expected_uses(baselines, uses, self._traffic)
+        expected = scoring.expected_uses(baselines, uses, self._traffic, usage.rates(self.terms))
         surprise = scoring.surprise(authors, expected, authors[self._traffic])
         is_trending = scoring.is_trending(authors, uses, expected, surprise, min_authors)
         return np.where(is_trending & (self.terms != ALL_TRAFFIC), surprise, 0)

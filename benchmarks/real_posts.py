@@ -19,6 +19,7 @@ from schemas import times
 from schemas.events import Engagement, PostPublished
 
 _AUTHORS = 50_000
+_TWITTER_EPOCH_MS = 1_288_834_974_657
 _SHORT_LINK = re.compile(r"(?<=://t\.co/)\w+")
 
 
@@ -60,13 +61,70 @@ def fight_events(data: Path) -> list[PostPublished]:
         ]
 
 
+def debate_events(data: Path) -> list[PostPublished]:
+    path = _file(data, "gop-debate-2015/Sentiment.csv")
+    with path.open(encoding="utf-8", errors="replace", newline="") as rows:
+        return [
+            PostPublished(
+                at=times.from_datetime(datetime.fromisoformat(row["tweet_created"])),
+                post_id=row["id"],
+                author_id=row["name"],
+                text=row["text"],
+            )
+            for row in csv.DictReader(rows)
+        ]
+
+
+def crisis_rows(data: Path) -> list[dict[str, str]]:
+    with gzip.open(_file(data, "crisislex/t6.csv.gz"), "rt", encoding="utf-8", newline="") as rows:
+        return list(csv.DictReader(rows))
+
+
+def _unsigned_posts(texts: dict[str, str]) -> list[PostPublished]:
+    """Of a set that names no authors: each tweet has its own, and is dated by its id."""
+    return [
+        PostPublished(
+            at=((int(tweet_id) >> 22) + _TWITTER_EPOCH_MS) * 1_000,
+            post_id=tweet_id,
+            author_id=tweet_id,
+            text=text,
+            lang="en",
+        )
+        for tweet_id, text in texts.items()
+    ]
+
+
+def crisis_events(data: Path) -> list[PostPublished]:
+    return _unsigned_posts({row["id"]: row["text"] for row in crisis_rows(data)})
+
+
+def microblog_events(data: Path, year: int) -> list[PostPublished]:
+    """TREC Microblog's text has lost its capitals, punctuation and signs."""
+    path = _file(data, f"trec-microblog/{year}-tweets.tsv.gz")
+    with gzip.open(path, "rt", encoding="utf-8") as tsv:
+        rows = csv.DictReader(tsv, delimiter="\t", quoting=csv.QUOTE_NONE)
+        return _unsigned_posts({row["id"]: row["text"] for row in rows})
+
+
+def bluesky_events(data: Path) -> list[PostPublished]:
+    lines = _file(data, "bluesky-firehose-2023/as_jetstream.jsonl").read_bytes().splitlines()
+    return [
+        PostPublished(
+            at=message["time_us"],
+            post_id=message["commit"]["rkey"],
+            author_id=message["did"],
+            text=message["commit"]["record"]["text"],
+            lang=next(iter(message["commit"]["record"].get("langs", ())), None),
+        )
+        for message in map(json.loads, lines)
+        if message["commit"]["collection"] == "app.bsky.feed.post"
+    ]
+
+
 def real_texts(data: Path) -> list[str]:
     """From CrisisLex T6, PHEME and the Mayweather and McGregor tweets."""
-    crisis = _file(data, "crisislex/t6.csv.gz")
-    with gzip.open(crisis, "rt", encoding="utf-8", newline="") as rows:
-        texts = [row["text"] for row in csv.DictReader(rows)]
     return (
-        texts
+        [row["text"] for row in crisis_rows(data)]
         + [tweet["text"] for tweet in _pheme_tweets(data)]
         + [post.text for post in fight_events(data)]
     )

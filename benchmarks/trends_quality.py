@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import psutil
 
+from benchmarks import trend_names
 from benchmarks.bench import Bench, Comparison, at_least, at_most
 from benchmarks.exact_trends import ExactCounts
 from benchmarks.product import Product
@@ -29,19 +30,6 @@ _ZIPF_POSTS_A_BUCKET = 25_000
 _VOCABULARY = 100_000
 _BUSY_HOUR_POSTS = 100
 _RULES = ("Feedloom", "a plain counter", "Mastodon's rule")
-# Each term that 20 authors or more took up in one window, as the data sets' notes list them.
-_PHEME_BURSTS = {
-    "#charliehebdo": "2015-01-07T12:00Z",
-    "#sydneysiege": "2014-12-15T16:00Z",
-    "#ottawa": "2014-10-22T15:00Z",
-    "#jesuischarlie": "2015-01-08T01:00Z",
-    "#germanwings": "2015-03-24T12:00Z",
-}
-_FIGHT_BURSTS = {
-    "round": "2017-08-27T04:20Z",
-    "money": "2017-08-27T04:55Z",
-    "#tmt": "2017-08-27T04:55Z",
-}
 
 Events = Sequence[PostPublished | Engagement]
 
@@ -63,7 +51,7 @@ class Counted:
         """Of the exact top 20 of each window. Any term that ties with the last one counts."""
         found = wanted = 0
         for board in map(self._board, ends):
-            exact = self.exact.surprise(board.window, board.settings.min_authors)
+            exact = self.exact.surprise(board.window, board.usage, board.settings.min_authors)
             if size := min(int(np.count_nonzero(exact)), 20):
                 ours = sorted(board.candidates(), key=lambda candidate: -candidate.surprise)[:size]
                 places = self.exact.terms.searchsorted(
@@ -137,14 +125,18 @@ def _verdicts(measure: str, passed: list[set[str]]) -> Comparison:
 
 
 def run(bench: Bench) -> list[Comparison]:
+    return [*against_other_rules(bench), *trend_names.compare(bench)]
+
+
+def against_other_rules(bench: Bench) -> list[Comparison]:
     pheme, fight = pheme_events(bench.public_data), fight_events(bench.public_data)
     hours = Counter(floor_to(event.at, HOUR) + HOUR for event in pheme)
     rounds = sorted({floor_to(post.at, FIVE_MINUTES) for post in fight})
     recalls, peaks, passed, term_counts = {}, [], defaultdict(list), {}
     busy_hours = [at for at, posts in hours.items() if posts >= _BUSY_HOUR_POSTS]
     real: list[tuple[str, Events, WindowName, list[int], dict[str, str]]] = [
-        ("PHEME", pheme, "1h", busy_hours, _PHEME_BURSTS),
-        ("the fight", fight, "5m", rounds[1:], _FIGHT_BURSTS),
+        ("PHEME", pheme, "1h", busy_hours, trend_names.PHEME.bursts),
+        ("the fight", fight, "5m", rounds[1:], trend_names.FIGHT.bursts),
     ]
     for name, events, window, ends, bursts in real:
         with _counted(bench, events, window) as counted:

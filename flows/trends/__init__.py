@@ -13,7 +13,7 @@ from flows.trends.verification import VERIFICATION
 from schemas.events import AccountUpdated, Engagement, Event, PostEvent, PostPublished
 
 # Goes up with any change to the stored terms, keys or values.
-_LAYOUT_VERSION = 2
+_LAYOUT_VERSION = 3
 
 
 def _owners(event: PostEvent | Engagement | AccountUpdated) -> tuple[str, ...] | None:

@@ -15,6 +15,8 @@ MIN_SURPRISE = 1.5
 
 _OWN_TRAFFIC_WEIGHT = 0.1
 _DOUBT_DEVIATIONS = 1.5
+# General usage weighs as much as a history of this many posts.
+_PRIOR_POSTS = 10_000
 _PASTE_SAMPLE = 128
 _FEWEST_IN_RING = 8
 _NEAR_HASHES = 5
@@ -22,15 +24,22 @@ _SAME_HASHES = 7
 _CROWD_DEVIATIONS = 3
 
 
-def expected_uses(baselines: Floats, uses: Floats, traffic: int) -> Floats:
-    """The most that any baseline (a row) predicts, scaled by how the traffic has grown since."""
+def expected_uses(
+    baselines: Floats, uses: Floats, traffic: int, usual_rates: Floats | float = 0.0
+) -> Floats:
+    """The most that any baseline (a row) predicts, scaled by how the traffic has grown since.
+
+    Each term's rate in general usage is one more baseline, which gives way as history grows.
+    """
     posts, posts_then = uses[traffic], baselines[:, traffic, None]
     # The thinner a baseline is beside the window, the more of a count in it may be chance.
     doubt = _DOUBT_DEVIATIONS * np.sqrt(baselines) * posts / np.maximum(posts + posts_then, 1)
     # Growth is mostly that of the other posts, or a story that fills the site would explain itself.
     whole = 1 + _OWN_TRAFFIC_WEIGHT
     growth = (whole * posts - uses) / np.maximum(whole * posts_then - baselines, 1e-9)
-    expected: Floats = (np.maximum(baselines - doubt, 0) * growth).max(axis=0)
+    from_history = (np.maximum(baselines - doubt, 0) * growth).max(axis=0)
+    thinness = _PRIOR_POSTS / (_PRIOR_POSTS + posts_then.max())
+    expected: Floats = np.maximum(from_history, thinness * usual_rates * posts)
     return expected
 
 
@@ -75,6 +84,12 @@ def pasted_share(signatures: Hashes) -> float:
     is_near = (agreeing >= _NEAR_HASHES).sum(axis=1) >= max(_FEWEST_IN_RING, len(written) / 10)
     is_same = (agreeing >= _SAME_HASHES).sum(axis=1) >= _FEWEST_IN_RING
     return float((is_near | is_same).sum() / len(sample))
+
+
+def echo_share(signatures: Hashes) -> float:
+    """The share of authors whose text, however short, written or reposted, two others have too."""
+    _, counts = np.unique(signatures | MAY_BE_PASTED, return_counts=True)
+    return float(counts[counts > 2].sum() / len(signatures))
 
 
 def excess_new_share(new: int, sampled: int, usual_share: float) -> float:

@@ -12,11 +12,12 @@ from connectors.control import Stats
 from connectors.shard_store import MIB, Writes
 from flows.shard import ProjectionSettings, Shard, query
 from flows.state.keys import id_hash
-from flows.trends import scoring, sketch
+from flows.trends import scoring
 from flows.trends.counting.buckets import History
 from flows.trends.counting.heavy_hitters import MAX_TERMS, EncodedHitters, HeavyHitters, unite
 from flows.trends.counting.latest import latest_time
 from flows.trends.counting.ledger import Ledger, acts_among
+from flows.trends.names import is_written_as_name
 from flows.trends.sketch import Floats, Hashes
 from flows.trends.terms import ALL_TRAFFIC, counted_text, spelled_terms
 from flows.trends.windows import FIVE_MINUTES, HOUR, Window
@@ -78,6 +79,7 @@ class Sighting(Struct, array_like=True, frozen=True, order=True, gc=False):
     text_hash: int = 0
     # The account that wrote or reposted the post, if its id is known.
     account_id: str = ""
+    is_name: bool = False
 
 
 class TrendsShard(Shard[TrendsSettings]):
@@ -217,11 +219,19 @@ class TrendsShard(Shard[TrendsSettings]):
         hashes = {post_id: id_hash(text) for post_id, text in texts.items()}
         ids_of = self._ledger.authors.ids_of(list({author for _, author in found}))
         return [
-            Sighting(term, author, post_id, spelled[post_id][term], hashes[post_id], ids_of[author])
+            Sighting(
+                term,
+                author,
+                post_id,
+                spelling,
+                hashes[post_id],
+                ids_of[author],
+                is_written_as_name(spelling, texts[post_id]),
+            )
             for (term, author), post_id in found.items()
-            if term in spelled[post_id]
+            if (spelling := spelled[post_id].get(term))
         ]
 
     def _baseline_cells(self, window: Window, terms: Hashes) -> Floats:
-        cells = sketch.cells_of(terms)
-        return np.array([self._history.decayed_sketch(each)[cells] for each in window.baselines])
+        cells_of = self._history.decayed_cells
+        return np.array([cells_of(each, terms, window.fine_from) for each in window.baselines])

@@ -21,6 +21,7 @@ from flows.text.entities import hashtags_of
 from flows.text.folding import fold, fold_word
 from flows.text.memo import ChunkMemo
 from flows.text.tokens import Kind, tokenize_chunk
+from flows.trends.copies import without_cut_off_end
 from flows.trends.sketch import Hashes, run_starts
 from schemas.events import PostPublished
 
@@ -70,9 +71,10 @@ def locale_of(language: str | None) -> str | None:
 
 def counted_text(post: Post | PostPublished) -> str:
     """With its tags."""
+    text = without_cut_off_end(post.text)
     if not post.tags:
-        return post.text
-    return " ".join([post.text, *(tag.spelling for tag in hashtags_of(post.tags))])
+        return text
+    return " ".join([text, *(tag.spelling for tag in hashtags_of(post.tags))])
 
 
 def counted_locale(post: Post) -> str | None:
@@ -189,7 +191,7 @@ def _phrase(first: Any, second: Any) -> Any:
     return (first * _PHRASE_FACTOR + second) & _NOT_HASHTAG
 
 
-def _word(folded: str) -> int:
+def word_term(folded: str) -> int:
     """Zero for a word that cannot trend."""
     if not 2 <= len(folded) <= _MAX_TERM_CHARACTERS or folded in _STOP_WORDS or folded.isdigit():
         return 0
@@ -199,7 +201,7 @@ def _word(folded: str) -> int:
 def _words_of_run(run: str) -> Iterator[tuple[int, str]]:
     for spelling in WordBreaker(run, "und"):
         folded = fold_word(spelling)
-        yield 0 if _SHORT_HIRAGANA.fullmatch(folded) else _word(folded), spelling
+        yield 0 if _SHORT_HIRAGANA.fullmatch(folded) else word_term(folded), spelling
 
 
 def _read_chunk(chunk: str) -> _Chunk:
@@ -207,7 +209,7 @@ def _read_chunk(chunk: str) -> _Chunk:
     words: list[tuple[int, str]] = []
     for kind, folded, spelling in tokenize_chunk(chunk):
         if kind is Kind.WORD:
-            words.append((_word(folded), spelling))
+            words.append((word_term(folded), spelling))
         elif kind is Kind.UNSPACED:
             before = (0, "")
             for word in _words_of_run(spelling):

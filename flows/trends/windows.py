@@ -41,6 +41,8 @@ class Window(Struct, array_like=True):
     end: int
     # A term must stand out against every one of these.
     baselines: list[Baseline]
+    # Earlier five-minute buckets are gone, and are read as slots of their hours.
+    fine_from: int
 
     def buckets(self) -> list[Bucket]:
         starts = range(floor_to(self.start, self.span), self.end, self.span)
@@ -91,13 +93,14 @@ def plan_window(locale: str, name: WindowName, at: int, horizons: Mapping[int, i
             last_minutes + _recent(locale, HOUR, start, count=24, half_life=6),
             _same_time_of_day(locale, start, end),
         ]
-    if is_fine:
+    if name == "5m":
         baselines.append(_recent(locale, FIVE_MINUTES, start, count=24, half_life=6))
+    oldest = {HOUR: horizons[HOUR], FIVE_MINUTES: min(horizons.values())}
     kept = [
-        [(bucket, weight) for bucket, weight in baseline if bucket.start >= horizons[bucket.span]]
+        [(bucket, weight) for bucket, weight in baseline if bucket.start >= oldest[bucket.span]]
         for baseline in baselines
     ]
-    return Window(locale, span, start, end, kept)
+    return Window(locale, span, start, end, kept, horizons[FIVE_MINUTES])
 
 
 def _recent(locale: str, span: int, before: int, *, count: int, half_life: int) -> Baseline:

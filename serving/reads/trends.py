@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Annotated, Any, Concatenate, Literal, ParamSpec, TypeVar
 
 from pydantic import Field
@@ -14,7 +15,6 @@ from flows.trends.ranking import shard_queries
 from flows.trends.ranking.board import MOST_WITNESSES, Board, Trend, post_ids_of, still_trends
 from flows.trends.ranking.candidates import Candidate
 from flows.trends.ranking.shard_queries import AskShards, Witnesses, confirmed, sightings, summed
-from flows.trends.ranking.stories import group_stories
 from flows.trends.ranking.term_history import history_of
 from flows.trends.shard import Sighting, TrendsSettings, TrendsShard
 from flows.trends.terms import counted_text, locale_of, term_spelled
@@ -73,14 +73,13 @@ def trends(
     scope = _Scope(context, locale, window, at)
     board, latest, horizon = scope.board, scope.state.latest, scope.state.horizons[HOUR]
     found = board.ranking(hashtags_only=kind == "hashtag", limit=limit)
-    locales = summed(board.ask(TrendsShard.locales, board.window)).most_common()
     return Trends(
         items=[_item(trend, board.window) for trend in found.trends],
         discounted=[_item(trend, board.window) for trend in found.suspects],
         at=scope.at,
         window=scope.window,
         locale=scope.locale,
-        locales=[name for name, _ in locales if name != ALL_LOCALES],
+        locales=[name for name, _ in board.locales.most_common() if name != ALL_LOCALES],
         latest=None if latest is None else times.format_time(latest),
         history_from=times.format_time(horizon) if horizon > times.EARLIEST else None,
         freshness=context.freshness(),
@@ -102,10 +101,12 @@ def trend_detail(
             "that cannot trend: a term is a hashtag, a cashtag, or one or two words, and is neither"
             " a stop word nor denied"
         )
-    course = history_of(board.ask, now, term)
+    course = history_of(board.ask, now, term, board.usage)
     ends = (now.end - back * (now.end - now.start) for back in range(_EARLIER_WINDOWS, 0, -1))
     earlier = [
-        step for end in ends for step in history_of(board.ask, scope.ending_at(end), term).steps
+        step
+        for end in ends
+        for step in history_of(board.ask, scope.ending_at(end), term, board.usage).steps
     ]
     wanted = [(term, course.sample, MOST_WITNESSES)]
     witnesses = sightings(board.ask, now, wanted, board.visible).get(term, Witnesses([], 0))
@@ -141,8 +142,8 @@ def trend_detail(
 
 
 def _story_of(board: Board, term: int, witnesses: Witnesses) -> tuple[Candidate | None, list[str]]:
-    for story in group_stories(board.candidates(), hashtags_only=False):
-        for member in story.members:
+    for story in chain(*board.stories()):
+        for member in (each.candidate for each in story.terms):
             if member.term == term and still_trends(member, witnesses, board.settings.min_authors):
                 named = board.named([story])
                 return member, [name for trend in named for name in (trend.term, *trend.related)]

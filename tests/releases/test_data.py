@@ -5,6 +5,7 @@ import time
 from base64 import urlsafe_b64decode
 from collections import defaultdict
 from io import BytesIO
+from urllib.parse import quote
 
 import pytest
 from PIL import Image
@@ -54,6 +55,19 @@ def with_new_cursors(deployment, answers):
     return renewed
 
 
+def assert_counts_of_trends(deployment, address, old):
+    """Stories are ranked and named better now, but each term has the counts that it had."""
+    new = answer(deployment, address)
+    assert list(differences(old | {"items": []}, new | {"items": []})) == []
+    assert [item.keys() >= old["items"][0].keys() for item in new["items"]] == [True] * 5
+    for item in old["items"]:
+        term = deployment.get(f"/v1/trends/{quote(item['term'])}", at=old["at"])
+        assert [term[name] for name in ("term", "authors", "uses", "discounts")] == [
+            item[name] for name in ("term", "authors", "uses", "discounts")
+        ]
+        assert [point["uses"] for point in term["series"][-12:]] == item["series"]
+
+
 def assert_answers(deployment, answers):
     """Ranking gets better from release to release, so For You need only give as many posts."""
     for address in (address for address in answers if "/for-you?" in address):
@@ -62,6 +76,8 @@ def assert_answers(deployment, answers):
             assert page["ranking"]["fallback"] is None and page["ranking"]["failed_sources"] == []
             assert len(page["items"]) == len(answers[address]["items"])
     answers = {address: old for address, old in answers.items() if "/for-you?" not in address}
+    for address in [address for address in answers if address.startswith("/v1/trends?")]:
+        assert_counts_of_trends(deployment, address, answers.pop(address))
     renewed = with_new_cursors(deployment, answers)
     now = {address: answer(deployment, renewed.get(address, address)) for address in answers}
     if letters := now.get(

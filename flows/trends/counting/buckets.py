@@ -20,7 +20,7 @@ from connectors.shard_store import ShardStore, Writes
 from flows.state.keys import read_signed, signed_part
 from flows.state.lru_cache import BoundedCache
 from flows.trends import sketch
-from flows.trends.counting.heavy_hitters import EncodedHitters, HeavyHitters
+from flows.trends.counting.heavy_hitters import EncodedHitters, HeavyHitters, find
 from flows.trends.counting.summary import fold
 from flows.trends.counting.uses import (
     BLOCK_TERMS,
@@ -31,7 +31,7 @@ from flows.trends.counting.uses import (
     read_uses,
     weighted_terms,
 )
-from flows.trends.sketch import Floats
+from flows.trends.sketch import Floats, Hashes
 from flows.trends.windows import ALL_LOCALES, FIVE_MINUTES, HOUR, Baseline, Bucket, floor_to
 from schemas.times import EARLIEST
 
@@ -183,6 +183,19 @@ class History:
             hitters = self._summary(bucket, blocks)[1] if blocks else self._stored_hitters(bucket)
             self._hitters.put(bucket, hitters, hitters.size_bytes)
         return hitters
+
+    def decayed_cells(self, baseline: Baseline, terms: Hashes, fine_from: int) -> Floats:
+        """The terms' cells. Five minutes from before `fine_from` are read from their hour."""
+        sketched, from_slots = [], np.zeros(len(terms))
+        for bucket, weight in baseline:
+            if bucket.span == HOUR or bucket.start >= fine_from:
+                sketched.append((bucket, weight))
+                continue
+            hour = self.hitters(Bucket(HOUR, floor_to(bucket.start, HOUR), bucket.locale))
+            rows, slot = find(hour.terms, terms), bucket.start % HOUR // FIVE_MINUTES
+            from_slots[rows >= 0] += weight * hour.uses[rows[rows >= 0], slot]
+        cells: Floats = self.decayed_sketch(sketched)[sketch.cells_of(terms)] + from_slots
+        return cells
 
     def decayed_sketch(self, baseline: Baseline) -> Floats:
         decayed = np.zeros(sketch.CELLS)

@@ -24,6 +24,7 @@ from flows.state.keys import id_part, read_signed, signed_part
 from flows.state.post_rules import Post, PostTable
 from flows.state.recounts import Recount, Recounts
 from flows.state.rows import rows_by_id
+from flows.trends.copies import is_copy
 from flows.trends.counting.authors import AUTHOR_BYTES, TIME_BYTES, Authors
 from flows.trends.counting.uses import UseWriter, author_number
 from flows.trends.terms import counted_locale, counted_text, hashed_terms
@@ -230,7 +231,7 @@ class Ledger:
                 del counted[post_id]
                 writes.delete(b"T" + post_id.encode())
             else:
-                uses.add(1, new.author, new.at, new.locale, new.terms, False)
+                uses.add(1, new.author, new.at, new.locale, new.terms, is_copy(texts[post_id]))
                 counted[post_id] = new
                 writes.put(b"T" + post_id.encode(), _encode(new))
         return changed

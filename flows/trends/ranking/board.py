@@ -1,17 +1,18 @@
 """The trends of a window, from the aggregates of any number of shards.
 
 Shards nominate terms, then all measure every nominee, so that no term is judged on part of its
-traffic. Only the terms that will be shown are looked up in posts, to learn their spelling
+traffic. Only the terms that trend are looked up in posts, to learn their spelling
 and whether the posts are still visible, as the shards may lag.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from flows.trends.counting.heavy_hitters import MAX_TERMS
-from flows.trends.ranking.candidates import Candidate, score_terms
+from flows.trends.ranking.candidates import Candidate, MeasuredTerms
+from flows.trends.ranking.naming import read_term
 from flows.trends.ranking.shard_queries import (
     AskShards,
     Visible,
@@ -19,10 +20,12 @@ from flows.trends.ranking.shard_queries import (
     commonest_spelling,
     measure,
     sightings,
+    summed,
 )
-from flows.trends.ranking.stories import Story, group_stories
+from flows.trends.ranking.stories import Story, group_by_posts, merge_forms
 from flows.trends.shard import Sighting, TrendsSettings, TrendsShard
 from flows.trends.terms import denied_terms, spelled_terms
+from flows.trends.usage import Usage
 from flows.trends.windows import Window
 
 MAX_RELATED = 20
@@ -30,6 +33,8 @@ MOST_WITNESSES = 48
 
 _MAX_NOMINEES = 1_024
 _MAX_SUSPECTS = 10
+# Of one story, the broadest.
+_SPELLED_TERMS = 64
 _HEAD_WITNESSES = 15
 _RELATED_WITNESSES = 3
 # Once some witnesses are lost, fewer than these say too little of the unsampled authors.
@@ -68,6 +73,13 @@ class Ranking(NamedTuple):
     suspects: list[Trend]
 
 
+class Stories(NamedTuple):
+    """As `Ranking`, with denied terms still in them."""
+
+    believed: list[Story]
+    suspect: list[Story]
+
+
 @dataclass(frozen=True)
 class Board:
     """A term is shown only as spelled in a post that `visible` lets through."""
@@ -76,6 +88,15 @@ class Board:
     window: Window
     settings: TrendsSettings
     visible: Visible | None
+
+    @cached_property
+    def locales(self) -> Counter[str]:
+        """The posts and reposts in each, at about the window's time."""
+        return summed(self.ask(TrendsShard.locales, self.window))
+
+    @cached_property
+    def usage(self) -> Usage:
+        return Usage.of(self.window.locale, self.locales)
 
     def is_denied(self, spelling: str) -> bool:
         """A phrase goes with either of its words."""
@@ -99,53 +120,72 @@ class Board:
             return []
         best = sorted(support, key=lambda term: (-support[term], term))[:most]
         hitters, baselines = measure(self.ask, self.window, best)
-        return score_terms(hitters, baselines, self.settings.min_authors, self._seen_before)
+        measured = MeasuredTerms(hitters, baselines, self.usage, self.settings.min_authors)
+        return measured.candidates(self._seen_before)
 
     def _seen_before(self, authors: list[int]) -> list[bool]:
         answers = self.ask(TrendsShard.seen_before, authors, self.window.start)
         return list(map(any, zip(*answers, strict=True)))
 
+    def stories(self, *, hashtags_only: bool = False) -> Stories:
+        """Which terms form each story. With `hashtags_only` each hashtag opens its own."""
+        groups = group_by_posts(self.candidates(), hashtags_only=hashtags_only)
+        suspect = [group for group in groups if group[0].is_suspect]
+        suspect.sort(key=lambda group: -group[0].surprise)
+        believed = self._spelled([group for group in groups if not group[0].is_suspect])
+        if not hashtags_only:
+            believed = merge_forms(believed)
+        believed.sort(key=lambda story: -story.score)
+        return Stories(believed, self._spelled(suspect[:_MAX_SUSPECTS]))
+
+    def _spelled(self, groups: list[list[Candidate]]) -> list[Story]:
+        kept = [group[:_SPELLED_TERMS] for group in groups]
+        seen = self._witnessed([(member, _RELATED_WITNESSES) for group in kept for member in group])
+        spelled = (
+            [
+                read_term(member, seen[member.term], self.usage)
+                for member in group
+                if member.term in seen
+            ]
+            for group in kept
+        )
+        return [Story(terms) for terms in spelled if terms]
+
     def ranking(self, *, hashtags_only: bool, limit: int) -> Ranking:
-        stories = group_stories(self.candidates(), hashtags_only=hashtags_only)
-        believed = [story for story in stories if not story.members[0].is_suspect]
-        suspect = [story for story in stories if story.members[0].is_suspect]
-        suspect.sort(key=lambda story: -story.members[0].surprise)
+        believed, suspect = self.stories(hashtags_only=hashtags_only)
         return Ranking(
-            self._first(believed, limit, hashtags_only),
-            self._first(suspect, min(limit, _MAX_SUSPECTS), hashtags_only),
+            self._first(believed, limit, hashtags_only), self._first(suspect, limit, hashtags_only)
         )
 
-    def _first(self, stories: list[Story], limit: int, keeps_head: bool) -> list[Trend]:
+    def _first(self, stories: list[Story], limit: int, hashtags_only: bool) -> list[Trend]:
         trends: list[Trend] = []
         while stories and (wanted := limit - len(trends)):
-            trends += self.named(stories[:wanted], keeps_head=keeps_head)
+            trends += self.named(stories[:wanted], hashtags_only=hashtags_only)
             stories = stories[wanted:]
         return trends
 
-    def named(self, stories: list[Story], *, keeps_head: bool = False) -> list[Trend]:
-        """Unless `keeps_head`, a story whose first term cannot be shown goes under its next."""
-        shown = [story.by_prominence()[: 1 + MAX_RELATED] for story in stories]
-        asked = [
-            (member, _HEAD_WITNESSES if member is members[0] else _RELATED_WITNESSES)
-            for members in shown
-            for member in members
+    def named(self, stories: list[Story], *, hashtags_only: bool = False) -> list[Trend]:
+        """Those that are news, each under the best of its terms that may be shown."""
+        shown = []
+        for story in stories:
+            allowed = Story([term for term in story.terms if not self.is_denied(term.spelling)])
+            if allowed.terms and (
+                allowed.terms[0].is_hashtag if hashtags_only else allowed.is_news
+            ):
+                head = allowed.terms[0] if hashtags_only else allowed.by_prominence[0]
+                others = [term.spelling for term in allowed.by_prominence if term is not head]
+                shown.append((head.candidate, others[:MAX_RELATED], story.score))
+        seen = self._witnessed([(head, _HEAD_WITNESSES) for head, _, _ in shown])
+        return [
+            Trend(commonest_spelling(seen[head.term]), related, score, head, seen[head.term])
+            for head, related, score in shown
+            if head.term in seen
         ]
-        seen = self._witnessed(asked)
-        spellings = {term: commonest_spelling(found) for term, found in seen.items()}
-        trends = []
-        for story, members in zip(stories, shown, strict=True):
-            named = [
-                member
-                for member in members
-                if member.term in seen and not self.is_denied(spellings[member.term])
-            ]
-            if named and (named[0] is members[0] or not keeps_head):
-                term, *related = dict.fromkeys(spellings[member.term] for member in named)
-                trends.append(Trend(term, related, story.score, named[0], seen[named[0].term]))
-        return trends
 
     def _witnessed(self, asked: list[tuple[Candidate, int]]) -> dict[int, list[Sighting]]:
         """The terms that still trend, from so many witnesses each, or more if those fall short."""
+        if not asked:
+            return {}
         wanted = [(candidate.term, candidate.sample, count) for candidate, count in asked]
         seen = sightings(self.ask, self.window, wanted, self.visible)
         held, doubted = {}, []
@@ -156,4 +196,4 @@ class Board:
                 held[candidate.term] = witnesses.kept
             elif count < min(len(candidate.sample.authors), MOST_WITNESSES):
                 doubted.append((candidate, MOST_WITNESSES))
-        return held | self._witnessed(doubted) if doubted else held
+        return held | self._witnessed(doubted)

@@ -2,16 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from flows.trends import scoring
 from flows.trends.counting.heavy_hitters import HeavyHitters, authors_of, slots_of
+from flows.trends.ranking.crowds import Crowds
 from flows.trends.sketch import Counts, Floats, Hashes, run_starts
 from flows.trends.terms import ALL_TRAFFIC
+from flows.trends.usage import Usage
 
 _FINALISTS = 256
 _HASHTAG_FINALISTS = 128
+# A word or phrase may name a story if it has this share of the authors of its broadest term.
+NAMING_SHARE = 0.15
+# New accounts that are this share of all authors must be talking of something: that share of them
+# must have other words in common. Only a large crowd is sure to show more of those than a slogan.
+_FLOOD_SHARE = 0.05
+_FEWEST_IN_FLOOD = 8
+_TALKING_SHARE = 0.25
+_LARGE_CROWD = 64
 
 
 @dataclass(frozen=True)
@@ -52,65 +63,116 @@ class Candidate:
         return authors >= min_authors and bool(surprise >= scoring.MIN_SURPRISE)
 
 
-def score_terms(
-    hitters: HeavyHitters,
-    baselines: Floats,
-    min_authors: int,
-    seen_before: Callable[[list[int]], list[bool]],
-) -> list[Candidate]:
-    """The terms that trend, best first. `baselines` has a row of decayed counts for each."""
-    traffic = int(hitters.terms.searchsorted(np.uint64(ALL_TRAFFIC)))
-    uses, authors = hitters.uses.sum(axis=1, dtype=np.float64), hitters.distinct_authors()
-    expected_uses = scoring.expected_uses(baselines, uses, traffic)
-    expected = scoring.expected_authors(expected_uses, authors[traffic])
-    surprise = scoring.surprise(authors, expected_uses, authors[traffic])
-    is_trending = scoring.is_trending(authors, uses, expected_uses, surprise, min_authors)
-    is_trending[traffic] = False
-    ranked = np.argsort(-surprise, kind="stable")
-    ranked = ranked[is_trending[ranked]]
-    hashtags = ranked[hitters.terms[ranked] & np.uint64(1) == 1]
-    bounds = hitters.bounds()
+class MeasuredTerms:
+    """The nominees and all traffic. `baselines` has rows of decayed counts, a column for each."""
 
-    def new_among(indexes: list[int]) -> dict[int, tuple[Sample, int]]:
-        samples = {index: sample_of(hitters, bounds, index) for index in indexes}
-        everyone = np.unique(np.concatenate([sample.authors for sample in samples.values()]))
-        is_new = ~np.array(seen_before(everyone.tolist()), bool)
-        return {
-            index: (sample, int(is_new[everyone.searchsorted(sample.authors)].sum()))
-            for index, sample in samples.items()
-        }
+    def __init__(
+        self, hitters: HeavyHitters, baselines: Floats, usage: Usage, min_authors: int
+    ) -> None:
+        self._hitters, self._bounds, self._min_authors = hitters, hitters.bounds(), min_authors
+        self._traffic = traffic = int(hitters.terms.searchsorted(np.uint64(ALL_TRAFFIC)))
+        uses = hitters.uses.sum(axis=1, dtype=np.float64)
+        self._authors = authors = hitters.distinct_authors()
+        self._all_authors = float(authors[traffic])
+        self._usual_rates = usage.rates(hitters.terms)
+        self._expected_uses = expected = scoring.expected_uses(
+            baselines, uses, traffic, self._usual_rates
+        )
+        self._expected_authors = scoring.expected_authors(expected, self._all_authors)
+        self._surprise = scoring.surprise(authors, expected, self._all_authors)
+        is_trending = scoring.is_trending(authors, uses, expected, self._surprise, min_authors)
+        is_trending[traffic] = False
+        ranked = np.argsort(-self._surprise, kind="stable")
+        self._ranked = ranked[is_trending[ranked]]
+        is_rising = (authors > min_authors) & (uses > expected)
+        self._minor = np.flatnonzero(is_rising & ~is_trending & (self._usual_rates == 0))
 
-    def judged(index: int, sample: Sample, new: int, usual_share: float) -> Candidate:
+    def candidates(self, seen_before: Callable[[list[int]], list[bool]]) -> list[Candidate]:
+        """The terms that trend, and the phrases that may name them. Best first."""
+        ranked, candidates = self._ranked, dict[int, Candidate]()
+        hashtags = ranked[self._hitters.terms[ranked] & np.uint64(1) == 1]
+        finalists = np.union1d(ranked[:_FINALISTS], hashtags[:_HASHTAG_FINALISTS]).tolist()
+        while finalists:
+            *samples, crowd = map(self._sample, [*finalists, self._traffic])
+            everyone = np.unique(np.concatenate([each.authors for each in (*samples, crowd)]))
+            is_new = ~np.array(seen_before(everyone.tolist()), bool)
+            usual_share = is_new[everyone.searchsorted(crowd.authors)].sum() / max(
+                len(crowd.authors), 1
+            )
+            for index, sample in zip(finalists, samples, strict=True):
+                new = int(is_new[everyone.searchsorted(sample.authors)].sum())
+                excess = scoring.excess_new_share(new, len(sample.authors), float(usual_share))
+                candidates[index] = self._judged(index, sample, excess)
+            # A suspect takes no place, or a few rings of long text would fill them all.
+            places = _FINALISTS + sum(candidate.is_suspect for candidate in candidates.values())
+            finalists = [index for index in ranked[:places].tolist() if index not in candidates]
+        found = [*candidates.values(), *self._phrases_of(candidates)]
+        return sorted(found, key=lambda candidate: (-candidate.score, candidate.term))
+
+    def _judged(self, index: int, sample: Sample, excess_new: float) -> Candidate:
         pasted = scoring.pasted_share(sample.signatures)
-        new_accounts = scoring.excess_new_share(new, len(sample.authors), usual_share)
-        voices = authors[index] * (1 - pasted) * (1 - new_accounts)
-        believed = float(scoring.surprise(voices, expected_uses[index], authors[traffic]))
-        is_suspect = believed < scoring.MIN_SURPRISE or voices < min_authors
+        new_accounts = excess_new and excess_new * self._farmed_share(index, sample, excess_new)
+        voices = self._authors[index] * (1 - pasted) * (1 - new_accounts)
+        believed = float(scoring.surprise(voices, self._expected_uses[index], self._all_authors))
+        is_suspect = believed < scoring.MIN_SURPRISE or voices < self._min_authors
+        score = 0 if is_suspect else round(believed * scoring.recency(sample.parts), 4)
+        return self._candidate(index, sample, score, pasted, new_accounts, is_suspect=is_suspect)
+
+    def _farmed_share(self, index: int, sample: Sample, excess_new: float) -> float:
+        """Of a term's new accounts. News brings first-time authors, so it takes a second sign."""
+        new = excess_new * self._authors[index]
+        if new >= max(_FLOOD_SHARE * self._all_authors, _FEWEST_IN_FLOOD):
+            talking = self._crowds.talking_share(
+                index, sample.authors, beyond_slogan=new >= _LARGE_CROWD
+            )
+            if talking < _TALKING_SHARE:
+                return 1.0
+        return scoring.echo_share(sample.signatures)
+
+    @cached_property
+    def _crowds(self) -> Crowds:
+        return Crowds(self._hitters, self._ranked)
+
+    def _phrases_of(self, candidates: dict[int, Candidate]) -> list[Candidate]:
+        """A common word is better shown in its phrase, which may have too few authors to trend."""
+        crowds, phrases = Crowds(self._hitters, self._minor), dict[int, Candidate]()
+        for index, word in candidates.items():
+            if word.is_suspect or not self._usual_rates[index]:
+                continue
+            for inner in crowds.within(word.sample.authors, NAMING_SHARE):
+                sample = self._sample(inner)
+                if np.isin(sample.signatures, word.sample.signatures).all():
+                    judged = word.score, word.pasted, word.new_accounts
+                    phrases[inner] = self._candidate(inner, sample, *judged, is_suspect=False)
+        return list(phrases.values())
+
+    def _sample(self, index: int) -> Sample:
+        return sample_of(self._hitters, self._bounds, index)
+
+    def _candidate(
+        self,
+        index: int,
+        sample: Sample,
+        score: float,
+        pasted: float,
+        new_accounts: float,
+        *,
+        is_suspect: bool,
+    ) -> Candidate:
         return Candidate(
-            term=int(hitters.terms[index]),
-            score=0 if is_suspect else round(believed * scoring.recency(sample.parts), 4),
-            surprise=float(surprise[index]),
-            authors=float(authors[index]),
-            expected_authors=float(expected[index]),
-            series=hitters.uses[index].tolist(),
+            term=int(self._hitters.terms[index]),
+            score=score,
+            surprise=float(self._surprise[index]),
+            authors=float(self._authors[index]),
+            expected_authors=float(self._expected_authors[index]),
+            series=self._hitters.uses[index].tolist(),
             pasted=pasted,
             new_accounts=new_accounts,
             is_suspect=is_suspect,
             sample=sample,
-            expected_uses=float(expected_uses[index]),
-            all_authors=float(authors[traffic]),
+            expected_uses=float(self._expected_uses[index]),
+            all_authors=self._all_authors,
         )
-
-    candidates: dict[int, Candidate] = {}
-    finalists = np.union1d(ranked[:_FINALISTS], hashtags[:_HASHTAG_FINALISTS]).tolist()
-    while finalists:
-        *found, (_, (crowd, new)) = new_among([*finalists, traffic]).items()
-        usual_share = new / max(len(crowd.authors), 1)
-        candidates |= {index: judged(index, *sampled, usual_share) for index, sampled in found}
-        # A suspect takes no place, or a few rings of long text would fill them all.
-        places = _FINALISTS + sum(candidate.is_suspect for candidate in candidates.values())
-        finalists = [index for index in ranked[:places].tolist() if index not in candidates]
-    return sorted(candidates.values(), key=lambda candidate: (-candidate.score, candidate.term))
 
 
 def sample_of(hitters: HeavyHitters, bounds: Counts, index: int) -> Sample:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from flows.state.keys import id_hash
 from flows.trends import sketch
 from flows.trends.counting.heavy_hitters import HeavyHitters, unite
+from flows.trends.names import is_written_as_name
 from flows.trends.ranking.candidates import Sample
 from flows.trends.shard import Overview, Sighting, TrendsShard
 from flows.trends.sketch import Floats
@@ -100,7 +101,7 @@ def _respelled(found: list[Sighting], texts: Mapping[Sighting, str]) -> Iterator
         if id_hash(text) == sighting.text_hash:
             yield sighting
         elif spelling := terms_of(text).get(sighting.term):
-            yield replace(sighting, spelling=spelling)
+            yield replace(sighting, spelling=spelling, is_name=is_written_as_name(spelling, text))
 
 
 def commonest_spelling(seen: list[Sighting]) -> str:

@@ -1,10 +1,15 @@
-"""Terms that mostly come from the same posts are one story."""
+"""Terms are one story if they mostly come from the same posts, or are forms of one name."""
 
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from flows.trends.ranking.candidates import Candidate
+from flows.trends.ranking.naming import Term, by_prominence
+from flows.trends.scoring import MIN_SURPRISE
 from flows.trends.terms import is_hashtag
 
 _MIN_OVERLAP = 0.5
@@ -12,64 +17,136 @@ _FEWEST_SHARED = 2
 # With less than this many times its expected authors, a term takes in no better term: one that is
 # everywhere must not rise on the news inside it.
 _LEADING_LIFT = 2.5
-# A hashtag names a story if it has this share of the authors of the story's broadest term.
-_HASHTAG_SHARE = 0.25
+# Thousands of common words are judged in each window, and each drifts with the talk. One with
+# nothing more telling beside it needs this surprise, or else this share of all authors.
+_PLAIN_SURPRISE = 4
+_PLAIN_SHARE = 0.1
+
+# Whether a group may join the one with that leader.
+_Rule = Callable[[list[Candidate], Candidate], bool]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Story:
-    # Those with most authors first. All the others are mostly inside the first.
-    members: list[Candidate]
+    terms: list[Term]
 
     @property
     def score(self) -> float:
-        return max(member.score for member in self.members)
+        return max(term.candidate.score for term in self.terms)
 
-    def by_prominence(self) -> list[Candidate]:
-        """The term to show the story under, then its other hashtags, then the rest."""
-        broadest = self.members[0]
-        head = next((member for member in self.members if is_hashtag(member.term)), broadest)
-        if head.authors < _HASHTAG_SHARE * broadest.authors:
-            head = broadest
-        others = [member for member in self.members if member is not head]
-        others.sort(key=lambda member: (not is_hashtag(member.term), -member.score))
-        return [head, *others]
+    @cached_property
+    def by_prominence(self) -> list[Term]:
+        return by_prominence(self.terms)
+
+    @property
+    def is_news(self) -> bool:
+        name = self.by_prominence[0]
+        if name.is_hashtag or not name.is_plain:
+            return True
+        return any(
+            candidate.surprise >= _PLAIN_SURPRISE
+            or candidate.authors >= _PLAIN_SHARE * candidate.all_authors
+            for candidate in filter(_is_lifted, (term.candidate for term in self.terms))
+        )
 
 
-def group_stories(candidates: list[Candidate], *, hashtags_only: bool) -> list[Story]:
-    """Best first. With `hashtags_only` each hashtag leads a story, and nothing else does."""
-    stories: list[Story] = []
-    # For each sampled use of a story's first term, the numbers of such stories.
-    leaders: dict[tuple[int, int], list[int]] = {}
+def group_by_posts(candidates: list[Candidate], *, hashtags_only: bool) -> list[list[Candidate]]:
+    """Each group is led by its broadest term, or with `hashtags_only` by its own hashtag."""
+    ranked = sorted(candidates, key=lambda candidate: -candidate.authors)
+    if hashtags_only:
+        groups = _Groups()
+        for candidate in sorted(ranked, key=lambda candidate: not is_hashtag(candidate.term)):
+            if is_hashtag(candidate.term):
+                groups.start([candidate])
+            elif (number := groups.holder_of([candidate], _is_part_of)) is not None:
+                groups.members[number].append(candidate)
+        return groups.members
+    # What is everywhere takes in lesser stories only once they are whole.
+    stories = _joined([[candidate] for candidate in ranked], _is_same_story)
+    # A phrase that was brought in to name a story cannot be one.
+    return [group for group in _joined(stories, _is_part_of) if group[0].surprise >= MIN_SURPRISE]
 
-    def must_lead(candidate: Candidate) -> bool:
-        return hashtags_only and is_hashtag(candidate.term)
 
-    ranked = sorted(candidates, key=lambda term: (not must_lead(term), -term.authors))
-    for candidate in ranked:
-        sample = candidate.sample
-        uses = list(zip(sample.authors.tolist(), sample.signatures.tolist(), strict=True))
-        comparable = [] if must_lead(candidate) else uses
-        shared = [number for use in comparable for number in leaders.get(use, ())]
-        counts = np.bincount(np.array(shared, np.int64))
-        for number in np.flatnonzero(counts >= _FEWEST_SHARED).tolist():
-            if _belongs(candidate, stories[number].members[0], counts[number]):
-                stories[number].members.append(candidate)
-                break
+class _Groups:
+    def __init__(self) -> None:
+        self.members: list[list[Candidate]] = []
+        # For each sampled use, the numbers of the groups that have it.
+        self._holders: defaultdict[tuple[int, int], set[int]] = defaultdict(set)
+
+    def start(self, group: list[Candidate]) -> None:
+        self.members.append([])
+        self.grow(len(self.members) - 1, group)
+
+    def grow(self, number: int, group: list[Candidate]) -> None:
+        """With the posts of its new terms too, so that it takes in the stories that overlap it."""
+        self.members[number] += group
+        for use in _uses(group[0]):
+            self._holders[use].add(number)
+
+    def holder_of(self, group: list[Candidate], may_join: _Rule) -> int | None:
+        """The group that has most of the posts of this one's leader. Of equals, the narrowest."""
+        first, holders = group[0], self._holders
+        shared = Counter(number for use in _uses(first) for number in holders.get(use, ()))
+        shares = {}
+        for number, count in shared.items():
+            leader = self.members[number][0]
+            if count >= _FEWEST_SHARED and first.is_suspect == leader.is_suspect:
+                # Samples can be compared only below the lower of their limits.
+                limit = np.uint64(min(first.sample.limit, leader.sample.limit))
+                share = count / max(int(first.sample.authors.searchsorted(limit)), count)
+                if share >= _MIN_OVERLAP and may_join(group, leader):
+                    shares[number] = share
+        return max(shares, key=lambda number: (shares[number], number), default=None)
+
+
+def _joined(parts: list[list[Candidate]], may_join: _Rule) -> list[list[Candidate]]:
+    groups = _Groups()
+    for part in parts:
+        if (number := groups.holder_of(part, may_join)) is None:
+            groups.start(part)
         else:
-            if must_lead(candidate) or not hashtags_only:
-                for use in uses:
-                    leaders.setdefault(use, []).append(len(stories))
-                stories.append(Story([candidate]))
-    return sorted(stories, key=lambda story: -story.score)
+            groups.grow(number, part)
+    return groups.members
 
 
-def _belongs(candidate: Candidate, leader: Candidate, shared_uses: int) -> bool:
-    if candidate.is_suspect != leader.is_suspect:
-        return False
-    # Samples can be compared only below the lower of their limits.
-    limit = np.uint64(min(candidate.sample.limit, leader.sample.limit))
-    comparable = int(candidate.sample.authors.searchsorted(limit))
-    is_inside = shared_uses >= _MIN_OVERLAP * comparable
-    is_news = leader.authors >= _LEADING_LIFT * leader.expected_authors
-    return is_inside and (is_news or candidate.score <= leader.score)
+def _uses(candidate: Candidate) -> Iterator[tuple[int, int]]:
+    sample = candidate.sample
+    return zip(sample.authors.tolist(), sample.signatures.tolist(), strict=True)
+
+
+def _is_lifted(candidate: Candidate) -> bool:
+    return candidate.authors >= _LEADING_LIFT * candidate.expected_authors
+
+
+def _is_same_story(group: list[Candidate], leader: Candidate) -> bool:
+    return _is_lifted(leader) or group[0].authors >= _MIN_OVERLAP * leader.authors
+
+
+def _is_part_of(group: list[Candidate], leader: Candidate) -> bool:
+    return _is_lifted(leader) or max(member.score for member in group) <= leader.score
+
+
+def merge_forms(stories: list[Story]) -> list[Story]:
+    """Joins each story to the best one that has a main term in another form, or its rare word."""
+    merged: list[list[Term]] = []
+    holders: dict[str, int] = {}
+    for story in sorted(stories, key=lambda story: -story.score):
+        marks = _marks(story)
+        number = min((holders[mark] for mark in marks & holders.keys()), default=len(merged))
+        if number == len(merged):
+            merged.append([])
+        merged[number] += story.terms
+        for mark in marks:
+            holders.setdefault(mark, number)
+    return list(map(Story, merged))
+
+
+def _marks(story: Story) -> set[str]:
+    least = _MIN_OVERLAP * max(term.candidate.authors for term in story.terms)
+    name = story.by_prominence[0]
+    # Unrelated posts share plain words, so those count only as a story's name.
+    main = [term for term in story.terms if term.candidate.authors >= least and not term.is_plain]
+    marks: set[str] = set()
+    for term in (name, *main):
+        marks |= term.forms | term.rare_words if _is_lifted(term.candidate) else term.forms
+    return marks

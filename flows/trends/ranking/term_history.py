@@ -8,6 +8,7 @@ from flows.trends import scoring
 from flows.trends.ranking.candidates import Sample, sample_of
 from flows.trends.ranking.shard_queries import AskShards, measure
 from flows.trends.terms import ALL_TRAFFIC
+from flows.trends.usage import Usage
 from flows.trends.windows import Window
 
 
@@ -27,11 +28,11 @@ class TermHistory:
     sample: Sample
 
 
-def history_of(ask: AskShards, window: Window, term: int) -> TermHistory:
+def history_of(ask: AskShards, window: Window, term: int, usage: Usage) -> TermHistory:
     hitters, baselines = measure(ask, window, [term])
     own, traffic = hitters.terms.searchsorted(np.array([term, ALL_TRAFFIC], np.uint64)).tolist()
     totals, authors = hitters.uses.sum(axis=1, dtype=np.float64), hitters.distinct_authors()
-    expected = scoring.expected_uses(baselines, totals, traffic)
+    expected = scoring.expected_uses(baselines, totals, traffic, usage.rates(hitters.terms))
     # What is expected of the window is spread over it as the traffic was.
     spread = expected[own] * hitters.uses[traffic] / max(totals[traffic], 1)
     steps = [

@@ -56,11 +56,13 @@ class Rig:
     def ask(self, method, *arguments):
         return [method(shard, *arguments) for shard in self.shards]
 
-    def ranking(self, at=NOON, window="1h", locale="all", hashtags_only=False, limit=10):
+    def board(self, at=NOON, window="1h", locale="all"):
         at = times.parse_time(at) if isinstance(at, str) else at
         planned = plan_window(locale, window, at, overview(self.ask).horizons)
-        board = Board(self.ask, planned, self._settings, visible=None)
-        return board.ranking(hashtags_only=hashtags_only, limit=limit)
+        return Board(self.ask, planned, self._settings, visible=None)
+
+    def ranking(self, *arguments, hashtags_only=False, limit=10, **options):
+        return self.board(*arguments, **options).ranking(hashtags_only=hashtags_only, limit=limit)
 
     def trends(self, *arguments, **options):
         return self.ranking(*arguments, **options).trends
@@ -69,6 +71,11 @@ class Rig:
         """Each trend's authors, by its folded term."""
         found = self.trends(*arguments, **options)
         return {trend.term.lower(): round(trend.head.authors) for trend in found}
+
+
+def planted(trends):
+    """Less the words of chatter that a few accounts hit on by chance."""
+    return [trend for trend in trends if trend.term not in VOCABULARY]
 
 
 def post(post_id, author_id, at, text, **fields):

@@ -51,7 +51,7 @@ def test_story_has_its_commonest_spelling_and_its_words(news):
 
 
 @pytest.mark.parametrize(
-    ("term", "at"), [("round", "04:20"), ("money", "04:55"), ("#tmt", "04:55")]
+    ("term", "at"), [("round", "04:20"), ("money", "04:55"), ("#tmt", "04:55"), ("wins", "04:55")]
 )
 def test_burst_in_flat_traffic_is_in_the_top_ten(boxing, term, at):
     assert term in _all_terms(boxing.trends(f"2017-08-27T{at}Z", "5m"))

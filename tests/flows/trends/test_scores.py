@@ -121,3 +121,25 @@ def test_dozens_of_rings_of_long_text_do_not_crowd_out_a_word(new_rig):
     honest = [f"regular{n}" for n in range(200, 215)]
     events += chatter("honest", 15, start, NOON, "eclipse", authors=honest)
     assert new_rig().feed(events).authors(limit=1) == {"eclipse": 15}
+
+
+@pytest.mark.parametrize(("window", "length"), [("5m", 5 * MINUTE), ("1h", HOUR)])
+def test_fading_term_is_not_new_once_five_minute_buckets_are_gone(new_rig, window, length):
+    start = NOON + 40 * MINUTE
+    events = chatter("peak", 800, NOON, start, "#fading")
+    events += chatter("tail", 30, start, start + length, "#fading")
+    events += chatter("news", 20, start, start + length, "#quake")
+    events.append(post("later", "ada", NOON + DAY, "hello"))
+    recent, old = (
+        new_rig(five_minute_buckets=kept).feed(events).trends(start + length, window)
+        for kept in (288, 1)
+    )
+    assert [trend.term for trend in old] == [trend.term for trend in recent] == ["#quake"]
+
+
+@pytest.mark.parametrize("form", ["RT @ada: {}", "Wow RT @ada {}", "MT @ada: {}", "“@ada: {}” no"])
+def test_copies_that_credit_their_source_are_reposts(new_rig, form):
+    text = form.format("bridge closed after crane collapse downtown #bridge")
+    events = [post(f"c{n}", f"regular{n}", NOON - MINUTE, text) for n in range(40)]
+    [bridge], suspects = new_rig().feed(background() + events).ranking(limit=1)
+    assert (bridge.term, bridge.head.pasted, suspects) == ("#bridge", 0, [])

@@ -4,11 +4,13 @@ import pytest
 from flows.trends.terms import (
     ALL_TRAFFIC,
     MAX_TERMS_PER_POST,
+    counted_text,
     denied_terms,
     hashed_terms,
     locale_of,
     spelled_terms,
 )
+from tests.flows.trends.rig import post
 
 
 def _hashes(text):
@@ -58,3 +60,20 @@ def test_denied_phrase_or_hashtag_leaves_the_plain_words_alone():
 )
 def test_language_maps_to_a_two_letter_locale_or_none(language, locale):
     assert locale_of(language) == locale
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("RT @ada: storm #GOPDeb…", {"storm"}),
+        ("RT @ada: storm #GOPDeb\ufffd?\ufffd", {"storm"}),
+        ("RT @ada: #storm politica…", {"#storm"}),
+        ("RT @ada: " + "and " * 29 + "storm #Pray ...", {"storm"}),
+        ("RT @ada: 東京の地震。#東…", {"東京", "地震"}),
+        ("RT @ada: storm #Paris …", {"storm", "#Paris"}),
+        ("RT @ada: storm #Paris...", {"storm", "#Paris"}),
+        ("ART @ada #Paris…", {"ART", "#Paris"}),
+    ],
+)
+def test_only_the_cut_off_end_of_a_copy_is_no_term(text, expected):
+    assert set(spelled_terms(counted_text(post("p", "bo", 0, text))).values()) == expected
