@@ -2,12 +2,15 @@
 
 N post          the four counts, then their latest hour, and how many of them have a time in it
 V post, hour    the same for an earlier hour
+L size, post    posts with some likes and reposts, by the power of two of their number, falling
 
-So while a post is busy, it costs one row a batch. In version 1, `V` has the latest hour too.
+So while a post is busy, it costs one row a batch. In version 1, `V` has the latest hour too, and
+there is no `L`.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 from msgspec import msgpack
 
@@ -20,6 +23,8 @@ LIKES, REPOSTS, REPLIES, QUOTES = range(4)
 _WIDTH = 4
 _HOUR, _IN_HOUR = _WIDTH, _WIDTH + 1
 _VELOCITY_HOURS = 3
+# Most posts have fewer likes and reposts on a shard, and cost `L` nothing.
+_FEWEST_RANKED = 2
 
 # By post, column and hour: what a transaction adds.
 Gains = Counter[tuple[str, int, int]]
@@ -33,10 +38,25 @@ def _hour_key(post_id: str, hour: int) -> bytes:
     return id_part(post_id) + signed_part(hour)
 
 
+def _size_key(post_id: str, engagement: int) -> bytes:
+    return b"L%c%b" % (255 - engagement.bit_length(), post_id.encode())
+
+
+def _rank(rows: dict[str, list[int]], before: list[int], writes: Writes) -> None:
+    for (post_id, row), old in zip(rows.items(), before, strict=True):
+        new = row[LIKES] + row[REPOSTS]
+        if new.bit_length() != old.bit_length():
+            if old >= _FEWEST_RANKED:
+                writes.delete(_size_key(post_id, old))
+            if new >= _FEWEST_RANKED:
+                writes.put(_size_key(post_id, new), b"")
+
+
 class PostCounts:
     def __init__(self, store: ShardStore, version: int) -> None:
         self._store = store
         self._by_hour = Sums(store, b"V", 1)
+        self._is_ranked = version > 1
         self._new_row = _ZEROS if version == 1 else [*_ZEROS, EARLIEST // HOUR, 0]
 
     def _rows(self, post_ids: list[str]) -> list[bytes | None]:
@@ -45,6 +65,14 @@ class PostCounts:
     def get_many(self, post_ids: list[str]) -> list[list[int]]:
         return [_decode(row)[:_WIDTH] if row else _ZEROS for row in self._rows(post_ids)]
 
+    def likes_and_reposts(self, post_ids: list[str]) -> list[int]:
+        return [row[LIKES] + row[REPOSTS] for row in self.get_many(post_ids)]
+
+    def most_engaged(self, limit: int) -> dict[str, int]:
+        """Each with its likes and reposts, rounded down to a power of two."""
+        rows = islice(self._store.scan(b"L"), limit)
+        return {key[2:].decode(): 1 << (254 - key[1]) for key, _ in rows}
+
     def add(self, gains: Gains, writes: Writes) -> list[str]:
         """At most one call a transaction. Gives the posts that it changed."""
         post_ids = sorted({post_id for post_id, _, _ in gains})
@@ -52,6 +80,7 @@ class PostCounts:
         new_row = self._new_row.copy
         stored = [_decode(row) if row else new_row() for row in self._store.get_many(keys)]
         rows = dict(zip(post_ids, stored, strict=True))
+        before = [row[LIKES] + row[REPOSTS] for row in stored]
         earlier: defaultdict[bytes, list[int]] = defaultdict(self._by_hour.zeros.copy)
         for (post_id, column, hour), gain in gains.items():
             row = rows[post_id]
@@ -68,6 +97,8 @@ class PostCounts:
         for key, row in zip(keys, stored, strict=True):
             put(key, _encode(row)) if row[LIKES] or any(row[:_WIDTH]) else writes.delete(key)
         self._by_hour.add(earlier, writes)
+        if self._is_ranked:
+            _rank(rows, before, writes)
         return post_ids
 
     def velocities(self, post_ids: list[str], at: int) -> list[float]:

@@ -145,6 +145,15 @@ class CountersShard(Shard[ProjectionSettings]):
         return self._held.get_many(post_ids)
 
     @query
+    def likes_and_reposts(self, post_ids: list[str]) -> list[int]:
+        """For thousands of posts, which would push those of timelines out of the cache."""
+        return self._of_posts.likes_and_reposts(post_ids)
+
+    @query
+    def most_engaged(self, limit: int) -> dict[str, int]:
+        return self._of_posts.most_engaged(limit)
+
+    @query
     def counts_and_acts(
         self, post_ids: list[str], viewer_id: str | None
     ) -> tuple[list[list[int]], ActStamps]:

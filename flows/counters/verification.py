@@ -38,6 +38,7 @@ _TABLES = (
     Table("status", b"S"),
     Table("reply or quote by author", b"R", (an_id, last_id)),
     Table("follow by actor", b"G", (an_id, last_id)),
+    Table("much liked post", b"L", (a_hash(1), last_id)),
     Table("much followed account", b"T", (a_hash(1), last_id)),
 )
 
