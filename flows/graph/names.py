@@ -13,6 +13,7 @@ import regex
 from connectors.shard_store import ShardStore
 from flows.graph.account_index import IndexLayout
 from flows.graph.accounts import Account
+from flows.text import ANALYZER_VERSION
 from flows.text.folding import fold_word
 
 _MAX_NAME_WORDS = 16
@@ -47,7 +48,7 @@ def _entries(account: Account) -> set[bytes]:
 
 
 _inputs = attrgetter("handle", "display_name", "status")
-NAMES = IndexLayout(b"D", b"J", lambda: unidata_version, _entries, _inputs)
+NAMES = IndexLayout(b"D", b"J", lambda: f"{unidata_version}/{ANALYZER_VERSION}", _entries, _inputs)
 
 
 def accounts_starting(store: ShardStore, start: str, limit: int) -> list[str]:

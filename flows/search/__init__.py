@@ -8,8 +8,8 @@ from flows.search.shard import SearchShard, analyse
 from flows.search.verification import VERIFICATION
 from flows.text import ANALYZER_VERSION
 
-# Goes up with any change to the stored terms, keys or values.
-_LAYOUT_VERSION = 2
+# Goes up with any change to the stored terms, keys or values that the analyzer's does not cover.
+_LAYOUT_VERSION = 1
 
 PROJECTION = Projection(
     name="search",

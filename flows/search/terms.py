@@ -11,7 +11,7 @@ from flows.state.post_rules import Post
 from flows.text.batches import between, scan_texts
 from flows.text.entities import hashtags_of
 from flows.text.folding import fold
-from flows.text.links import fold_link, link_host
+from flows.text.link_forms import fold_link, link_host
 from flows.text.memo import ChunkMemo
 from flows.text.tokens import Kind, Token, plain_tokens, tokenize_chunk
 
@@ -74,7 +74,11 @@ def pairs(run: str) -> Iterable[str]:
 
 def domains_of(link: str) -> list[str]:
     """The link's host and every domain above it."""
-    domains = [link_host(link)[-_MAX_HOST_CHARACTERS:]]
+    return _and_above(link_host(link))
+
+
+def _and_above(host: str) -> list[str]:
+    domains = [host[-_MAX_HOST_CHARACTERS:]]
     while parent := domains[-1].partition(".")[2]:
         domains.append(parent)
     return domains
@@ -87,7 +91,7 @@ def languages_of(lang: str) -> set[str]:
 
 
 _domain_terms = ChunkMemo(
-    lambda host: (HAS_LINK, *(stored_form(DOMAIN + domain) for domain in domains_of(host)))
+    lambda host: (HAS_LINK, *(stored_form(DOMAIN + domain) for domain in _and_above(host)))
 )
 _language_terms = ChunkMemo(
     lambda lang: tuple(stored_form(LANGUAGE + language) for language in languages_of(lang))
@@ -97,13 +101,13 @@ _language_terms = ChunkMemo(
 def _terms_of(tokens: list[Token]) -> tuple[str, ...]:
     terms: list[str] = []
     for token in tokens:
-        kind, folded, _ = token
+        kind, folded, spelling = token
         # The first three cases are what `units_of` would give, for the commonest tokens.
         if kind is _WORD and " " not in folded:
             terms.append(folded[:MAX_TERM_CHARACTERS])
         elif kind is _LINK:
             terms.append(_link_word(folded)[:MAX_TERM_CHARACTERS])
-            terms += _domain_terms[folded.partition("/")[0]]
+            terms += _domain_terms[link_host(spelling)]
         elif kind in TAGGED and folded.isascii() and (inside := folded[1:]).isalnum():
             terms += (folded[:MAX_TERM_CHARACTERS], inside[:MAX_TERM_CHARACTERS])
         else:

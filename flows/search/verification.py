@@ -1,6 +1,7 @@
 """What `verify` compares in `search`: each post's terms, whichever segment holds it."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +13,9 @@ from flows.search.index.fresh import FreshSegment
 from flows.search.index.postings import Numbers, numbers_of
 from flows.search.index.sealed import BLOCK_POSTS, SealedSegment, SortKey
 from flows.search.index.segments import Index
+from flows.search.language.matching import TokenizedPost
 from flows.search.shard import SearchShard
+from flows.search.stems import VERSION_WITHOUT_STEMS
 from flows.state.keys import id_hash
 from flows.state.post_rules import PostTable
 from schemas.times import format_time
@@ -67,7 +70,18 @@ def _of_sealed(segment: SealedSegment) -> Iterator[Fact]:
 def _indexed(shard: SearchShard) -> Iterator[Fact]:
     index = Index(shard.store, PostTable(shard.store), shard.settings, shard.identity.version)
     for segment in index.segments:
-        yield from _of_fresh(segment) if isinstance(segment, FreshSegment) else _of_sealed(segment)
+        facts = _of_fresh(segment) if isinstance(segment, FreshSegment) else _of_sealed(segment)
+        if shard.identity.version <= VERSION_WITHOUT_STEMS:
+            facts = map(partial(_as_far_as_known, PostTable(shard.store)), facts)
+        yield from facts
+
+
+def _as_far_as_known(posts: PostTable, fact: Fact) -> Fact:
+    """0.1.0 had other terms for links and other scripts, so such a post need only be listed."""
+    key, _ = fact
+    post = posts.get_many([str(key[0])]).get(str(key[0])) if len(key) == 1 else None
+    is_unknown = post and (not post.text.isascii() or TokenizedPost(post).has_link)
+    return (key, "listed") if is_unknown else fact
 
 
 def _differences(comparison: Comparison) -> Iterator[Difference]:

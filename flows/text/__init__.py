@@ -6,4 +6,4 @@ text are those of its `split()` chunks, one after another.
 
 # Goes up whenever some text would give other tokens. Add it to the version of a projection that
 # stores tokens, so that its state is built again.
-ANALYZER_VERSION = 1
+ANALYZER_VERSION = 2

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from importlib.resources import files
 
-from flows.text.folding import fold
-
 _LISTED = files(__package__).joinpath("top_level_domains.txt").read_text("utf-8")
 _TOP_LEVEL = frozenset(_LISTED.partition("\n")[2].split())
 
@@ -40,7 +38,6 @@ _TAIL = re.compile(
 )
 # Twitter's shortener has only letters and digits in its paths, so punctuation after one is prose.
 _SHORTENED = re.compile(rf"https?://t\.co/[A-Za-z0-9]++{_QUERY}")
-_PARTS = re.compile(r"(?:[A-Za-z][A-Za-z0-9+.-]*+://)?(?:[^/?#@]*+@)?([^/?#:]*)(.*)", re.DOTALL)
 
 
 def find_links(chunk: str) -> Iterator[tuple[int, int]]:
@@ -68,34 +65,20 @@ def _host_end(chunk: str, start: re.Match[str]) -> int | None:
     has_scheme = start[1] is not None
     labels = (start[1] or start[0]).split(".")[:-1]
     position = start.end()
+    # After a scheme, a private or newer top-level domain makes a link too.
+    last = _LAST_LABEL.match(chunk, position) if has_scheme else None
+    is_host = last and _can_be_registered(labels[-1]) and not chunk.startswith("_", last.end())
+    whole_end = last.end() if last and is_host else None
+    # With nothing of a link after it, its last label may be the next sentence's first word.
+    if whole_end and chunk.startswith(("/", "?", ":"), whole_end) and start[0].isascii():
+        return whole_end
     for name in reversed(labels):
         last = _LAST_LABEL.match(chunk, position)
         if last and (last[1] or last[0].lower() in _TOP_LEVEL) and _can_be_registered(name):
             return last.end()
         position -= len(name) + 1
-    # After a scheme, a private or newer top-level domain makes a link too.
-    last = _LAST_LABEL.match(chunk, start.end())
-    if has_scheme and last and _can_be_registered(labels[-1]):
-        return None if chunk.startswith("_", last.end()) else last.end()
-    return None
+    return whole_end
 
 
 def _can_be_registered(name: str) -> bool:
     return "_" not in name and (name.isascii() or not name.startswith("xn--"))
-
-
-def _host_and_rest(link: str) -> tuple[str, str]:
-    parts = _PARTS.match(link)
-    assert parts is not None  # Every part is optional.
-    return fold(parts[1]).rstrip("."), parts[2]
-
-
-def link_host(link: str) -> str:
-    """The folded host of a link, folded or not."""
-    return _host_and_rest(link)[0]
-
-
-def fold_link(link: str) -> str:
-    """No scheme, a folded host and no closing slash. The path keeps its case."""
-    host, rest = _host_and_rest(link)
-    return host + rest.removesuffix("/")

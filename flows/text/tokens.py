@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import regex
 
-from flows.text.folding import fold, fold_word
-from flows.text.links import LATIN_ACCENTED, find_links, fold_link
+from flows.text.folding import fold, fold_tag, fold_word
+from flows.text.link_forms import fold_link
+from flows.text.links import LATIN_ACCENTED, find_links
 from flows.text.memo import ChunkMemo
 
 
@@ -115,6 +116,8 @@ def _scan(pattern: str, text: str) -> list[Token]:
             folded = fold_word(spelling)
         elif kind is _EMOJI_KIND:
             folded = spelling.replace("\ufe0f", "").replace("\ufe0e", "")
+        elif kind is Kind.HASHTAG:
+            folded = fold_tag(spelling)
         else:
             folded = fold(spelling)
         if folded:  # A filler letter is invisible, and folds to nothing.

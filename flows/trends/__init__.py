@@ -12,8 +12,8 @@ from flows.trends.terms import counted_text, hashed_terms
 from flows.trends.verification import VERIFICATION
 from schemas.events import AccountUpdated, Engagement, Event, PostEvent, PostPublished
 
-# Goes up with any change to the stored terms, keys or values.
-_LAYOUT_VERSION = 3
+# Goes up with any change to the stored terms, keys or values that the analyzer's does not cover.
+_LAYOUT_VERSION = 2
 
 
 def _owners(event: PostEvent | Engagement | AccountUpdated) -> tuple[str, ...] | None:

@@ -200,7 +200,7 @@ def word_term(folded: str) -> int:
 
 def _words_of_run(run: str) -> Iterator[tuple[int, str]]:
     for spelling in WordBreaker(run, "und"):
-        folded = fold_word(spelling)
+        folded = fold(spelling)
         yield 0 if _SHORT_HIRAGANA.fullmatch(folded) else word_term(folded), spelling
 
 

@@ -35,7 +35,6 @@ from schemas.times import format_time
 
 _LEDGER = (
     *POST_TABLES,
-    Table("contribution", b"T"),
     Table("repost", b"R", (an_id, last_id), show_stored_stamp),
     Table("reposted", b"S"),
     Table("account", b"A", read=as_struct(Account)),
@@ -45,6 +44,8 @@ _LEDGER = (
 # Heavy hitters miss the uses from before a term was among the commonest in the sketch: at
 # most this share of all that the bucket has counted.
 _MISSED_SHARE = 1 / MAX_TERMS + math.e / sketch.WIDTH
+# That of 0.1.0, whose analyzer is gone. What it counted cannot be worked out again.
+_VERSION_WITH_OTHER_TERMS = 3
 _SPANS = {letter: span for span, letter in SPAN_LETTERS.items()}
 
 
@@ -121,7 +122,9 @@ def _buckets(comparison: Comparison) -> Iterator[Difference]:
 
 def _differences(comparison: Comparison) -> Iterator[Difference]:
     yield from comparison.rows(*_LEDGER)
-    yield from _buckets(comparison)
+    if comparison.found.identity.version > _VERSION_WITH_OTHER_TERMS:
+        yield from comparison.rows(Table("contribution", b"T"))
+        yield from _buckets(comparison)
 
 
 VERIFICATION = Contents(_differences)

@@ -7,20 +7,20 @@ from msgspec.structs import replace
 
 from flows.posts.rendering import PostRow
 from flows.search.language.matching import TokenizedPost, needle_of
-from flows.search.language.parser import parse_phrase
+from flows.search.language.phrases import phrases_of
 from flows.search.language.query import Phrase
 from flows.state.post_rules import Post
 
 
 @lru_cache(maxsize=16_384)
-def _compiled(text: str) -> tuple[str, Phrase] | None:
-    return None if (phrase := parse_phrase(text)) is None else (needle_of(phrase), phrase)
+def _compiled(text: str) -> list[tuple[str, Phrase]]:
+    return [(needle_of(phrase), phrase) for phrase in phrases_of(text)]
 
 
 class PhraseFilters:
     def __init__(self, owner_id: str, phrases: Iterable[str]) -> None:
         self._owner_id = owner_id
-        self._phrases = list(filter(None, map(_compiled, phrases)))
+        self._phrases = [compiled for text in phrases for compiled in _compiled(text)]
 
     def hide(self, post: Post | PostRow) -> bool:
         """Never the viewer's own. A row without its text is never presented, and passes."""

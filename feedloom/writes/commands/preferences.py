@@ -10,7 +10,7 @@ from feedloom.writes.command import Command
 from feedloom.writes.commands.bodies import Body
 from feedloom.writes.commands.edges import already_set, write_edge
 from feedloom.writes.unit_of_work import Result, UnitOfWork
-from flows.search.language.parser import parse_phrase
+from flows.search.language.phrases import phrases_of
 from flows.state.edges import is_present
 from schemas.events import Feedback, FeedbackKind, Id
 from schemas.limits import MAX_FEEDBACK_POSTS, MAX_OPINIONS, MAX_PHRASE_CHARACTERS
@@ -22,7 +22,7 @@ MAX_FILTERS = 200
 def set_filter(actor_id: str, phrase: str, is_wanted: bool) -> Command:
     if len(phrase) > MAX_PHRASE_CHARACTERS:
         raise Unprocessable(f"a filter is limited to {MAX_PHRASE_CHARACTERS} characters")
-    if is_wanted and parse_phrase(phrase) is None:
+    if is_wanted and not phrases_of(phrase):
         raise Unprocessable("a filter needs a word, tag, link or emoji, or it would match nothing")
 
     def decide(work: UnitOfWork) -> Result:

@@ -1,10 +1,11 @@
 """The query language. Any string gives a query or a `QueryError`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from flows.search.language.phrases import PASTED_LINK, QUOTES, phrases_of
 from flows.search.language.query import (
     MAX_WORDS,
     And,
@@ -17,19 +18,17 @@ from flows.search.language.query import (
     Words,
     words_of,
 )
-from flows.search.terms import LINK, TAGGED, units_of
+from flows.search.terms import LINK
 from flows.text.folding import fold
-from flows.text.links import find_links, link_host
-from flows.text.tokens import tokenize
+from flows.text.link_forms import link_host
 from schemas import times
 from schemas.errors import FeedloomError
 from schemas.limits import MAX_QUERY_CHARACTERS, MAX_QUERY_DEPTH, MAX_QUERY_TERMS
 
-_QUOTES = '"“”„'  # Phones and word processors curl them.
 _LEXEME = re.compile(
     rf"""(?P<sign>[()]|-(?=[^\s)]))
     | (?:(?P<operator>(?ai:from|to|lang|since|until|is|has|url)):|(?=\S))
-      (?:[{_QUOTES}](?P<quoted>[^{_QUOTES}]*)(?P<closed>[{_QUOTES}])?|(?P<bare>[^\s(){_QUOTES}]*))
+      (?:[{QUOTES}](?P<quoted>[^{QUOTES}]*)(?P<closed>[{QUOTES}])?|(?P<bare>[^\s(){QUOTES}]*))
     """,
     re.VERBOSE,
 )
@@ -72,11 +71,6 @@ def parse(text: str, is_loose: bool = False) -> Query:
     return query
 
 
-def parse_phrase(text: str) -> Phrase | None:
-    """Words with no operators: as in quotes, but a last `*` makes a prefix. None if it has none."""
-    return _phrase(text.rstrip("*"), is_prefix=text.endswith("*"))
-
-
 def _lex(text: str) -> Iterator[_Lexeme]:
     position = 0
     while match := _LEXEME.search(text, position):
@@ -89,30 +83,12 @@ def _lex(text: str) -> Iterator[_Lexeme]:
         elif operator is not None:
             yield _Lexeme("term", start, _operator(operator.lower(), quoted or bare or "", start))
         elif quoted is not None:
-            yield _Lexeme("term", start, _phrase(quoted, is_prefix=False))
+            yield _Lexeme("term", start, _joined(Or, phrases_of(quoted, is_quoted=True)))
         else:
-            position = _past_brackets_of_link(text, start, position)
-            yield _Lexeme("term", start, parse_phrase(text[start:position]), is_bare=True)
-
-
-def _past_brackets_of_link(text: str, start: int, end: int) -> int:
-    if text.startswith("(", end):
-        link_start, link_end = next(find_links(text[start:]), (0, 0))
-        if link_start == 0:
-            return max(end, start + link_end)
-    return end
-
-
-def _phrase(text: str, *, is_prefix: bool) -> Phrase | None:
-    tokens = tokenize(text)
-    if not tokens:
-        return None
-    units = [unit for token in tokens[:-1] for unit in units_of(token)]
-    last = units_of(tokens[-1])
-    if tokens[-1].kind in TAGGED:
-        return Phrase((*units, last[0]), is_prefix)  # The tag says all that its other units do.
-    # An unspaced run matches inside a longer one anyway.
-    return Phrase((*units, *last), is_prefix and not last[0].is_unspaced)
+            if link := PASTED_LINK.match(text, start):  # It may have brackets of its own.
+                position = max(position, link.end())
+            phrases = phrases_of(text[start:position])
+            yield _Lexeme("term", start, _joined(Or, phrases), is_bare=True)
 
 
 def _operator(name: str, value: str, position: int) -> Query:
@@ -227,6 +203,6 @@ def _needs_text(query: Query | None) -> bool:
     return isinstance(query, Phrase | Words)
 
 
-def _joined(kind: type[And] | type[Or], parts: list[Query | None]) -> Query | None:
+def _joined(kind: type[And] | type[Or], parts: Sequence[Query | None]) -> Query | None:
     kept = tuple(part for part in parts if part is not None)
     return kind(kept) if len(kept) > 1 else next(iter(kept), None)

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from flows.text.links import fold_link
+from flows.text.link_forms import fold_link
 from flows.text.tokens import Kind, plain_tokens, tokenize
 from schemas.events import PostDeleted, PostEdited, PostPublished
 from schemas.times import SECOND, format_time, parse_time

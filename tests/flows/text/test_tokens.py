@@ -63,7 +63,7 @@ def test_the_memo_stays_within_its_bound(monkeypatch):
 
 # The last two are letters that normalise to marks, and marks with a joiner between.
 @pytest.mark.parametrize("marks", ["\u0301\u0316", "\uff9e\uff9f", "\u0301\u200d\u0316"])
-@pytest.mark.parametrize("fold", [folding.fold, folding.fold_word])
+@pytest.mark.parametrize("fold", [folding.fold, folding.fold_tag, folding.fold_word])
 def test_only_the_first_30_of_a_run_of_marks_are_normalised(fold, marks):
     """Sorting them all would take quadratic time."""
-    assert fold(f"ж{marks * 10_000}я") == fold(f"ж{marks * 15}я") != fold(f"ж{marks * 14}я")
+    assert fold(f"क{marks * 10_000}я") == fold(f"क{marks * 15}я") != fold(f"क{marks * 14}я")

@@ -77,3 +77,12 @@ def test_language_maps_to_a_two_letter_locale_or_none(language, locale):
 )
 def test_only_the_cut_off_end_of_a_copy_is_no_term(text, expected):
     assert set(spelled_terms(counted_text(post("p", "bo", 0, text))).values()) == expected
+
+
+@pytest.mark.parametrize(
+    ("marked", "plain"),
+    [("Σεισμός #Αθήνα", "ΣΕΙΣΜΟΣ #ΑΘΗΝΑ"), ("زِلْزَال #مصـر", "زلزال #مصر"), ("#İzmir", "#izmir")],
+)
+def test_spellings_with_and_without_marks_are_one_term(marked, plain):
+    assert set(_hashes(marked)) == set(_hashes(plain)) > {ALL_TRAFFIC}
+    assert denied_terms(plain.split()) >= set(spelled_terms(marked))
