@@ -20,6 +20,7 @@ NAMES = (
     "heavy_reader",
     "rebuild",
     "search",
+    "search_quality",
     "trends",
     "trends_quality",
     "commands",

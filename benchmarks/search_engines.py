@@ -18,13 +18,18 @@ from flows.places import TOP
 from flows.registry import PROJECTIONS
 from flows.runtime.worker import Worker
 from flows.search.index import candidates
+from flows.search.index.best_matches import BEST
 from flows.search.language import matching, parser
+from flows.search.language.query import scored_words
+from flows.search.relevance.weights import weights_in
 from flows.search.settings import SearchSettings
 from flows.search.shard import SearchShard
+from flows.search.stems import remembered_stem
 from schemas.events import PostPublished
+from serving.reads.search.relevance import SPARE_HITS, WINDOW
 
 COMMIT_POSTS = 2_000
-NEWEST = 20
+NEWEST = BEST_MATCHES = 20
 
 
 class Query(NamedTuple):
@@ -36,6 +41,8 @@ class Query(NamedTuple):
 
 
 Search = Callable[[Query], list[str]]
+# Takes plain words, and gives the ids of the best matches.
+Rank = Callable[[str], list[str]]
 
 
 def _commits(posts: Sequence[PostPublished]) -> Iterator[Sequence[PostPublished]]:
@@ -84,6 +91,22 @@ def open_feedloom(directory: Path) -> Iterator[Search]:
         yield search
 
 
+@contextmanager
+def rank_feedloom(directory: Path) -> Iterator[Rank]:
+    """All that a first page of `sort=relevance` asks of the shard: its whole window."""
+    weights = weights_in("en")
+    with _shard_in(directory) as shard:
+
+        def rank(text: str) -> list[str]:
+            for remembered in (parser.parse, candidates._terms_of_forms, remembered_stem):
+                remembered.cache_clear()
+            query = weights.of_query(scored_words(parser.parse(text, True)))
+            found = shard.most_relevant(text, {}, query, BEST, WINDOW + SPARE_HITS, 60)
+            return [hit.post_id for hit in found.places]
+
+        yield rank
+
+
 def index_tantivy(directory: Path, posts: Sequence[PostPublished]) -> float:
     started, schema = time.perf_counter(), tantivy.SchemaBuilder()
     schema.add_integer_field("id", fast=True)
@@ -117,6 +140,19 @@ def open_tantivy(directory: Path) -> Iterator[Search]:
         return list(map(str, searcher.fast_field_values("id", [address for _, address in hits])))
 
     yield search
+
+
+@contextmanager
+def rank_tantivy(directory: Path) -> Iterator[Rank]:
+    """BM25 of any of the words. With no count to give, it skips blocks that cannot compete."""
+    index = tantivy.Index.open(str(directory))
+    searcher = index.searcher()
+
+    def rank(text: str) -> list[str]:
+        hits = searcher.search(index.parse_query(text, ["text"]), BEST_MATCHES, count=False).hits
+        return list(map(str, searcher.fast_field_values("id", [address for _, address in hits])))
+
+    yield rank
 
 
 def index_fts5(directory: Path, posts: Sequence[PostPublished]) -> float:

@@ -21,7 +21,7 @@ from schemas.events import Event, PostEdited, PostPublished
 
 MAX_MATCHES = 2_000
 _BOTTOM = Place(1 << 62, "")
-_HELD_BYTES = 32 * MIB
+_HELD_BYTES = 64 * MIB
 _WITH_TEXT = (PostPublished, PostEdited)
 
 # Merging gets time in step with indexing, several times what it needs, so that it keeps up.
@@ -126,8 +126,8 @@ class SearchShard(Shard[SearchSettings]):
         seconds: float,
     ) -> Matches[Hit]:
         """Up to `count` matches from `start` on, by the weights of the words that they have."""
-        deadline, segments = time.monotonic() + seconds, self._index.segments
-        matches = BestMatches(self._posts, parse(text, True), accounts, deadline, segments)
+        deadline = time.monotonic() + seconds
+        matches = BestMatches(self._posts, parse(text, True), accounts, deadline, self._index)
         return matches.best(weights, start, min(count, MAX_MATCHES))
 
     @query

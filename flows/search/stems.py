@@ -7,7 +7,6 @@ a term only for the stems that differ from their words.
 import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
-from itertools import chain
 
 from Stemmer import Stemmer
 
@@ -37,7 +36,6 @@ _BY_SCRIPT = {
     "GREEK": "el",
     "TAMIL": "ta",
 }
-_MAX_REMEMBERED = 100_000
 
 
 def primary_language(lang: str) -> str:
@@ -55,15 +53,33 @@ def stemmer_for(language: str) -> str:
     return code if code in OTHER_STEMMERS else DEFAULT_STEMMER
 
 
-def stem(stemmer: str, term: str) -> str:
+_stemmer_of_tag = ChunkMemo(lambda lang: stemmer_for(primary_language(lang)))
+
+
+def stemmer_of(post: Post) -> str:
+    return _stemmer_of_tag[post.lang or language_of(post)]
+
+
+def stems_of(stemmer: str, terms: Iterable[str]) -> list[str]:
     """A term that is no word, such as a tag or a link, is its own stem."""
-    if not term[0].isalpha():
-        return term
-    if stemmer == DEFAULT_STEMMER and not term.isascii():
-        stemmer = _BY_SCRIPT.get(unicodedata.name(term[0], "").partition(" ")[0], stemmer)
     # One may not be shared between threads, and with no cache it is cheap to make.
-    stemmed: str = Stemmer(stemmer, 0).stemWord(term)
-    return stemmed or term
+    stem_word = Stemmer(stemmer, 0).stemWord
+
+    def stem_by_script(word: str) -> str:
+        script = unicodedata.name(word[0], "").partition(" ")[0]
+        is_other = stemmer == DEFAULT_STEMMER and script in _BY_SCRIPT
+        return stem(_BY_SCRIPT[script], word) if is_other else stem_word(word)
+
+    return [
+        (stem_word(term) if term.isascii() else stem_by_script(term)) or term
+        if term[0].isalpha()
+        else term
+        for term in terms
+    ]
+
+
+def stem(stemmer: str, term: str) -> str:
+    return stems_of(stemmer, (term,))[0]
 
 
 def stem_term(stemmed: str) -> str:
@@ -79,7 +95,7 @@ class PostStems:
     """A post's terms, as queries by stem see them."""
 
     def __init__(self, post: Post, terms: Iterable[str]) -> None:
-        self.stemmer = stemmer_for(language_of(post))
+        self.stemmer = stemmer_of(post)
         self._terms = set(terms)
         self.stems = set(map(partial(remembered_stem, self.stemmer), self._terms))
 
@@ -93,34 +109,3 @@ class PostStems:
         for term in self._terms:
             if term in wanted or remembered_stem(self.stemmer, term) in wanted:
                 yield term
-
-
-class StemTerms:
-    """Gives the terms that stemming adds to posts. It is for one thread."""
-
-    def __init__(self) -> None:
-        self._memos: dict[str, ChunkMemo[str | None]] = {}
-        self._stemmers = ChunkMemo(lambda lang: stemmer_for(primary_language(lang)))
-
-    def of(
-        self, posts: list[Post], texts: list[list[str]], fields: list[list[str]]
-    ) -> list[list[str]]:
-        """`texts` and `fields` have each post's other terms."""
-        if sum(map(len, self._memos.values())) > _MAX_REMEMBERED:
-            self._memos.clear()
-        found = []
-        for post, of_text, of_fields in zip(posts, texts, fields, strict=True):
-            stemmer = self._stemmers[post.lang or next(iter(post.langs), "")]
-            if (memo := self._memos.get(stemmer)) is None:
-                memo = self._memos[stemmer] = ChunkMemo(partial(_term_if_inflected, stemmer))
-            terms = chain(of_text, of_fields) if post.tags else of_text
-            own = list(filter(None, map(memo.__getitem__, terms)))
-            if stemmer != DEFAULT_STEMMER:
-                own.append(STEMMER + stemmer)
-            found.append(own)
-        return found
-
-
-def _term_if_inflected(stemmer: str, term: str) -> str | None:
-    stemmed = stem(stemmer, term)
-    return None if stemmed == term else stem_term(stemmed)

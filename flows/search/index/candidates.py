@@ -12,7 +12,7 @@ from pyroaring import BitMap
 from flows.search import terms
 from flows.search.index.segments import Segment
 from flows.search.language.query import Accounts, And, Filter, Not, Phrase, Query, Since, Words
-from flows.search.stems import DEFAULT_STEMMER, remembered_stem, stem_term
+from flows.search.stems import DEFAULT_STEMMER, stem, stem_term
 from flows.search.terms import is_lossless, pairs, stored_form
 
 # More of a long phrase's terms would narrow it little further.
@@ -33,6 +33,13 @@ def _plan(phrase: Phrase) -> tuple[list[str], str | None, bool]:
     return longest[:_MAX_PHRASE_TERMS], prefix, is_exact
 
 
+@lru_cache(maxsize=4_096)
+def _terms_of_forms(stemmer: str, word: str, has_stems: bool) -> tuple[str, str]:
+    """Of the posts that have its stem as a word, and of those that have another form."""
+    stemmed = stem(stemmer, word)
+    return stemmed, stem_term(stemmed) if has_stems else word
+
+
 def _cost(query: Query) -> int:
     """Times first, as they rule out whole segments. Exclusions and prefixes last."""
     if isinstance(query.part if isinstance(query, Not) else query, Since):
@@ -41,12 +48,15 @@ def _cost(query: Query) -> int:
 
 
 class Candidates:
-    def __init__(self, segment: Segment, accounts: Accounts, deadline: float) -> None:
+    def __init__(
+        self, segment: Segment, accounts: Accounts, deadline: float, has_stems: bool = True
+    ) -> None:
         # False once some posts found may not match.
         self.is_exact = True
         self._segment = segment
         self._accounts = accounts
         self._deadline = deadline
+        self._has_stems = has_stems
         self._by_word: dict[str, BitMap] = {}
 
     def live(self, query: Query) -> BitMap:
@@ -60,23 +70,20 @@ class Candidates:
         return self._by_word[word]
 
     def _stemmed(self, word: str) -> BitMap:
-        default = remembered_stem(DEFAULT_STEMMER, word)
-        found = self._with_stem(default, word)
-        by_stem = {default: found}
+        default = _terms_of_forms(DEFAULT_STEMMER, word, self._has_stems)
+        found = self._with_either(*default)
+        by_terms = {default: found}
         # A post has the default stemmer unless it is listed under another.
         for stemmer, posts in self._segment.posts_by_stemmer.items():
-            if (stemmed := remembered_stem(stemmer, word)) != default:
-                if stemmed not in by_stem:
-                    by_stem[stemmed] = self._with_stem(stemmed, word)
-                found = (found - posts) | (by_stem[stemmed] & posts)
+            if (own := _terms_of_forms(stemmer, word, self._has_stems)) != default:
+                if own not in by_terms:
+                    by_terms[own] = self._with_either(*own)
+                found = (found - posts) | (by_terms[own] & posts)
         return found
 
-    def _with_stem(self, stemmed: str, word: str) -> BitMap:
-        posts_with = self._segment.posts_with
-        inflected = posts_with(stem_term(stemmed))
-        if not inflected and word != stemmed:  # An index that 0.1.0 built has no stems.
-            inflected = posts_with(word)
-        return inflected | posts_with(stemmed)
+    def _with_either(self, one: str, other: str) -> BitMap:
+        first, second = self._segment.posts_with(one), self._segment.posts_with(other)
+        return first | second if first and second else first or second
 
     def _find(self, query: Query, is_wanted: bool) -> BitMap:
         """At least the matches of a wanted part, and at most those of an excluded one."""

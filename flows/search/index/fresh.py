@@ -18,12 +18,13 @@ from pyroaring import BitMap
 
 from flows.search.index.postings import Numbers, bitmap_of, numbers_of, prefix_end
 from flows.search.index.sealed import SortKey
-from flows.search.stems import OTHER_STEMMERS, STEMMER
+from flows.search.stems import DEFAULT_STEMMER, OTHER_STEMMERS, STEMMER, stem_term, stems_of
 
 # A sorted run is at least this many times the next, so there are only a few to search.
 _RUN_RATIO = 8
 # Python sorts so many sooner than NumPy starts to.
 _FEW_POSTS = 100
+_OWN_STEM, _UNSTEMMED = -1, -2
 _STEMMER_TERMS = {STEMMER + stemmer: stemmer for stemmer in OTHER_STEMMERS}
 
 
@@ -44,6 +45,9 @@ class FreshSegment:
         self._ranks = array("q")
         self._live: dict[str, int] = {}
         self._term_numbers: defaultdict[str, int] = defaultdict(count().__next__)
+        self._terms: list[str] = []
+        # By stemmer and a term's number, the number of its stem's term.
+        self._stem_numbers: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
         self._entry_terms = array("I")
         self._entry_posts = array("I")
         # The first entries, each as its term's number above its post's.
@@ -71,6 +75,39 @@ class FreshSegment:
             entry_terms += np.fromiter(numbered, np.uint32, len(posts)).tobytes()
             entry_posts += posts.tobytes()
         return NumberedPosts(sort_keys, entry_terms, entry_posts)
+
+    def with_stems(self, numbered: NumberedPosts, stemmers: list[str]) -> NumberedPosts:
+        """Adds entries to what `number` gave, given each post's stemmer."""
+        sort_keys, entry_terms, entry_posts = numbered
+        terms, posts = np.frombuffer(entry_terms, np.uint32), np.frombuffer(entry_posts, np.uint32)
+        by_post = np.array(stemmers)
+        for stemmer in dict.fromkeys(stemmers):
+            uses_it = by_post == stemmer
+            is_own = uses_it[posts - self.size]
+            stems = self._stems_of(stemmer, terms[is_own])
+            is_inflected = stems != _OWN_STEM
+            entry_terms += stems[is_inflected].tobytes()
+            entry_posts += posts[is_own][is_inflected].tobytes()
+            if stemmer != DEFAULT_STEMMER:
+                own = (np.flatnonzero(uses_it) + self.size).astype(np.uint32)
+                entry_terms += np.full_like(own, self._term_numbers[STEMMER + stemmer]).tobytes()
+                entry_posts += own.tobytes()
+        return NumberedPosts(sort_keys, entry_terms, entry_posts)
+
+    def _stems_of(self, stemmer: str, terms: Numbers) -> NDArray[np.int32]:
+        """Each word is stemmed once a segment, and Python never sees its repeats."""
+        numbers = self._term_numbers
+        self._terms += list(islice(reversed(numbers), len(numbers) - len(self._terms)))[::-1]
+        known = self._stem_numbers[stemmer]
+        known.frombytes(np.full(len(numbers) - len(known), _UNSTEMMED, np.int32).tobytes())
+        stems = np.frombuffer(known, np.int32)
+        new = list(set(terms[stems.take(terms) == _UNSTEMMED].tolist()))
+        words = list(map(self._terms.__getitem__, new))
+        stems[new] = [
+            _OWN_STEM if stemmed == word else numbers[stem_term(stemmed)]
+            for word, stemmed in zip(words, stems_of(stemmer, words), strict=True)
+        ]
+        return stems.take(terms)
 
     def add(self, posts: NumberedPosts) -> None:
         sort_keys = posts.sort_keys

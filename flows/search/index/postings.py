@@ -23,6 +23,7 @@ Rows = list[tuple[bytes, bytes]]
 _BLOCK_TERMS = 128
 _LONG_LIST = 64
 _NUMBER_BYTES = 3
+_HELD_OVERHEAD_BYTES = 150
 # Past this a prefix is so common that reading posts finds it sooner than joining its lists.
 _MAX_PREFIX_BLOCKS = 128
 _LAST_CHARACTER = "\U0010ffff"
@@ -73,13 +74,33 @@ def read_row(store: Family, key: bytes) -> bytes:
     return value
 
 
+class HeldRows(dict[bytes, bytes]):
+    """Rows that queries have read, by key. None ever changes."""
+
+    def __init__(self, rows: Family, capacity_bytes: int) -> None:
+        self._rows = rows
+        self._capacity_bytes = capacity_bytes
+        self._size_bytes = 0
+
+    def __missing__(self, key: bytes) -> bytes:
+        if self._size_bytes > self._capacity_bytes:
+            self.clear()
+            self._size_bytes = 0
+        row = self[key] = read_row(self._rows, key)
+        self._size_bytes += len(row) + _HELD_OVERHEAD_BYTES
+        return row
+
+
 def prefix_end(prefix: str) -> str:
     return prefix + _LAST_CHARACTER
 
 
 class TermTable:
-    def __init__(self, store: Family, key_prefix: bytes, first_terms: list[str]) -> None:
+    def __init__(
+        self, store: Family, held: HeldRows, key_prefix: bytes, first_terms: list[str]
+    ) -> None:
         self._store = store
+        self._held = held
         self._key_prefix = key_prefix
         # Of each block.
         self.first_terms = first_terms
@@ -118,13 +139,13 @@ class TermTable:
         number = bisect_right(self.first_terms, term) - 1
         if number < 0:
             return BitMap()
-        block = _decode_block(read_row(self._store, self._block_key(number)))
+        block = _decode_block(self._held[self._block_key(number)])
         found = block.terms.find(f"\n{term}\n")
         if found < 0:
             return BitMap()
         index = block.terms.count("\n", 0, found)
         if not block.counts[index]:
-            return BitMap.deserialize(read_row(self._store, self._list_key(term)))
+            return BitMap.deserialize(self._held[self._list_key(term)])
         start = sum(block.counts[:index]) * _NUMBER_BYTES
         end = start + block.counts[index] * _NUMBER_BYTES
         numbers = bytearray(4 * block.counts[index])  # For so few, NumPy would cost more.

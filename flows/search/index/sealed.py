@@ -5,12 +5,13 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate, chain
+from typing import NamedTuple
 
 from msgspec import Struct, msgpack
 from pyroaring import BitMap
 
 from connectors.shard_store import ShardStore, Writes, after_prefix
-from flows.search.index.postings import Rows, TermTable, read_row
+from flows.search.index.postings import HeldRows, Rows, TermTable, read_row
 from flows.search.stems import OTHER_STEMMERS, STEMMER
 
 # A `Place` as a plain tuple, which sorts the same and is cheaper to make.
@@ -26,7 +27,6 @@ SEGMENTS = "segments"
 # A block has each post's rank between the two offsets of its id, and then the ids.
 _POST = struct.Struct("<HqH")
 _STRIDE = 10
-_HELD_OVERHEAD_BYTES = 150
 
 
 def _pack(sort_keys: list[SortKey]) -> bytes:
@@ -53,32 +53,27 @@ class Summary(Struct, array_like=True):
     first_terms: list[str] = []
 
 
-class HeldBlocks(dict[bytes, bytes]):
-    """Blocks of posts that queries have read, by key. Each of a page's hits may be in another."""
+class Held(NamedTuple):
+    """Blocks of posts, and terms with their lists: apart, so that neither pushes the other out."""
 
-    def __init__(self, store: ShardStore, capacity_bytes: int) -> None:
-        self._rows = store.families[SEGMENTS]
-        self._capacity_bytes = capacity_bytes
-        self._size_bytes = 0
+    posts: HeldRows
+    terms: HeldRows
 
-    def __missing__(self, key: bytes) -> bytes:
-        if self._size_bytes > self._capacity_bytes:
-            self.clear()
-            self._size_bytes = 0
-        block = self[key] = read_row(self._rows, key)
-        self._size_bytes += len(block) + _HELD_OVERHEAD_BYTES
-        return block
+    @classmethod
+    def within(cls, store: ShardStore, capacity_bytes: int) -> "Held":
+        rows = store.families[SEGMENTS]
+        return cls(HeldRows(rows, capacity_bytes // 2), HeldRows(rows, capacity_bytes // 2))
 
 
 class SealedSegment:
-    def __init__(self, store: ShardStore, held: HeldBlocks, number: int, summary: Summary) -> None:
-        self._held = held
+    def __init__(self, store: ShardStore, held: Held, number: int, summary: Summary) -> None:
+        self._held = held.posts
         self.number = number
         self.summary = summary
         self._rows = store.families[SEGMENTS]
         self._name = number.to_bytes(8)
         self._blocks_key = _CONTENTS + self._name + b"D"
-        self.terms = TermTable(self._rows, _CONTENTS + self._name, summary.first_terms)
+        self.terms = TermTable(self._rows, held.terms, _CONTENTS + self._name, summary.first_terms)
         self.posts_with = self.terms.posts_with
         self.posts_with_prefix = self.terms.posts_with_prefix
         overlay = store.get(_OVERLAY + self._name)
@@ -179,7 +174,7 @@ class SealedSegment:
         writes.delete_range(prefix, after_prefix(prefix), self._rows.handle)
 
 
-def stored_segments(store: ShardStore, held: HeldBlocks) -> list[SealedSegment]:
+def stored_segments(store: ShardStore, held: Held) -> list[SealedSegment]:
     return [
         SealedSegment(store, held, int.from_bytes(key[1:]), msgpack.decode(value, type=Summary))
         for key, value in store.scan(SUMMARIES)

@@ -9,10 +9,10 @@ from msgspec import msgpack
 from connectors.shard_store import ShardStore, Writes
 from flows.search.index.fresh import FreshSegment, NumberedPosts
 from flows.search.index.merging import Merge, seal
-from flows.search.index.sealed import HeldBlocks, SealedSegment, Summary, stored_segments
+from flows.search.index.sealed import Held, SealedSegment, Summary, stored_segments
 from flows.search.language.matching import is_searchable
 from flows.search.settings import SearchSettings
-from flows.search.stems import VERSION_WITHOUT_STEMS, StemTerms
+from flows.search.stems import VERSION_WITHOUT_STEMS, stemmer_of
 from flows.search.terms import field_terms, terms_of_texts
 from flows.shard import Transaction
 from flows.state.post_rules import Post, PostTable
@@ -40,10 +40,10 @@ class Index:
         version: int,
         held_bytes: int = 0,
     ) -> None:
-        self._stem_terms = StemTerms() if version > VERSION_WITHOUT_STEMS else None
+        self.has_stems = version > VERSION_WITHOUT_STEMS
         self._store = store
         self._settings = settings
-        self._held = HeldBlocks(store, held_bytes)
+        self._held = Held.within(store, held_bytes)
         stored = stored_segments(store, self._held)
         self.sealed = [segment for segment in stored if segment.size]
         self._abandoned = [segment for segment in stored if not segment.size]
@@ -64,9 +64,10 @@ class Index:
     def number(self, posts: list[Post], terms: list[list[str]]) -> NumberedPosts:
         """For the next `add`. `terms` are those of each post's text. Queries need not wait."""
         sort_keys = [(-post.at, post.post_id) for post in posts]
-        fields = list(map(field_terms, posts))
-        stems = [self._stem_terms.of(posts, terms, fields)] if self._stem_terms else []
-        return self.fresh.number(sort_keys, terms, fields, *stems)
+        numbered = self.fresh.number(sort_keys, terms, list(map(field_terms, posts)))
+        if not self.has_stems:
+            return numbered
+        return self.fresh.with_stems(numbered, list(map(stemmer_of, posts)))
 
     def add(self, posts: NumberedPosts, writes: Writes) -> None:
         if not posts.sort_keys:

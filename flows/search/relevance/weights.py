@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from math import log1p
 
-from flows.search.stems import remembered_stem, stem, stemmer_for
+from flows.search.stems import remembered_stem, stemmer_for, stems_of
 from flows.text.folding import fold_word
 
 # For posts that name no language, or one with no list.
@@ -52,8 +52,8 @@ class WordWeights:
         # Its other readers would keep every list in memory for good.
         for centibels, words in enumerate(read_cBpack(_list_files()[language])):
             frequency = cB_to_freq(-centibels)
-            for word in filter(None, map(fold_word, words)):
-                frequencies[stem(self._stemmer, word)] += frequency
+            for stemmed in stems_of(self._stemmer, filter(None, map(fold_word, words))):
+                frequencies[stemmed] += frequency
         self._by_stem = {stemmed: _idf(frequency) for stemmed, frequency in frequencies.items()}
 
     def of_stem(self, stemmed: str) -> float:

@@ -23,7 +23,7 @@ from serving.tokens import MARK_BYTES, Cursors, mark_of, marks_in
 
 # So many of the best matches are rescored.
 WINDOW = 64
-_SPARE_HITS = 6
+SPARE_HITS = 6
 # Of the posts after those, a cursor remembers the last so many, as an edit may move one down.
 _REMEMBERED = 200
 
@@ -86,7 +86,7 @@ class _Ranking:
                 admit,
                 _Step(BEST),
                 size,
-                first_batch=size + _SPARE_HITS,
+                first_batch=size + SPARE_HITS,
             )
         return self._window
 
