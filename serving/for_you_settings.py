@@ -17,6 +17,8 @@ Feature = Literal[
     "age",
     "similar",
     "momentum",
+    "staleness",
+    "network_staleness",
     "more",
     "less",
 ]

@@ -11,7 +11,7 @@ from schemas.times import HOUR
 
 # The newest so many acts set the clock, and span about two half-lives.
 CLOCK_ACTS = 1_000
-_SHORTEST_HALF_LIFE = 3 * HOUR
+SHORTEST_HALF_LIFE = 3 * HOUR
 # The newest tenth is passed over, or a few live acts would make imported history seem ancient.
 _PASSED_OVER = 10
 # Or a weight would round to nothing.
@@ -32,8 +32,8 @@ def clock_of(newest_times: Iterable[bytes]) -> Clock:
     """From each shard's `newest_times`. It moves in coarse steps, so it tells of no one act."""
     times = np.sort(np.frombuffer(b"".join(newest_times), "<i8"))[-CLOCK_ACTS:]
     if not len(times):
-        return Clock(0, _SHORTEST_HALF_LIFE)
+        return Clock(0, SHORTEST_HALF_LIFE)
     now = int(times[-1 - len(times) // _PASSED_OVER])
-    doublings = round(log2(max((now - int(times[0])) / 2 / _SHORTEST_HALF_LIFE, 1)))
-    half_life = _SHORTEST_HALF_LIFE << doublings
+    doublings = round(log2(max((now - int(times[0])) / 2 / SHORTEST_HALF_LIFE, 1)))
+    half_life = SHORTEST_HALF_LIFE << doublings
     return Clock(now + -now % (half_life // 3), half_life)

@@ -12,6 +12,8 @@ from flows.engagements.links import Links
 # An account with more acts than this has its votes thinned, or one that likes everything would be
 # everyone's nearest neighbour.
 _ORDINARY_ACTS = 100
+# This much weight votes for nothing, so that one slight neighbour is no landslide.
+_ABSTAINING = 10
 # A taste outlasts a burst of attention.
 _HALF_LIVES = 4
 
@@ -28,8 +30,12 @@ def nearest(on_posts: Links, limit: int) -> dict[str, int]:
 
 
 def votes(of_neighbours: Links, shared: list[int], clock: Clock) -> Array:
-    """For each of their posts, the sum over those who have it of the square of what they share."""
+    """For each of their posts, the percentage of the vote that it gets.
+
+    A neighbour weighs the square of what it shares, and its vote fades with the age of its act.
+    """
     weights = np.square(shared) / np.maximum(of_neighbours.totals / _ORDINARY_ACTS, 1)
+    weights *= 100 / (weights.sum() + _ABSTAINING)
     fading = np.exp2(-clock.ages(of_neighbours.times) / _HALF_LIVES)
     each = weights[of_neighbours.asked] * fading
     return np.bincount(of_neighbours.others, each, len(of_neighbours.ids))

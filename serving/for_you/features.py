@@ -2,7 +2,10 @@
 
 from math import log1p
 
+import numpy as np
+
 from flows.counters.shard import CountersShard
+from flows.engagements.clock import SHORTEST_HALF_LIFE, Clock
 from flows.query.client import ShardUnavailable
 from schemas.times import HOUR
 from serving.for_you.request import IN_NETWORK, ForYou
@@ -33,15 +36,14 @@ def learn_reader(request: ForYou, candidates: list[Candidate]) -> list[Candidate
     return candidates
 
 
-def _momenta(request: ForYou, post_ids: list[str]) -> dict[str, float]:
+def _momenta(request: ForYou, post_ids: list[str], newest: int) -> tuple[list[float], Clock]:
     """Ranking goes on without `engagements`."""
-    if request.taste is None:
-        return {}
-    try:
-        return dict(zip(post_ids, request.taste.engagements.momenta(post_ids), strict=True))
-    except ShardUnavailable:
-        request.failed["popular"] = "skip"
-        return {}
+    if (taste := request.taste) is not None:
+        try:
+            return taste.engagements.momenta(post_ids), taste.engagements.clock
+        except ShardUnavailable:
+            request.failed["popular"] = "skip"
+    return [0.0] * len(post_ids), Clock(newest, SHORTEST_HALF_LIFE)
 
 
 def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
@@ -57,10 +59,14 @@ def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate
         request.fallback = "stale_features"
         return candidates
     velocities = map(sum, zip(*parts, strict=True))
-    momenta, votes = _momenta(request, post_ids), request.taste.votes if request.taste else {}
-    for candidate, post, count, velocity in zip(candidates, posts, counts, velocities, strict=True):
+    momenta, clock = _momenta(request, post_ids, newest)
+    stalenesses = np.log1p(clock.ages(np.array([post.at for post in posts]))).tolist()
+    votes = request.taste.votes if request.taste else {}
+    columns = zip(candidates, posts, counts, velocities, momenta, stalenesses, strict=True)
+    for candidate, post, count, velocity, momentum, staleness in columns:
+        in_network = float(candidate.source == IN_NETWORK)
         candidate.features = {
-            "in_network": float(candidate.source == IN_NETWORK),
+            "in_network": in_network,
             "affinity": log1p(request.affinities.get(post.author_id, 0)),
             "social_proof": log1p(len(request.engagers.get(post.post_id, ()))),
             "velocity": log1p(velocity),
@@ -69,6 +75,9 @@ def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate
             "reply": float(post.reply_to is not None),
             "age": log1p(max(newest - post.at, 0) / HOUR),
             "similar": log1p(votes.get(post.post_id, 0)),
-            "momentum": log1p(momenta.get(post.post_id, 0)),
+            "momentum": log1p(momentum),
+            "staleness": staleness,
+            # The reader has had every chance to see an old post of the network, unlike others.
+            "network_staleness": in_network * staleness,
         }
     return candidates

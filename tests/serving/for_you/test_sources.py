@@ -46,7 +46,7 @@ def test_those_who_share_more_count_for_more_until_they_take_it_back(deploy, sha
     sources = {name: each["source"] for name, each in explained(api).items()}
     assert sources == {"theirs": "similar", "cousin's": "similar", "other": "popular"}
     api.apply([delete("answer", "twin", 60)])
-    assert similar(api)["theirs"] == pytest.approx(found["cousin's"], rel=0.01)
+    assert similar(api)["theirs"] == pytest.approx(similar(api)["cousin's"], rel=0.01)
     api.apply([edit("quote", "twin", 61, audience="followers")])
     api.apply([event("like.removed", 62, actor_id="cousin", post_id="one")])
     assert similar(api) == {}
