@@ -62,7 +62,7 @@ class Mapper:
             yield make("post.deleted", seen_at, post_id=uri, author_id=did)
         else:
             post = _record(commit, records.Post)
-            yield _published(post, uri, did, _earlier(post, seen_at))
+            yield published(post, uri, did, earlier(post, seen_at))
             if commit.operation == "update":
                 yield make("post.edited", seen_at, post_id=uri, author_id=did, text=post.text)
 
@@ -75,7 +75,7 @@ class Mapper:
         if kind == "member" and not (list_id or "").startswith(f"at://{did}/{LIST}/"):
             raise Skipped("members put in another account's list")
         # A client's clock may place a repost, but must not decide who follows or blocks whom.
-        at = _earlier(record, seen_at) if kind in _OF_POSTS else seen_at
+        at = earlier(record, seen_at) if kind in _OF_POSTS else seen_at
         key = did, kind, commit.rkey
         known = self._record_index.get(key)
         written = IndexedRecord(subject, list_id, max(at, known.at), known.deleted_at)
@@ -128,7 +128,7 @@ def _record(commit: Commit, kind: type[RecordT]) -> RecordT:
         raise ValueError(f"not a valid {commit.collection}: {error}"[:200]) from None
 
 
-def _earlier(record: records.Dated, seen_at: int) -> int:
+def earlier(record: records.Dated, seen_at: int) -> int:
     """`createdAt` is the client's claim, which must not pin a post to the top."""
     with suppress(ValueError):
         return min(parse_time(str(record.created_at)), seen_at)
@@ -139,7 +139,7 @@ def _is_post(uri: str | None) -> bool:
     return uri is not None and uri.startswith("at://") and uri.split("/")[3:4] == [POST]
 
 
-def _published(post: records.Post, uri: str, did: str, at: int) -> Event:
+def published(post: records.Post, uri: str, did: str, at: int) -> Event:
     embed = post.embed or records.Embed()
     media = embed.media or embed
     quoted = (embed.record.record or embed.record).uri if embed.record else None

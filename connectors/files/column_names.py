@@ -102,7 +102,10 @@ _CONTENT = {
     "audience": AUDIENCE,
     "mentions": _names("mentions mention_ids mentions_user_id mentioned_users"),
     "links": _names("links urls expanded_urls urls_expanded_url outlinks"),
-    "media": _names("media media_ids media_urls media_url photos files 原始图片url 微博图片url"),
+    "media": _names(
+        "media media_ids media_urls media_url media_attachments photos files"
+        " 原始图片url 微博图片url"
+    ),
     "content_warning": _names("content_warning spoiler_text cw"),
     "langs": _names("langs languages"),
 }
@@ -145,7 +148,7 @@ def usual_names(type: str) -> Names:
             ),
             "quote_of": _names(
                 "quote_of quote_of_id quoted_status_id_str quoted_status_id quoted_post_id quote_id"
-                " quoted_tweet_id quoted_tweet referenced_tweets.quoted.id"
+                " quoted_tweet_id quoted_tweet referenced_tweets.quoted.id quote_url"
             ),
             "repost_of": _names(
                 "repost_of repost_of_id retweeted_status_id reblog_of_id retweet_status_id"

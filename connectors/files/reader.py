@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from connectors.files import jetstream, jsonl, sources
+from connectors.files import bluesky_feeds, jetstream, jsonl, sources
 from connectors.files.avro import records as avro
 from connectors.files.content import Content
 from connectors.files.errors import UnknownFormat, UnreadableFile
@@ -37,6 +37,7 @@ _REGISTRY = (
     outbox.FORMAT,
     addresses.FORMAT,
     jetstream.FORMAT,
+    bluesky_feeds.FORMAT,
     graphql.FORMAT,
     edges.FORMAT,
     *delimited.FORMATS,

@@ -25,6 +25,7 @@ _EXCEL_EPOCH = datetime(1899, 12, 30)
 _FIRST_EPOCH, _LAST_EPOCH = 10**8, 5 * 10**9
 _PER_SECOND = (1, 10**3, 10**6, 10**9)
 _MAX_CHARACTERS = 80
+DAY = 86_400 * times.SECOND
 
 
 class TimeParser:
@@ -63,39 +64,42 @@ class TimeParser:
                 return self._ambiguity(text, parts)
         return None
 
-    def read(self, value: object) -> int:
+    def read(self, value: object, in_id: int | None = None) -> int:
+        """`in_id` is the time in a tweet's id, which is better than a guess at the zone."""
         try:
-            return self._read(value)
+            moment = self._read(value)
+            return moment if isinstance(moment, int) else self._to_micros(moment, in_id)
         except OverflowError:
             raise ValueError(f"{str(value)[:40]!r} is outside the years 1 to 9999") from None
 
-    def _read(self, value: object) -> int:
+    def _read(self, value: object) -> int | datetime:
         if isinstance(value, datetime):
-            return self._to_micros(value)
+            return value
         if isinstance(value, date):
-            return self._to_micros(datetime(value.year, value.month, value.day))
+            return datetime(value.year, value.month, value.day)
         text = " ".join(str(value).split())
         if self._format and "%" in self._format:
             with suppress(ValueError, re.error):
-                return self._to_micros(datetime.strptime(text, self._format))
+                return datetime.strptime(text, self._format)
             raise ValueError(f"{text[:40]!r} does not fit --date-format {self._format!r}")
         if _PLAIN_TIME.fullmatch(text):  # The usual way, which needs none of the searches below.
             with suppress(ValueError):
-                return self._to_micros(datetime.fromisoformat(text))
+                return datetime.fromisoformat(text)
         if _NUMBER.fullmatch(text):
             return self._from_number(text)
         with suppress(ValueError):
             return times.parse_time(text)
-        if len(text) > _MAX_CHARACTERS or not isinstance(value, str):
+        is_text = isinstance(value, str) and len(text) <= _MAX_CHARACTERS
+        if not (is_text and any(map(str.isdigit, text))):
             raise ValueError(f"{text[:40]!r} is not a time")
         return self._from_text(text)
 
-    def _from_number(self, text: str) -> int:
+    def _from_number(self, text: str) -> int | datetime:
         number = Decimal(text.replace(",", "."))
         if self._format == "excel":
             # A spreadsheet keeps about ten decimals of a day, and shows milliseconds at most.
             elapsed = timedelta(milliseconds=round(number * 86_400_000))
-            return self._to_micros(_EXCEL_EPOCH + elapsed)
+            return _EXCEL_EPOCH + elapsed
         if self._format in _MICROSECONDS:
             return int(number * _MICROSECONDS[self._format])
         compact = None
@@ -106,13 +110,13 @@ class TimeParser:
         if units and compact is None:
             return int(number * times.SECOND / units[0])
         if compact is not None and not units:
-            return self._to_micros(compact)
+            return compact
         raise ValueError(
             f"{text!r} is a number in no clear unit: pass --date-format with seconds, milliseconds,"
             " excel (days since 1900) or a strptime pattern"
         )
 
-    def _from_text(self, text: str) -> int:
+    def _from_text(self, text: str) -> datetime:
         plain = _NAME_BEFORE_OFFSET.sub("", self._with_iso_date(text))
         if ":" not in plain:
             plain = _DOTTED_CLOCK.sub(
@@ -125,10 +129,10 @@ class TimeParser:
         except ValueError:
             moment, zone_name = _parse_words(plain, text)
         if zone_name is None:
-            return self._to_micros(moment)
+            return moment
         for fold in (0, 1):
             if (placed := moment.replace(tzinfo=self._zone, fold=fold)).tzname() == zone_name:
-                return self._to_micros(placed)
+                return placed
         raise ValueError(
             f"{text!r}: several zones may be called {zone_name}; pass --timezone with the place"
             " that is meant, such as America/New_York"
@@ -158,7 +162,7 @@ class TimeParser:
         choices = (f"{order} for {day:%d %B %Y}" for order, day in self._readings(parts).items())
         return f"the date {text[:40]!r} is ambiguous: pass --date-format {', or '.join(choices)}"
 
-    def _to_micros(self, moment: datetime) -> int:
+    def _to_micros(self, moment: datetime, in_id: int | None) -> int:
         if moment.tzinfo is None:
             if self._zone is None and self._needs_zone:
                 raise ValueError(
@@ -166,6 +170,8 @@ class TimeParser:
                     " or pass --timezone"
                 )
             if self._zone is None:
+                if in_id and abs(in_id - times.from_datetime(moment.replace(tzinfo=UTC))) < DAY:
+                    return in_id
                 self._summary.warn("times with no zone were read as UTC; --timezone names another")
             moment = moment.replace(tzinfo=self._zone or UTC)
             if moment.utcoffset() != moment.replace(fold=1).utcoffset():

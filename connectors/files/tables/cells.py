@@ -31,6 +31,10 @@ class LeftOut(str):
     """An empty cell that stands for one past the end of a short row."""
 
 
+class Embedded(list[Any]):
+    """A row that came inside another, as a retweet's original does."""
+
+
 class RuinedId(ValueError):
     pass
 

@@ -24,7 +24,12 @@ _OF_AUDIENCE = re.compile(
     r"(?:is)?(?:draft|hidden|direct|dm|visible)|scope|recipient(?:id)?|channelurl"
 )
 # An account's own export, from Twitter before 2019 or Reddit. It marks no post as private.
-_OWN_EXPORTS = ({"retweetedstatustimestamp", "expandedurls"}, {"permalink", "ip", "subreddit"})
+_OWN_EXPORTS = ({"retweetedstatususerid", "expandedurls"}, {"permalink", "ip", "subreddit"})
+_MASTODON_LINK = re.compile(r"https://[^/]+/(?:@[^/]+|users/[^/]+/statuses)/\d+")
+_HANDLES = re.compile(r"(?!x\d+$)[@A-Za-z_][\w @,]*")
+_ESCAPE = re.compile(r"&(?:amp|lt|gt);")
+_UNESCAPED = re.compile(r"[<>]|&(?!#?\w+;)")
+_ENOUGH_ESCAPED_ROWS = 3
 
 
 class Columns:
@@ -90,12 +95,31 @@ class Columns:
         return any(names.issubset(self._plain) for names in _OWN_EXPORTS)
 
     def service(self) -> str | None:
-        """Twitter or Reddit, if the posts seem to be theirs. Both escape their text."""
+        """Twitter, Reddit or Mastodon, if the posts seem to be theirs."""
         if self._has("", ("subreddit", "selftext", "commsnum")):
             return "reddit"
-        if self._is_of_events or not any("tweet" in name for name in self._plain):
+        if self._is_of_events:
             return None
-        return "twitter"
+        if any("tweet" in name for name in self._plain):
+            return "twitter"
+        links = (at for at, name in enumerate(self._plain) if name in ("url", "uri"))
+        if self._has("", ("reblogscount", "mediaattachments")) or any(
+            self._is_mostly(_MASTODON_LINK, index) for index in links
+        ):
+            return "mastodon"
+        return None
+
+    def is_escaped(self, fields: dict[str, int]) -> bool:
+        """Whether its text has `&amp;` for `&`, as that of all those services does."""
+        if self.service():
+            return True
+        texts = self._values(fields["text"]) if "text" in fields and not self._is_of_events else []
+        escaped = sum(1 for text in texts if _ESCAPE.search(text))
+        return escaped >= _ENOUGH_ESCAPED_ROWS and not any(map(_UNESCAPED.search, texts))
+
+    def _is_mostly(self, pattern: re.Pattern[str], index: int) -> bool:
+        values = [value for value in self._values(index) if not is_absent(value)]
+        return sum(1 for value in values if pattern.fullmatch(value)) > len(values) / 2
 
     def only_type(self) -> str:
         if self._options.type:
@@ -132,9 +156,10 @@ class Columns:
             usual["approved"] = tuple(name for name in usual["approved"] if name not in _STATES)
         if "data" in usual and self._is_of_events:
             usual["data"] = ("data",)
+        is_of_tweets = type == "post.published" and self.service() == "twitter"
         if type == "post.published" and self.service() == "reddit":
             usual["links"] += ("url",)
-        elif type == "post.published" and self.service() and self._has("", column_names.HANDLE):
+        elif is_of_tweets and self._has("", column_names.HANDLE):
             usual["display_name"] += ("name",)
             usual["bio"] += ("description",) * self._has("", ["followerscount"])
             usual["avatar"] += ("profileimageurl",)
@@ -144,6 +169,8 @@ class Columns:
             free = [at for at in range(len(self.header)) if at not in taken]
             if field == "post_id" and type == "post.published":
                 free += [at for at in taken if at == found.get("author_id") and self._is_unique(at)]
+            if field == "reply_to" and is_of_tweets and self._are_numbers(found.get("post_id")):
+                free = [at for at in free if not self._is_mostly(_HANDLES, at)]
             for name in usual[field]:
                 matches = [at for at in free if self._plain[at] == name and self._fits(field, at)]
                 # `author_id` goes before `author.id`, and `id` before a database's own `_id`.
@@ -178,6 +205,9 @@ class Columns:
             for index, test, effect in privacy.privacy_columns(type, unread)
             if privacy.FIELD_OF[effect] not in off
         ]
+
+    def _are_numbers(self, index: int | None) -> bool:
+        return index is not None and all(map(str.isdigit, self._values(index)))
 
     def _is_unique(self, index: int) -> bool:
         return len(set(self._values(index))) == len(self._sample)

@@ -24,6 +24,8 @@ Line = tuple[int, str | Rejected]
 
 _ESCAPE = re.compile(r"\\(.)")
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v"}
+# Some scrapers put quotes around a text without doubling the pairs within it.
+_WRAPPED_OR_BARE = re.compile(r'[^"]*|"[^"]*(?:"[^"]+"[^"]*)*"')
 # Blank rows, and what psql draws under a header and below the last row.
 _NO_ROW = re.compile(r'[\s,;|"+=-]*|```\w*|\(\d+ rows?\)\s*')
 
@@ -152,7 +154,11 @@ class _QuotedRows:
                     self._ahead.popleft()
                 return row
             problem = row if reader.line_num == 1 else problem
-        return self._fitted(cells) if self._is_whole(line) else problem
+        if self._is_whole(line):
+            return self._fitted(cells)
+        if len(cells) == self._width and all(map(_WRAPPED_OR_BARE.fullmatch, cells)):
+            return self._fitted([item[1:-1] if '"' in item else item for item in cells])
+        return problem
 
     def _is_whole(self, line: str | Rejected) -> bool:
         """Much TSV quotes nothing, so a quote in a line that has all its tabs is only text."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from connectors.files.column_names import KNOWN, plain
-from connectors.files.tables.cells import as_object
+from connectors.files.tables.cells import Embedded, as_object
 from connectors.files.tables.privacy import may_hide
 from connectors.read_summary import Rejected
 
@@ -35,7 +35,7 @@ class Nesting:
     def widened(self, row: Sequence[Any] | Rejected) -> Sequence[Any] | Rejected:
         if isinstance(row, Rejected):
             return row
-        cells = list(row)
+        cells = Embedded(row) if type(row) is Embedded else list(row)
         for index, paths in self.paths.items():
             found = as_object(row[index]) or row[index]
             for key in found.keys() - paths if isinstance(found, dict) else ():

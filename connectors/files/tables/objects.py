@@ -4,10 +4,11 @@ from typing import Any
 
 import msgspec
 
-from connectors.files.column_names import KNOWN, plain
+from connectors.files.column_names import KNOWN, plain, usual_names
 from connectors.files.content import Content
 from connectors.files.errors import UnknownFormat
 from connectors.files.format import Format
+from connectors.files.tables.cells import Embedded
 from connectors.files.tables.nested import late_field
 from connectors.files.tables.privacy import may_hide
 from connectors.files.tables.table import Rows, read_table
@@ -15,10 +16,17 @@ from connectors.read_summary import Outcomes, Rejected
 
 _MAX_COLUMNS = 1_000
 _MAX_WRAPPERS = 3
+# Reddit wraps each row as its `kind` and `data`.
+_OF_ROWS = KNOWN - {"kind"}
+_ORIGINALS = {
+    name
+    for field in ("repost_of", "quote_of", "share_of")
+    for name in usual_names("post.published")[field]
+}
 
 
 def _is_row(fields: Any) -> bool:
-    return isinstance(fields, dict) and len(KNOWN.intersection(map(plain, fields))) > 1
+    return isinstance(fields, dict) and len(_OF_ROWS.intersection(map(plain, fields))) > 1
 
 
 def _rows_in(fields: dict[str, Any], depth: int = 0) -> list[Any]:
@@ -50,6 +58,8 @@ def _read(content: Content) -> Outcomes:
 
 def _rows(content: Content, header: list[str], is_wrapped: bool) -> Rows:
     names = set(header)
+    # Where `--account` stands in for the author, it would be given other people's posts.
+    holders = [name for name in header if plain(name) in _ORIGINALS and not content.options.account]
     for number, record in content.records():
         try:
             if isinstance(record, Rejected):
@@ -68,6 +78,9 @@ def _rows(content: Content, header: list[str], is_wrapped: bool) -> Rows:
             unread = content.summary.ignored_columns
             unread += [name for name in late if name not in unread][: _MAX_COLUMNS - len(unread)]
             yield number, [row.get(name) for name in header]
+            for original in map(row.get, holders):
+                if isinstance(original, dict) and original.keys() == row.keys():
+                    yield number, Embedded(map(original.get, header))
 
 
 def _is_needed(name: str, value: Any) -> bool:

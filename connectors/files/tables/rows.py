@@ -8,9 +8,10 @@ from hashlib import blake2b
 from typing import Any
 
 from connectors.files.mapping.fields import profile
+from connectors.files.mastodon.text import to_plain
 from connectors.files.tables import cells
 from connectors.files.tables.privacy import Effect, PrivacyColumn
-from connectors.files.timestamps import TimeParser
+from connectors.files.timestamps import DAY, TimeParser
 from connectors.files.twitter import common as twitter
 from connectors.read_summary import Skipped
 from schemas.events import ACCOUNT_FIELDS, APP_EVENTS, EVENT_CLASSES, KEY_FIELDS, Event, schema_name
@@ -24,6 +25,7 @@ _IDS = {*KEY_FIELDS, "event_id", *_REFERENCES}
 _NEVER_LEFT_OUT = (*KEY_FIELDS, "at", "audience", "protected", "public")
 # rtweet guards ids from spreadsheets with an x, and Reddit names a parent with its kind.
 _ID_PREFIXES = {"twitter": re.compile(r"^x(?=\d+$)"), "reddit": re.compile(r"^t[13]_")}
+_TWEET_LINK = re.compile(r"https?://(?:\w+\.)?(?:twitter|x)\.com/[\w/]+/status/(\d+)")
 _PROFILE = ("handle", "display_name", "bio", "avatar")
 _NO_OWN_WORDS = re.compile(r"RT @|(?:转发微博|轉發微博|Repost)?$")
 # What programs with no null write for one.
@@ -49,8 +51,10 @@ class RowReader:
         time_parser: TimeParser,
         account: str | None,
         service: str | None,
+        is_escaped: bool,
     ) -> None:
         self._service = service
+        self._is_escaped = is_escaped
         self._type = type
         self._columns = columns
         self._privacy_columns = privacy_columns
@@ -106,16 +110,25 @@ class RowReader:
                 text = f"{title}\n\n{text}"
         post_id = values.get("post_id", "")
         in_id = twitter.time_in_id(tweet_id := post_id.removeprefix("x"))
-        if is_tweet := in_id is not None and abs(in_id - at) < 2 * twitter.DAY:
+        if is_tweet := in_id is not None and abs(in_id - at) < 2 * DAY:
             values["at"] = twitter.to_the_millisecond(at, tweet_id)
         if service == "reddit" or (is_tweet and tweet_id != post_id):
-            unprefixed = partial(_ID_PREFIXES[service or "twitter"].sub, "")
+            unprefixed = partial(
+                _ID_PREFIXES["reddit" if service == "reddit" else "twitter"].sub, ""
+            )
             values |= {name: unprefixed(values[name]) for name in _IDS & values.keys()}
             values["mentions"] = list(map(unprefixed, values.get("mentions", ())))
-        values["text"] = text = twitter.unescaped(text) if is_tweet or service else text
+        if "mentions" in values and not values["author_id"].startswith("@"):
+            values["mentions"] = [name.removeprefix("@") for name in values["mentions"]]
         if not post_id:
-            identity = repr((values["author_id"], at, text)).encode()
+            identity = repr((values["author_id"], at, twitter.unescaped(text))).encode()
             values["post_id"] = blake2b(identity, digest_size=12).hexdigest()
+        if service == "mastodon" and text.startswith(("<p>", "<p ")):
+            text, links = to_plain(text)
+            values.setdefault("links", links)
+        elif is_tweet or self._is_escaped:
+            text = twitter.unescaped(text)
+        values["text"] = text
         if "share_of" in values and "repost_of" not in values:
             is_repost = _NO_OWN_WORDS.match(text) and (text or not values.get("media"))
             values.setdefault("repost_of" if is_repost else "quote_of", values["share_of"])
@@ -128,14 +141,16 @@ class RowReader:
     def _time(self, cell: Any, row: Sequence[Any]) -> int:
         if "time_of_day" in self._columns:
             cell = f"{cell} {row[self._columns['time_of_day']] or ''}"
+        in_id = None
+        if self._type == "post.published" and "post_id" in self._columns:
+            in_id = twitter.time_in_id(str(row[self._columns["post_id"]]).removeprefix("x"))
         try:
-            return self._time_parser.read(cell)
+            return self._time_parser.read(cell, in_id)
         except ValueError:
             # Twint names its zone in any language, but a tweet's id holds its time too.
-            with suppress(KeyError, ValueError):
-                in_id = twitter.time_in_id(str(row[self._columns["post_id"]]))
+            with suppress(ValueError):
                 day = parse_time(f"{str(cell)[:10]}T12:00:00Z")
-                if in_id and abs(in_id - day) < 2 * twitter.DAY:
+                if in_id and abs(in_id - day) < 2 * DAY:
                     return in_id
             raise
 
@@ -171,6 +186,8 @@ class RowReader:
             if field in _REFERENCES and (whole := cells.as_object(cell)) is not None:
                 cell = whole.get("id_str") or whole.get("id") or "0"
             id = cells.as_id(cell)
+            if field == "quote_of" and (link := _TWEET_LINK.match(id)):
+                return link[1]
             return None if field not in KEY_FIELDS and id in _NO_ID else id
         if field == "at":
             return self._time(cell, row)

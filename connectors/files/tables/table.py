@@ -10,7 +10,7 @@ from connectors.files.column_names import type_named
 from connectors.files.content import SAMPLE_RECORDS, Content
 from connectors.files.errors import UnreadableFile
 from connectors.files.mapping.deduplication import without_repeats
-from connectors.files.tables.cells import RuinedId
+from connectors.files.tables.cells import Embedded, RuinedId
 from connectors.files.tables.columns import Columns
 from connectors.files.tables.nested import Nesting
 from connectors.files.tables.privacy import Effect
@@ -91,8 +91,10 @@ class _Table:
             if self._columns.is_own_export and self._content.options.audience == "followers":
                 privacy_columns.append((0, lambda _: True, Effect.PROTECTED_AUTHOR))
             account, service = self._content.options.account, self._columns.service()
-            reader = RowReader(type, fields, privacy_columns, self._time_parser, account, service)
-            self._readers[type] = reader
+            is_escaped = self._columns.is_escaped(fields)
+            self._readers[type] = RowReader(
+                type, fields, privacy_columns, self._time_parser, account, service, is_escaped
+            )
         return self._readers[type]
 
     def _warn_about_ids(self, fields: dict[str, int]) -> None:
@@ -164,5 +166,8 @@ class _Table:
             try:
                 for event in summary.row(self._reader_for(row).events(row)):
                     yield number, event
+                if type(row) is Embedded:
+                    summary.rows -= 1
+                    summary.embedded += 1
             except (InvalidEvent, ValueError) as error:
                 yield number, Rejected(str(error))

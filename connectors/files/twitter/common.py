@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import lru_cache
 
 from connectors.files.mapping.fields import profile
-from connectors.files.timestamps import TimeParser
+from connectors.files.timestamps import DAY, TimeParser
 from schemas.events import Event
 from schemas.times import EARLIEST, SECOND, from_datetime
 from schemas.validation import make
@@ -22,7 +22,6 @@ _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|nbsp|#\d{1,7}|#[xX][0-9a-fA-F]{1,
 _ID_EPOCH_MS, _TIMED_IDS = 1_288_834_974_657, range(10**12, 2**63)
 # Zones differ by quarters of an hour.
 _ZONE_STEP = 15 * 60 * SECOND
-DAY = 86_400 * SECOND
 
 
 def unescaped(text: str) -> str:

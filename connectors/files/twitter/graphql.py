@@ -100,4 +100,10 @@ def _read(content: Content) -> Outcomes:
     return without_repeats(fail_if_flag_needed(PASS_AUDIENCE, outcomes))
 
 
-FORMAT = Format("twitter", _read, recognises_object=lambda fields: any(_tweets_in(fields)))
+def _is_answer(fields: Fields) -> bool:
+    """A timeline's last page has no tweets, nor has a page of accounts."""
+    is_page = list(fields) == ["data"] and "'TimelineAddEntries'" in repr(fields)
+    return is_page or any(_tweets_in(fields))
+
+
+FORMAT = Format("twitter", _read, recognises_object=_is_answer)

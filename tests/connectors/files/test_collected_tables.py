@@ -152,7 +152,7 @@ def test_a_row_may_leave_out_its_last_cells_unless_one_says_who_sees_it(format):
 
 
 @pytest.mark.parametrize(
-    "marks", ["retweeted_status_timestamp,expanded_urls,x", "permalink,ip,subreddit"]
+    "marks", ["retweeted_status_user_id,expanded_urls,x", "permalink,ip,subreddit"]
 )
 def test_an_accounts_own_export_cannot_say_who_saw_it(marks):
     table = f"id,date,text,{marks}\n1,{AT},a,,,\n"
@@ -165,3 +165,69 @@ def test_private_messages_and_parquets_hidden_rows_stay_private():
     assert "--map audience=" in refusal(f"id,date,from,to,body\n1,{AT},a,b,c\n", account="a")
     columns = {"id": [1], "user": ["a"], "date": [AT], "text": ["x"], "local_only": [True]}
     assert posts(as_parquet(columns)) == []
+
+
+@pytest.mark.parametrize("local", ["2024-03-12 06:00", "2024-03-12 15:30:01", "13/3/2024 0:00"])
+def test_a_tweets_id_is_better_than_a_guess_at_its_zone(local):
+    table = saved([["id", "user", "date", "text"], [SECOND, "a", local, "hi"]])
+    found, summary = read_with_summary(table)
+    assert (found.events[0].at, summary.warnings) == (parse_time("2024-03-12T10:00:01.300Z"), [])
+
+
+def test_a_zone_that_is_given_or_a_far_time_stands():
+    table = f"id,user,date,text\n{SECOND},a,2024-03-12 06:00,hi\n"
+    assert posts(table, timezone="Europe/Berlin")[0].at == parse_time("2024-03-12T05:00:00Z")
+    assert posts(table.replace("03-12", "03-20"))[0].at == parse_time("2024-03-20T06:00:00Z")
+
+
+def test_handles_are_no_parents_and_a_quotes_link_gives_its_id():
+    header = ["tweetid", "username", "date", "text", "replyto", "mentions", "quote_url"]
+    link = f"https://twitter.com/bo/status/{FIRST}?s=20"
+    [post] = posts(saved([header, [SECOND, "ada", AT, "so", "bo cy_2", "@ bo @cy_2", link]]))
+    assert (post.reply_to, post.mentions, post.quote_of) == (None, ("bo", "cy_2"), FIRST)
+    [post] = posts(saved([header, ["t2", "@ada", AT, "so", "t1", "@bo", ""]]))
+    assert (post.reply_to, post.mentions) == ("t1", ("@bo",))
+
+
+def test_quotes_that_a_scraper_did_not_double():
+    texts = ['Read "Dune" and "Emma"', '"Emma" is better']
+    lines = [f'ada;{AT};"{text}";"{number}"\n' for number, text in enumerate(texts)]
+    found = posts("username;date;text;id\n" + "".join(lines))
+    assert [(post.post_id, post.text) for post in found] == [("0", texts[0]), ("1", texts[1])]
+
+
+def test_mastodons_html_in_a_table_becomes_text():
+    html = '<p>Tea &amp; cake</p><p><a href="https://a.example/menu">menu</a></p>'
+    row = {"id": 1, "date": AT, "content": html, "url": "https://b.example/@ada/1"}
+    whole, stripped = posts(ndjson([row, row | {"id": 2, "content": "1 &lt; 2"}]), account="ada")
+    assert (whole.text, whole.links) == ("Tea & cake\n\nmenu", ("https://a.example/menu",))
+    assert stripped.text == "1 < 2"
+    row["url"] = "https://b.example/1"
+    assert posts(ndjson([row]), account="ada")[0].text == html
+    row["media_attachments"] = [{"id": "5", "url": "https://b.example/5.png"}]
+    assert posts(ndjson([row]), account="ada")[0].media == ("https://b.example/5.png",)
+
+
+def test_text_that_is_escaped_throughout_is_decoded():
+    texts = ["a &amp; b", "&gt; so", "I &lt;3 it"]
+    rows = [["name", "date", "message"], *(["ada", AT, text] for text in texts)]
+    decoded, kept = posts(saved(rows)), posts(saved([*rows, ["bo", AT, "type & as &amp;"]]))[:3]
+    assert [post.text for post in decoded] == ["a & b", "> so", "I <3 it"]
+    assert [post.text for post in kept] == texts
+    assert [post.post_id for post in decoded] == [post.post_id for post in kept]
+
+
+def test_a_whole_nested_original_is_a_post_too():
+    user = {"id": 7, "protected": True}
+    original = {"id": 1, "date": AT, "content": "Loud", "user": user, "retweetedTweet": None}
+    source = ndjson([original | {"id": 2, "user": {"id": 8}, "retweetedTweet": original}])
+    (_, events, _), summary = read_with_summary(source)
+    [post], [repost] = of_type("post.published", events), of_type("repost.created", events)
+    assert (post.post_id, post.author_id, post.audience) == ("1", "7", "followers")
+    assert (repost.actor_id, repost.post_id, summary.rows, summary.embedded) == ("8", "1", 1, 1)
+    assert posts(source, map=["author_id="], account="me") == []
+
+
+def test_a_second_header_gets_no_advice_on_dates():
+    table = f"Author\tDate\tContent\nstring\ttime\tstring\nada\t{AT}\thi\n"
+    assert read(table).rejects == {2: "at: 'time' is not a time"}

@@ -81,3 +81,9 @@ def test_a_faulty_tweet_costs_only_itself():
     _, events, rejects = read(ndjson([page(tweet(1, legacy={"lang": 5}), tweet(2))]))
     assert [post.post_id for post in of_type("post.published", events)] == ["2"]
     assert rejects[1].startswith("tweets[0]: ")
+
+
+def test_a_page_with_no_tweets_is_counted():
+    last = {"instructions": [{"type": "TimelineAddEntries", "entries": [{"entryId": "cursor-1"}]}]}
+    found, summary = read_with_summary(ndjson([{"data": {"user": {"timeline": last}}}]))
+    assert (found, summary.skipped) == (("twitter", [], {}), {"answers with no tweets": 1})
