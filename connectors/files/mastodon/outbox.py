@@ -18,9 +18,9 @@ from connectors.files.errors import UnknownFormat, UnreadableFile, fail_if_flag_
 from connectors.files.format import Format
 from connectors.files.mapping.deduplication import without_repeats
 from connectors.files.mapping.fields import edit_to, extras, narrowing, profile
+from connectors.files.mapping.html_text import plain_bio, to_plain
 from connectors.files.mastodon.privacy import narrowed, protection
 from connectors.files.mastodon.servers import PASS_DOMAIN, Servers, canonical_address, host_of
-from connectors.files.mastodon.text import plain_bio, to_plain
 from connectors.files.streams.chunks import CHUNK_BYTES, BrokenStream
 from connectors.read_summary import Outcomes, Rejected, Skipped
 from schemas.events import Event

@@ -8,7 +8,7 @@ from hashlib import blake2b
 from typing import Any
 
 from connectors.files.mapping.fields import profile
-from connectors.files.mastodon.text import to_plain
+from connectors.files.mapping.html_text import to_plain
 from connectors.files.tables import cells
 from connectors.files.tables.privacy import Effect, PrivacyColumn
 from connectors.files.timestamps import DAY, TimeParser
