@@ -1,8 +1,11 @@
 """What a reader sees on real boards, over HTTP, beside 0.1.0: the stories' names, and the news."""
 
+import json
 import re
+import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +19,7 @@ from flows.trends.windows import WINDOW_LENGTHS, WindowName, floor_to
 from schemas.events import Engagement, PostPublished
 from schemas.times import format_time
 
+_PROJECTIONS = ("posts", "graph", "trends")
 _COMMON_WORDS = 2_000
 _BUSY_WINDOW_POSTS = 100
 _WORD = re.compile(r"(?<![#@/.\w])[A-Za-z]{2,}\b")
@@ -81,6 +85,33 @@ def common_words(data: Path) -> set[str]:
     return set(sorted(no_names, key=lambda word: (-lower[word], word))[:_COMMON_WORDS])
 
 
+@contextmanager
+def _serving(product: Product) -> Iterator[httpx2.Client]:
+    """With only the projections that trends need."""
+    with (
+        product.start("run", *_PROJECTIONS) as workers,
+        product.start("serve", "--port", "0") as server,
+    ):
+        try:
+            assert server.stdout is not None
+            url = json.loads(server.stdout.readline())["url"]
+            with httpx2.Client(base_url=url, timeout=60) as http:
+                while not _answers_in_full(http):
+                    if workers.poll() is not None:
+                        raise RuntimeError(f"feedloom run exited with {workers.returncode}")
+                    time.sleep(0.5)
+                yield http
+        finally:
+            server.terminate()
+            workers.terminate()
+
+
+def _answers_in_full(http: httpx2.Client) -> bool:
+    response = http.get("/v1/trends")
+    freshness = response.json()["freshness"] if response.is_success else {"stale": True}
+    return not (freshness["stale"] or freshness["degraded"])
+
+
 def _read_boards(bench: Bench, real: RealSet, release: Release) -> tuple[list[str], int]:
     """The top ten's names in every busy window, and how many of the bursts are in a top ten."""
     events = sorted(real.read(bench.public_data), key=lambda event: event.at)
@@ -90,8 +121,8 @@ def _read_boards(bench: Bench, real: RealSet, release: Release) -> tuple[list[st
     with bench.scratch() as data:
         product = Product(data, {"reads.deadline_seconds": 60}, release)
         product.append(events)
-        product.catch_up()
-        with product.up() as (_, url), httpx2.Client(base_url=url, timeout=60) as http:
+        product.catch_up(*_PROJECTIONS)
+        with _serving(product) as http:
 
             def top_ten(at: str) -> Any:
                 return timed_get(http, "trends", at=at, window=real.window, limit=10)[0]["items"]

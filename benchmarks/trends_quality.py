@@ -4,7 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ class Counted:
     exact: ExactCounts
     window: WindowName
     peak_mib: float
+    _tops: dict[tuple[int, bool], dict[str, set[int | None]]] = field(default_factory=dict)
 
     def _board(self, at: int) -> Board:
         planned = plan_window("all", self.window, at, overview(self.ask).horizons)
@@ -63,6 +64,8 @@ class Counted:
 
     def top_ten(self, at: int, *, hashtags_only: bool) -> dict[str, set[int | None]]:
         """By rule. Among all terms, Feedloom's ten items count with their groups."""
+        if (at, hashtags_only) in self._tops:
+            return self._tops[at, hashtags_only]
         board, exact = self._board(at), self.exact
         trends = board.ranking(hashtags_only=hashtags_only, limit=10).trends
         shown = [
@@ -74,7 +77,7 @@ class Counted:
             {term_spelled(term) for terms in shown for term in terms},
             *(exact.best(scores * is_ranked, 10) for scores in others),
         ]
-        return dict(zip(_RULES, tops, strict=True))
+        return self._tops.setdefault((at, hashtags_only), dict(zip(_RULES, tops, strict=True)))
 
     def rules_showing(self, terms: list[str], *ends: int) -> set[str]:
         """Any of them. A hashtag is looked for among hashtags, all that Mastodon itself ranks."""
@@ -124,19 +127,26 @@ def _verdicts(measure: str, passed: list[set[str]]) -> Comparison:
     return Comparison(measure, "cases", ours, "all", [len(passed)], at_least(1), details)
 
 
+def _posts_a_bucket(bench: Bench) -> int:
+    return max(bench.scaled(_ZIPF_POSTS_A_BUCKET), 1_000)
+
+
+def _rounds(fight: Events) -> list[int]:
+    return sorted({floor_to(post.at, FIVE_MINUTES) for post in fight})
+
+
 def run(bench: Bench) -> list[Comparison]:
-    return [*against_other_rules(bench), *trend_names.compare(bench)]
+    return [*_real_and_zipf(bench), *_planted(bench), *trend_names.compare(bench)]
 
 
-def against_other_rules(bench: Bench) -> list[Comparison]:
+def _real_and_zipf(bench: Bench) -> list[Comparison]:
     pheme, fight = pheme_events(bench.public_data), fight_events(bench.public_data)
     hours = Counter(floor_to(event.at, HOUR) + HOUR for event in pheme)
-    rounds = sorted({floor_to(post.at, FIVE_MINUTES) for post in fight})
     recalls, peaks, passed, term_counts = {}, [], defaultdict(list), {}
     busy_hours = [at for at, posts in hours.items() if posts >= _BUSY_HOUR_POSTS]
     real: list[tuple[str, Events, WindowName, list[int], dict[str, str]]] = [
         ("PHEME", pheme, "1h", busy_hours, trend_names.PHEME.bursts),
-        ("the fight", fight, "5m", rounds[1:], trend_names.FIGHT.bursts),
+        ("the fight", fight, "5m", _rounds(fight)[1:], trend_names.FIGHT.bursts),
     ]
     for name, events, window, ends, bursts in real:
         with _counted(bench, events, window) as counted:
@@ -145,26 +155,12 @@ def against_other_rules(bench: Bench) -> list[Comparison]:
                 passed["real bursts in the top 10"].append(
                     counted.rules_showing([term], parse_time(at))
                 )
-    per_bucket = max(bench.scaled(_ZIPF_POSTS_A_BUCKET), 1_000)
+    per_bucket = _posts_a_bucket(bench)
     for vocabulary in (_VOCABULARY, 10 * _VOCABULARY):
         with _counted(bench, zipf_posts(bench.seed, vocabulary, per_bucket), "5m") as counted:
             recalls[f"Zipf, {vocabulary:,} words"] = counted.recall([bucket_end(BUCKETS - 1)])
             peaks.append(counted.peak_mib)
             term_counts[f"distinct terms of {vocabulary:,} words"] = float(len(counted.exact.terms))
-
-    chatter = zipf_posts(bench.seed, _VOCABULARY, per_bucket // 5)
-    for stream, starts in ((fight, rounds[2:12]), (chatter, list(map(bucket_end, range(1, 11))))):
-        planted = plant(bench.seed, stream, starts)
-        with _counted(bench, [*stream, *planted.posts], "5m") as counted:
-            for term, begins in planted.bursts.items():
-                ends = [floor_to(begins, FIVE_MINUTES) + n * FIVE_MINUTES for n in (1, 2)]
-                passed["planted bursts found in two buckets"].append(
-                    counted.rules_showing([term], *ends)
-                )
-            for terms, kind, end in planted.spam:
-                passed[f"spam kept out: {kind}"].append(
-                    set(_RULES) - counted.rules_showing(terms, end)
-                )
     return [
         *(
             Comparison(f"top-20 recall: {name}", "", [recall], "exact counts", [1], at_least(0.95))
@@ -181,3 +177,22 @@ def against_other_rules(bench: Bench) -> list[Comparison]:
         ),
         *(_verdicts(*case) for case in passed.items()),
     ]
+
+
+def _planted(bench: Bench) -> list[Comparison]:
+    fight, passed = fight_events(bench.public_data), defaultdict(list)
+    chatter = zipf_posts(bench.seed, _VOCABULARY, _posts_a_bucket(bench) // 5)
+    streams = (fight, _rounds(fight)[2:12]), (chatter, list(map(bucket_end, range(1, 11))))
+    for stream, starts in streams:
+        planted = plant(bench.seed, stream, starts)
+        with _counted(bench, [*stream, *planted.posts], "5m") as counted:
+            for term, begins in planted.bursts.items():
+                ends = [floor_to(begins, FIVE_MINUTES) + n * FIVE_MINUTES for n in (1, 2)]
+                passed["planted bursts found in two buckets"].append(
+                    counted.rules_showing([term], *ends)
+                )
+            for terms, kind, end in planted.spam:
+                passed[f"spam kept out: {kind}"].append(
+                    set(_RULES) - counted.rules_showing(terms, end)
+                )
+    return [_verdicts(*case) for case in passed.items()]

@@ -6,7 +6,7 @@ and whether the posts are still visible, as the shards may lag.
 """
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -173,14 +173,17 @@ class Board:
                 allowed.terms[0].is_hashtag if hashtags_only else allowed.is_news
             ):
                 head = allowed.terms[0] if hashtags_only else allowed.by_prominence[0]
-                others = [term.spelling for term in allowed.by_prominence if term is not head]
-                shown.append((head.candidate, others[:MAX_RELATED], story.score))
+                others = [term for term in allowed.by_prominence if term is not head]
+                shown.append((head.candidate, others, story.score))
         seen = self._witnessed([(head, _HEAD_WITNESSES) for head, _, _ in shown])
-        return [
-            Trend(commonest_spelling(seen[head.term]), related, score, head, seen[head.term])
-            for head, related, score in shown
-            if head.term in seen
-        ]
+        trends = []
+        for name, others, score in shown:
+            if witnesses := seen.get(name.term):
+                related = [term.spelling for term in others[:MAX_RELATED]]
+                trends.append(Trend(commonest_spelling(witnesses), related, score, name, witnesses))
+            elif not hashtags_only:
+                trends += [replace(trend, score=score) for trend in self.named([Story(others)])]
+        return trends
 
     def _witnessed(self, asked: list[tuple[Candidate, int]]) -> dict[int, list[Sighting]]:
         """The terms that still trend, from so many witnesses each, or more if those fall short."""

@@ -216,3 +216,13 @@ def test_for_you_drops_a_remembered_trend_that_was_edited_away(deploy):
     deployment.send([edit(f"q{n}", text="never mind") for n in range(8)])
     deployment.catch_up("posts")
     assert proposed().get("trending", 0) == 0
+
+
+def test_a_story_outlives_the_phrase_that_names_it(deploy):
+    deployment = deploy(projections=PROJECTIONS)
+    crowd = [post(f"c{n}", f"c{n}", n % 60, "") for n in range(1_200)]
+    deployment.apply(crowd + burst("f", 5, "first round") + burst("r", 25, "a round"))
+    assert authors(deployment) == {"first round": 5}
+    deployment.send([edge("block.created", f"ada{n}", f"f{n}", 50) for n in range(5)])
+    for n in range(5):
+        assert authors(deployment, viewer=f"ada{n}") == {"round": 30}
