@@ -4,14 +4,16 @@ A post *has* a word if one of its own words is that word's stem, or stems to it.
 a term only for the stems that differ from their words.
 """
 
+import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 
 from Stemmer import Stemmer
 
 from flows.search.terms import stored_form
 from flows.state.post_rules import Post
+from flows.text.folding import fold_word
 from flows.text.memo import ChunkMemo
 
 # Before a stem, and before the stemmer of a post that does not have the default.
@@ -35,6 +37,16 @@ _BY_SCRIPT = {
     "DEVANAGARI": "hi",
     "GREEK": "el",
     "TAMIL": "ta",
+}
+# Terms are folded, but Snowball knows some common endings only with their marks.
+_RESPELLINGS: dict[str, dict[str, str | Callable[[re.Match[str]], str]]] = {
+    "ar": {"ه$": "ة"},
+    "fa": {"ي": "ی", "ك": "ک"},
+    "fr": {"ee(s?)$": r"ée\1", "ite(s?)$": r"ité\1"},
+    "hu": {"(?<=[^aeiou])ert$": "ért", "([brt])ol$": r"\1ól"},
+    "pl": {"ow$": "ów"},
+    "pt": {"cao$": "ção", "coes$": "ções"},
+    "tr": {"a[^aeiou]+(?:i[^aeiou]*)+": lambda back: back[0].replace("i", "ı")},
 }
 
 
@@ -65,13 +77,18 @@ def stems_of(stemmer: str, terms: Iterable[str]) -> list[str]:
     # One may not be shared between threads, and with no cache it is cheap to make.
     stem_word = Stemmer(stemmer, 0).stemWord
 
-    def stem_by_script(word: str) -> str:
+    respellings = _RESPELLINGS.get(stemmer, {})
+
+    def with_care(word: str) -> str:
         script = unicodedata.name(word[0], "").partition(" ")[0]
-        is_other = stemmer == DEFAULT_STEMMER and script in _BY_SCRIPT
-        return stem(_BY_SCRIPT[script], word) if is_other else stem_word(word)
+        if stemmer == DEFAULT_STEMMER and script in _BY_SCRIPT:
+            return stem(_BY_SCRIPT[script], word)
+        for pattern, spelling in respellings.items():
+            word = re.sub(pattern, spelling, word)
+        return fold_word(stem_word(word))
 
     return [
-        (stem_word(term) if term.isascii() else stem_by_script(term)) or term
+        (stem_word(term) if term.isascii() and not respellings else with_care(term)) or term
         if term[0].isalpha()
         else term
         for term in terms
@@ -86,7 +103,7 @@ def stem_term(stemmed: str) -> str:
     return stored_form(STEM + stemmed)
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=32_768)
 def remembered_stem(stemmer: str, term: str) -> str:
     return stem(stemmer, term)
 
@@ -94,9 +111,9 @@ def remembered_stem(stemmer: str, term: str) -> str:
 class PostStems:
     """A post's terms, as queries by stem see them."""
 
-    def __init__(self, post: Post, terms: Iterable[str]) -> None:
+    def __init__(self, post: Post, terms: set[str]) -> None:
         self.stemmer = stemmer_of(post)
-        self._terms = set(terms)
+        self._terms = terms
         self.stems = set(map(partial(remembered_stem, self.stemmer), self._terms))
 
     def has(self, word: str) -> bool:

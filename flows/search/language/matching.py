@@ -9,19 +9,19 @@ from flows.search.language.query import Accounts, And, Filter, Not, Phrase, Quer
 from flows.search.stems import PostStems
 from flows.search.terms import (
     LINK,
+    MAX_TERM_CHARACTERS,
     Unit,
     domains_of,
     languages_of,
     link_token,
     pairs,
-    stored_form,
     units_of,
 )
 from flows.state.post_rules import Post
 from flows.text.entities import hashtags_of
 from flows.text.folding import fold
 from flows.text.memo import ChunkMemo
-from flows.text.tokens import Kind, Token, locate, plain_tokens, tokenize, tokenize_chunk
+from flows.text.tokens import Kind, Token, locate, tokenize, tokenize_chunk
 
 _BETWEEN_WORDS = re.compile("[^a-z0-9]+")
 
@@ -38,9 +38,9 @@ def _words(tokens: list[Token]) -> str:
 _chunk_words = ChunkMemo(lambda chunk: _words(tokenize_chunk(chunk))).__getitem__
 
 
-@lru_cache(maxsize=4_096)
 def _is_unspaced(word: str) -> bool:
-    return any(token.kind is Kind.UNSPACED for token in plain_tokens(word[0]))
+    first = word[0]
+    return not first.isascii() and any(token.kind is Kind.UNSPACED for token in tokenize(first))
 
 
 @lru_cache(maxsize=1_024)
@@ -85,11 +85,11 @@ class TokenizedPost:
 
     @cached_property
     def stems(self) -> PostStems:
-        terms: list[str] = []
-        for word in self.line.split(" "):
-            is_unspaced = not word.isascii() and _is_unspaced(word)
-            terms += (*word, *pairs(word)) if is_unspaced else (stored_form(word),)
-        return PostStems(self.post, filter(None, terms))
+        words = {word for word in self.line.split(" ") if word and word[0] != LINK[0]}
+        if not self.line.isascii():
+            runs = set(filter(_is_unspaced, words))
+            words = (words - runs).union(*runs, *map(pairs, runs))
+        return PostStems(self.post, {word[:MAX_TERM_CHARACTERS] for word in words})
 
     @property
     def has_link(self) -> bool:

@@ -22,7 +22,7 @@ from serving.reads.search.matches import Search, past
 from serving.tokens import MARK_BYTES, Cursors, mark_of, marks_in
 
 # So many of the best matches are rescored.
-WINDOW = 64
+WINDOW = 100
 SPARE_HITS = 6
 # Of the posts after those, a cursor remembers the last so many, as an edit may move one down.
 _REMEMBERED = 200

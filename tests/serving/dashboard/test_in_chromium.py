@@ -127,6 +127,13 @@ def test_explore_shows_homes_posts_and_searches_with_their_freshness(demo, visit
         page.get_by_role("button", name="Find").click()
         expect(page.locator(place).first).to_contain_text(text)
 
+    word = re.findall("[a-z]{3,}", page.locator(".post .text").first.inner_text())[0]
+    page.get_by_role("searchbox").fill(f"zzzz {word}")
+    page.get_by_role("button", name="Find").click()
+    expect(page.locator(".empty")).to_contain_text("No matches")
+    link(page, "Relevance").click()
+    expect(page.locator(".post mark").first).to_be_visible()
+
 
 def test_every_view_fits_a_phone_and_the_theme_is_kept(demo, visit, look):
     page = visit(demo, is_phone=True, color_scheme="dark")

@@ -37,7 +37,9 @@ def api(tmp_path_factory):
         ("de-AT", "Die Häuser brennen", "haus", "Häuser"),
         ("es", "nuevas canciones", "canción", "canciones"),
         ("fr", "les chevaux", "cheval", "chevaux"),
-        ("tr", "kitaplar burada", "kitap", "kitaplar"),
+        ("tr", "kitaplarımız burada", "kitap", "kitaplarımız"),
+        ("pt", "mais informações", "informacao", "informações"),
+        ("ar", "في المدينة", "مدينة", "المدينة"),
         (None, "новые книги", "книга", "книги"),
         ("ja", "東京タワーに行く", "東京タワー", "東京タワー"),
     ],
@@ -77,7 +79,7 @@ def test_only_plain_words_are_optional(api):
 
 
 def test_the_best_match_is_first_however_old_and_repeats_earn_nothing(api):
-    noise = [post(f"n{n}", "ada", 10 + n, "volcano tours, book today") for n in range(90)]
+    noise = [post(f"n{n}", "ada", 10 + n, "volcano tours, book today") for n in range(120)]
     api.apply(
         [
             post("all", "ada", 0, "our volcano is erupting"),
@@ -164,12 +166,12 @@ def test_neither_shards_nor_segments_nor_the_size_of_pages_change_the_order(api,
     rng, words = Random(1), ["ferry", "ferries", "harbour", "sinking", "sinks", "crew", "gale"]
     posts = [
         post(f"f{n}", "ada", rng.randrange(20), " ".join(rng.sample(words, 3)), lang=lang)
-        for n, lang in enumerate(rng.choices(["en", "fr", None], [4, 1, 1], k=120))
+        for n, lang in enumerate(rng.choices(["en", "fr", None], [4, 1, 1], k=160))
     ]
     (whole := deploy(projections=SEARCH)).apply(posts)
-    for start in range(0, len(posts), 40):
+    for start in range(0, len(posts), 60):
         api.apply(posts[start : start + 40])
     expected = ids(search(whole, "ferry sink gale", limit=200))
     assert len(expected) > relevance.WINDOW
-    for limit in (9, 64):
+    for limit in (9, relevance.WINDOW):
         assert ids(search(api, "ferry sink gale", limit=limit)) == expected
