@@ -41,9 +41,7 @@ _BY_SCRIPT = {
 # Terms are folded, but Snowball knows some common endings only with their marks.
 _RESPELLINGS: dict[str, dict[str, str | Callable[[re.Match[str]], str]]] = {
     "ar": {"ه$": "ة"},
-    "fa": {"ي": "ی", "ك": "ک"},
     "fr": {"ee(s?)$": r"ée\1", "ite(s?)$": r"ité\1"},
-    "hu": {"(?<=[^aeiou])ert$": "ért", "([brt])ol$": r"\1ól"},
     "pl": {"ow$": "ów"},
     "pt": {"cao$": "ção", "coes$": "ções"},
     "tr": {"a[^aeiou]+(?:i[^aeiou]*)+": lambda back: back[0].replace("i", "ı")},
@@ -79,7 +77,7 @@ def stems_of(stemmer: str, terms: Iterable[str]) -> list[str]:
 
     respellings = _RESPELLINGS.get(stemmer, {})
 
-    def with_care(word: str) -> str:
+    def stem_unfolded(word: str) -> str:
         script = unicodedata.name(word[0], "").partition(" ")[0]
         if stemmer == DEFAULT_STEMMER and script in _BY_SCRIPT:
             return stem(_BY_SCRIPT[script], word)
@@ -88,7 +86,7 @@ def stems_of(stemmer: str, terms: Iterable[str]) -> list[str]:
         return fold_word(stem_word(word))
 
     return [
-        (stem_word(term) if term.isascii() and not respellings else with_care(term)) or term
+        (stem_word(term) if term.isascii() and not respellings else stem_unfolded(term)) or term
         if term[0].isalpha()
         else term
         for term in terms

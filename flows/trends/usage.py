@@ -1,21 +1,13 @@
-"""How common words are in general, from the lists of the `wordfreq` package.
+"""How common the terms of trends are in general."""
 
-Its data is CC BY-SA 4.0, so it is read where it is installed and never copied. Its code is not
-imported: that takes ten times as long as reading a language.
-"""
-
-import gzip
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import distribution
-from pathlib import Path
 
 import numpy as np
-from msgspec import msgpack
 
 from flows.search.stems import stem, stemmer_for
-from flows.text.folding import fold_word
+from flows.text.frequencies import WORDS_A_POST, words_by_share
 from flows.trends.counting.heavy_hitters import find
 from flows.trends.sketch import Floats, Hashes
 from flows.trends.terms import word_term
@@ -24,27 +16,21 @@ from flows.trends.windows import ALL_LOCALES
 # Words that are rarer than this many in one are all alike, which keeps a language to 200 KB.
 RAREST = 10**-5.5
 
-_WORDS_A_POST = 12
 # A language is heeded once it has this share of the posts.
 _LEAST_SHARE = 0.02
 _MOST_LANGUAGES = 10
 # What posts that name no language are taken to be in.
 _LIKELIEST = ("en", "es", "pt", "fr", "de")
-_LIST_NAMES = {"tl": "fil", "no": "nb", "nn": "nb", "bs": "sh", "hr": "sh", "sr": "sh"}
 
 
 @cache
 def _word_list(language: str) -> tuple[Hashes, Floats]:
     """Sorted terms, and each one's share of running text. Empty for a language with no list."""
-    name = f"wordfreq/data/small_{_LIST_NAMES.get(language, language)}.msgpack.gz"
-    path = Path(str(distribution("wordfreq").locate_file(name)))
     shares: dict[int, float] = {}
-    # After a header, item `n` has the words whose share is `n` centibels below 1.
-    bands = msgpack.decode(gzip.decompress(path.read_bytes()))[1:] if path.exists() else []
-    for centibels, words in enumerate(bands):
-        if (share := 10 ** (-centibels / 100)) < RAREST:
+    for share, words in words_by_share(language):
+        if share < RAREST:
             break
-        for term in filter(None, map(word_term, map(fold_word, words))):
+        for term in filter(None, map(word_term, words)):
             shares.setdefault(term, share)
     terms = sorted(shares)
     return np.array(terms, np.uint64), np.array([shares[term] for term in terms])
@@ -79,7 +65,7 @@ class Usage:
 
     def rates(self, terms: Hashes) -> Floats:
         """The share of posts that would have each term."""
-        return -np.expm1(-_WORDS_A_POST * self.shares(terms))
+        return -np.expm1(-WORDS_A_POST * self.shares(terms))
 
     def stems(self, folded: str) -> set[str]:
         """In the most written language, and in any other whose list has the word."""

@@ -129,6 +129,15 @@ def test_it_takes_new_writes_by_what_it_holds_and_passes_verify(facts, data, ope
         assert [it.differences for it in verdicts(deployment, name) if it.difference_count] == []
 
 
+def test_its_index_ranks_without_stems_and_says_so(data, open_data):
+    deployment = open_data(data)
+    deployment.catch_up()
+    deployment.apply([post("late", "ann", 0, "hostages")])
+    page = deployment.get("/v1/search", q="hostages rare", sort="relevance")
+    assert {"late", "edited"} <= set(ids(page["items"]))
+    assert page["freshness"]["degraded"] == ["search"]
+
+
 def test_its_posts_and_accounts_have_the_later_fields_and_take_edits_of_them(
     facts, data, open_data
 ):

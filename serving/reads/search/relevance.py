@@ -52,19 +52,9 @@ def page(search: Search, cursors: Cursors, cursor: str | None, limit: int) -> Fi
     if cursor:
         progress = cursors.read(cursor, _Progress)
         return _Ranking(search, progress.language).page(progress, limit)
-    ranking = _first_ranking(search)
-    return ranking.page(_Progress(ranking.language), limit)
-
-
-def _first_ranking(search: Search) -> "_Ranking":
-    """A query's language is that of its best matches. If the guess was wrong, it asks again."""
     named = map(primary_language, sorted(filter_values(search.query, "lang")))
-    guess = _Ranking(search, commonest_language(named))
-    posts = [search.readings[match.row.post_id].post for match in guess.window().shown]
-    language = commonest_language(map(language_of, posts))
-    if not posts or language == guess.language or search.is_scatter_spent():
-        return guess
-    return _Ranking(search, language)
+    ranking = _Ranking(search, commonest_language(named)).in_language_of_matches()
+    return ranking.page(_Progress(ranking.language), limit)
 
 
 class _Ranking:
@@ -74,6 +64,17 @@ class _Ranking:
         self._weights = weights_in(language)
         self._query = self._weights.of_query(scored_words(search.query))
         self._window: Filled[_Step] | None = None
+
+    def in_language_of_matches(self) -> "_Ranking":
+        """A query's language is that of its best matches. After a wrong guess it asks again."""
+        search = self._search
+        posts = [search.readings[match.row.post_id].post for match in self.window().shown]
+        if not posts or search.is_scatter_spent():
+            return self
+        ranking = _Ranking(search, commonest_language(map(language_of, posts)))
+        if ranking._query == self._query:
+            ranking._window = self._window
+        return ranking
 
     def window(self) -> Filled[_Step]:
         """So many visible matches, so hidden ones move neither its end nor a rank."""

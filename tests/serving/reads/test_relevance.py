@@ -170,7 +170,7 @@ def test_neither_shards_nor_segments_nor_the_size_of_pages_change_the_order(api,
     ]
     (whole := deploy(projections=SEARCH)).apply(posts)
     for start in range(0, len(posts), 60):
-        api.apply(posts[start : start + 40])
+        api.apply(posts[start : start + 60])
     expected = ids(search(whole, "ferry sink gale", limit=200))
     assert len(expected) > relevance.WINDOW
     for limit in (9, relevance.WINDOW):
