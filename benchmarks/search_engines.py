@@ -85,7 +85,7 @@ def open_feedloom(directory: Path) -> Iterator[Search]:
             ):
                 remembered.cache_clear()  # The peers read each query afresh.
             name = query.ours.removeprefix("from:")
-            found = shard.latest(query.ours, {name: [name]}, TOP, None, NEWEST, 60)
+            found = shard.latest(query.ours, {name: [name]}, TOP, NEWEST, 60)
             return [place.post_id for place in found.places]
 
         yield search
@@ -101,7 +101,7 @@ def rank_feedloom(directory: Path) -> Iterator[Rank]:
             for remembered in (parser.parse, candidates._terms_of_forms, remembered_stem):
                 remembered.cache_clear()
             query = weights.of_query(scored_words(parser.parse(text, True)))
-            found = shard.most_relevant(text, {}, query, BEST, WINDOW + SPARE_HITS, 60)
+            found = shard.most_relevant(text, {}, True, query, BEST, WINDOW + SPARE_HITS, 60)
             return [hit.post_id for hit in found.places]
 
         yield rank

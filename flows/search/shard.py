@@ -9,10 +9,9 @@ from flows.places import Place
 from flows.search.index.best_matches import BestMatches
 from flows.search.index.retrieval import Hit, Matches, Retrieval
 from flows.search.index.segments import Index
-from flows.search.language.matching import TokenizedPost, is_searchable
+from flows.search.language.matching import Matcher, TokenizedPost, is_searchable
 from flows.search.language.parser import parse
-from flows.search.language.query import wanted_phrases
-from flows.search.ranking import Evidence, Signals
+from flows.search.relevance.rescoring import weight_lacking
 from flows.search.settings import SearchSettings
 from flows.search.terms import terms_of_texts
 from flows.shard import Shard, query
@@ -21,6 +20,7 @@ from schemas.events import Event, PostEdited, PostPublished
 
 MAX_MATCHES = 2_000
 _BOTTOM = Place(1 << 62, "")
+_READ_AT_ONCE = 100
 _HELD_BYTES = 64 * MIB
 _WITH_TEXT = (PostPublished, PostEdited)
 
@@ -105,14 +105,12 @@ class SearchShard(Shard[SearchSettings]):
         text: str,
         accounts: dict[str, list[str]],
         start: Place,
-        stop: Place | None,
         count: int,
         seconds: float,
     ) -> Matches[Place]:
-        """Up to `count` matches from `start` up to but not including `stop`, newest first."""
+        """Up to `count` matches from `start` on, newest first."""
         retrieval = Retrieval(self._posts, parse(text), accounts, time.monotonic() + seconds)
-        end = stop or _BOTTOM
-        sort_keys = (start.rank, start.post_id), (end.rank, end.post_id)
+        sort_keys = (start.rank, start.post_id), (_BOTTOM.rank, _BOTTOM.post_id)
         return retrieval.newest(self._index.segments, *sort_keys, min(count, MAX_MATCHES))
 
     @query
@@ -120,6 +118,7 @@ class SearchShard(Shard[SearchSettings]):
         self,
         text: str,
         accounts: dict[str, list[str]],
+        is_loose: bool,
         weights: dict[str, int],
         start: Hit,
         count: int,
@@ -127,18 +126,27 @@ class SearchShard(Shard[SearchSettings]):
     ) -> Matches[Hit]:
         """Up to `count` matches from `start` on, by the weights of the words that they have."""
         deadline = time.monotonic() + seconds
-        matches = BestMatches(self._posts, parse(text, True), accounts, deadline, self._index)
+        matches = BestMatches(self._posts, parse(text, is_loose), accounts, deadline, self._index)
         return matches.best(weights, start, min(count, MAX_MATCHES))
 
     @query
-    def evidence(self, text: str, post_ids: list[str], seconds: float) -> Evidence:
-        """What `sort=top` needs to score these posts."""
-        phrases, deadline = wanted_phrases(parse(text)), time.monotonic() + seconds
-        posts = self._posts.get_many(post_ids[:MAX_MATCHES])
-        signals, timed_out = {}, False
-        for post in posts.values():
-            timed_out = timed_out or time.monotonic() >= deadline
-            reading = TokenizedPost(post)
-            counts = [] if timed_out else [len(list(reading.find(phrase))) for phrase in phrases]
-            signals[post.post_id] = Signals(counts, len(post.text))
-        return Evidence(signals, timed_out)
+    def hits_among(
+        self,
+        post_ids: list[str],
+        text: str,
+        accounts: dict[str, list[str]],
+        weights: dict[str, int],
+        seconds: float,
+    ) -> Matches[Hit]:
+        """Those that match, as far as there is time. Any reply may pass `to:` without matching."""
+        deadline = time.monotonic() + seconds
+        matcher, hits = Matcher(parse(text), accounts, doubt_passes=True), []
+        for first in range(0, len(post_ids), _READ_AT_ONCE):
+            if first and time.monotonic() >= deadline:
+                return Matches(hits, None, True)
+            posts = self._posts.get_many(post_ids[first : first + _READ_AT_ONCE]).values()
+            hits += [
+                Hit(weight_lacking(reading, weights), -reading.post.at, reading.post.post_id)
+                for reading in filter(matcher.matches, map(TokenizedPost, posts))
+            ]
+        return Matches(hits, None)

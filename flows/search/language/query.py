@@ -96,6 +96,13 @@ def scored_words(query: Query) -> list[str]:
     return list(dict.fromkeys([*plain_words(query), *in_phrases]))[:MAX_WORDS]
 
 
+def has_choice(query: Query) -> bool:
+    """Whether its matches may differ in which of its wanted words they have."""
+    if isinstance(query, And):
+        return any(map(has_choice, query.parts))
+    return isinstance(query, Or) and bool(scored_words(query))
+
+
 def filter_values(query: Query, *names: str) -> set[str]:
     return {
         leaf.value for leaf, _ in leaves(query) if isinstance(leaf, Filter) and leaf.name in names

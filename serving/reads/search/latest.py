@@ -24,19 +24,15 @@ class Position(Struct, array_like=True, frozen=True, gc=False):
 
 def page(search: Search, cursors: Cursors, cursor: str | None, limit: int) -> Filled[Position]:
     after = cursors.read(cursor, Position) if cursor else Position(TOP)
-    return fill(search.context, partial(newest, search), partial(admit, search), after, limit)
+    return fill(search.context, partial(_newest, search), partial(_admit, search), after, limit)
 
 
-def newest(
-    search: Search, after: Position, count: int, stop: Place | None = None
-) -> Candidates[Position]:
-    found = search.ask(SearchShard.latest, (after.start, stop), after.start, count)
+def _newest(search: Search, after: Position, count: int) -> Candidates[Position]:
+    found = search.ask(SearchShard.latest, (after.start,), after.start, count)
     hits = [Position(past(place), place.post_id, place.at) for place in found.places]
     resume = None if found.resume is None else Position(found.resume)
     return Candidates(hits, resume, found.is_partial or search.is_scatter_spent())
 
 
-def admit(
-    search: Search, hits: Sequence[Position], with_counts: bool = True
-) -> list[VisiblePost | None]:
-    return search.admit([Place(-hit.at, hit.post_id) for hit in hits], with_counts)
+def _admit(search: Search, hits: Sequence[Position]) -> list[VisiblePost | None]:
+    return search.admit([Place(-hit.at, hit.post_id) for hit in hits])

@@ -8,16 +8,20 @@ from msgspec.structs import replace
 
 from flows.places import Place
 from flows.posts.rendering import PostRow
-from flows.search.index.retrieval import Matches, PlaceT, combine
+from flows.search.index.retrieval import Hit, Matches, PlaceT, combine
 from flows.search.language.matching import Matcher, TokenizedPost, lacks_target
 from flows.search.language.parser import parse
 from flows.search.language.query import filter_values, plain_words, wanted_phrases
+from flows.search.relevance.rescoring import weight_lacking
 from flows.search.settings import SearchSettings
+from flows.search.shard import SearchShard
+from flows.search.stems import VERSION_WITHOUT_STEMS
 from serving.context import ReadContext
 from serving.metrics import Metric
 from serving.paging.hydration import shown_at
 from serving.paging.items import VisiblePost
 from serving.reads.handles import accounts_by_handle
+from serving.tokens import mark_of
 
 
 class Search:
@@ -37,6 +41,11 @@ class Search:
         self._matcher = Matcher(self.query, self._accounts)
         self._settings = context.settings.of("search", SearchSettings)
         self.calls_left = self._settings.max_scatter
+        # 0.1.0's index has no stems, and has links and other scripts in other forms.
+        if is_loose or "." in text or not text.isascii():
+            reports = context.routing.of("search").reports
+            if any(report.version <= VERSION_WITHOUT_STEMS for report in reports):
+                context.degrade("search")
 
     def seconds_each(self) -> float:
         """A worker takes its shards in turn, and all must answer well before the call's end."""
@@ -72,6 +81,32 @@ class Search:
         if found.is_partial:
             self.context.degrade("search")
         return found
+
+    def hits_among(self, post_ids: list[str], weights: dict[str, int]) -> list[Hit]:
+        """Those that the index takes for matches. If time runs out, the last are not looked at."""
+        arguments = self.text, self._accounts, weights, self.seconds_each()
+        gathered = self.shards.ask_each(SearchShard.hits_among, post_ids, *arguments)
+        self.calls_left -= len(gathered.answers)
+        if gathered.missing or any(found.is_partial for found in gathered.answers.values()):
+            self.context.degrade("search")
+        return [hit for found in gathered.answers.values() for hit in found.places]
+
+    def admit_hits(
+        self,
+        hits: Sequence[Hit],
+        weights: dict[str, int],
+        passed: frozenset[bytes],
+        with_counts: bool = True,
+    ) -> list[VisiblePost | None]:
+        """None that is `passed`, or that a lagging index ranked by words since edited away."""
+        new = [hit for hit in hits if mark_of(hit.post_id) not in passed]
+        matches = self.admit([hit.place for hit in new], with_counts)
+        earned = {
+            hit: match
+            for hit, match in zip(new, matches, strict=True)
+            if match and weight_lacking(self.readings[hit.post_id], weights) <= hit.lacking
+        }
+        return list(map(earned.get, hits))
 
     def admit(self, places: Sequence[Place], with_counts: bool = True) -> list[VisiblePost | None]:
         rows = shown_at(self.context, places, with_counts=with_counts)
@@ -113,3 +148,7 @@ def _share(count: int, shard_count: int) -> int:
 def past(place: PlaceT) -> PlaceT:
     """The very next place."""
     return replace(place, post_id=place.post_id + "\0")
+
+
+def marks_of(shown: list[VisiblePost]) -> bytes:
+    return b"".join(mark_of(match.row.post_id) for match in shown)

@@ -12,13 +12,13 @@ from msgspec import Struct
 from flows.search.index.best_matches import BEST
 from flows.search.index.retrieval import Hit
 from flows.search.language.query import filter_values, scored_words
-from flows.search.relevance.rescoring import rescored, weight_lacking
+from flows.search.relevance.rescoring import rescored
 from flows.search.relevance.weights import commonest_language, weights_in
 from flows.search.shard import SearchShard
-from flows.search.stems import VERSION_WITHOUT_STEMS, language_of, primary_language
+from flows.search.stems import language_of, primary_language
 from serving.paging.items import VisiblePost
 from serving.paging.pages import Candidates, Filled, fill
-from serving.reads.search.matches import Search, past
+from serving.reads.search.matches import Search, marks_of, past
 from serving.tokens import MARK_BYTES, Cursors, mark_of, marks_in
 
 # So many of the best matches are rescored.
@@ -46,9 +46,6 @@ class _Step(Struct, frozen=True, gc=False):
 
 
 def page(search: Search, cursors: Cursors, cursor: str | None, limit: int) -> Filled[_Progress]:
-    reports = search.context.routing.of("search").reports
-    if any(report.version <= VERSION_WITHOUT_STEMS for report in reports):
-        search.context.degrade("search")
     if cursor:
         progress = cursors.read(cursor, _Progress)
         return _Ranking(search, progress.language).page(progress, limit)
@@ -100,7 +97,7 @@ class _Ranking:
         left = [match for match in ranked if mark_of(match.row.post_id) not in marks]
         room = WINDOW - len(marks)
         shown = left[: min(limit, room)]
-        progress = _Progress(self.language, progress.rescored + _marks_of(shown))
+        progress = _Progress(self.language, progress.rescored + marks_of(shown))
         if len(shown) < min(len(left), room):
             return Filled(shown, progress)
         if len(shown) < len(left):
@@ -120,13 +117,13 @@ class _Ranking:
         found = fill(self._search.context, self._hits, admit, _Step(start), limit)
         if found.resume_after is None:
             return Filled(found.shown, None)
-        later = (progress.later + _marks_of(found.shown))[-_REMEMBERED * MARK_BYTES :]
+        later = (progress.later + marks_of(found.shown))[-_REMEMBERED * MARK_BYTES :]
         start = found.resume_after.start
         return Filled(found.shown, _Progress(self.language, progress.rescored, start, later))
 
     def _hits(self, after: _Step, count: int) -> Candidates[_Step]:
         search, start = self._search, after.start
-        found = search.ask(SearchShard.most_relevant, (self._query, start), start, count)
+        found = search.ask(SearchShard.most_relevant, (True, self._query, start), start, count)
         steps = [_Step(past(hit), hit) for hit in found.places]
         resume = None if found.resume is None else _Step(found.resume)
         return Candidates(steps, resume, found.is_partial or search.is_scatter_spent())
@@ -134,18 +131,5 @@ class _Ranking:
     def _admit(
         self, passed: frozenset[bytes], steps: Sequence[_Step], with_counts: bool = True
     ) -> list[VisiblePost | None]:
-        matches = self._search.admit([step.hit.place for step in steps], with_counts)
-        return [
-            match
-            if match and mark_of(hit.post_id) not in passed and self._has_earned(hit)
-            else None
-            for match, hit in zip(matches, [step.hit for step in steps], strict=True)
-        ]
-
-    def _has_earned(self, hit: Hit) -> bool:
-        """Not if a lagging index ranked it by words that an edit has removed."""
-        return weight_lacking(self._search.readings[hit.post_id], self._query) <= hit.lacking
-
-
-def _marks_of(shown: list[VisiblePost]) -> bytes:
-    return b"".join(mark_of(match.row.post_id) for match in shown)
+        hits = [step.hit for step in steps]
+        return self._search.admit_hits(hits, self._query, passed, with_counts)

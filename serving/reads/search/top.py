@@ -1,87 +1,91 @@
-"""`sort=top`: the matches with the most engagement, for their words and their age."""
+"""`sort=top`: the matches with the most likes and reposts first, however old.
 
+Among equals come those that have the most of an `OR`'s words, and then the newest. So a post's
+place depends on no other post, and no hidden one has a say.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
 from functools import partial
 
 from msgspec import Struct
 
-from flows.places import TOP, Place
-from flows.search.ranking import best_first
-from flows.search.shard import SearchShard
-from serving.paging.counts import ask_counts, counts_of
+from flows.search.index.best_matches import BEST
+from flows.search.index.retrieval import Hit
 from serving.paging.items import VisiblePost
-from serving.paging.pages import Filled, fill
-from serving.reads.search.latest import Position, admit, newest
-from serving.reads.search.matches import Search
-from serving.tokens import Cursors, mark_of, marks_in
+from serving.paging.pages import Candidates, Filled, fill
+from serving.reads.search.engagement import FIRST, Contest, Standing
+from serving.reads.search.matches import Search, marks_of, past
+from serving.tokens import MARK_BYTES, Cursors, mark_of, marks_in
 
-# `top` ranks the newest matches that the viewer may see, this many at a time.
-TOP_WINDOW = 500
-
-
-class _Window(Struct, array_like=True, frozen=True, gc=False):
-    """The matches that `top` is ranking. Its first page fixes its bounds; late posts may join."""
-
-    start: Place
-    stop: Place | None = None
-    # A hash of each post that was shown. Scores move between pages, so no score could say which.
-    passed: bytes = b""
+# So many are given by their engagement, which bounds a cursor. The rest follow as if they had none.
+MAX_RANKED = 1_000
+# Of the rest, a cursor remembers the last so many, as an edit may move one down.
+_REMEMBERED = 200
 
 
-def page(search: Search, cursors: Cursors, cursor: str | None, limit: int) -> Filled[_Window]:
-    """A window is so many visible matches, so hidden ones move neither its end nor a rank."""
-    window = cursors.read(cursor, _Window) if cursor else _Window(TOP)
-    size = min(TOP_WINDOW, search.context.settings.reads.max_candidates)
-    shown: list[VisiblePost] = []
-    visible = partial(admit, search, with_counts=False)  # `_ranked` asks for the visible ones.
-    while True:
-        is_new = window.stop is None and not window.passed
-        most, source = size if is_new else 2 * size, partial(newest, search, stop=window.stop)
-        start, batch = Position(window.start), size + size // 8 + 1
-        found = fill(search.context, source, visible, start, most, first_batch=batch)
-        rest = found.resume_after.start if found.resume_after else None
-        matches = {Place(-match.at, match.row.post_id): match for match in found.shown}
-        if is_new:
-            window, rest = _Window(min(matches, default=window.start), rest), None
-
-        marks = marks_in(window.passed)
-        left = [
-            place for place in _ranked(search, [*matches]) if mark_of(place.post_id) not in marks
-        ]
-        # Past this bound the rest of a window is given up, so that a cursor stays short.
-        left = left[: 2 * TOP_WINDOW - len(marks)]
-        taken = left[: limit - len(shown)]
-        shown += [matches[place] for place in taken]
-        passed = window.passed + b"".join(mark_of(place.post_id) for place in taken)
-        if len(taken) < len(left):
-            return Filled(shown, _Window(window.start, window.stop, passed))
-        if rest is not None:
-            return Filled(shown, _Window(rest, window.stop, passed))
-        if window.stop is None:
-            return Filled(shown, None)
-        window = _Window(window.stop)
-        is_cut_short = is_new and len(matches) < size
-        if len(shown) == limit or is_cut_short or search.is_scatter_spent():
-            return Filled(shown, window)
+class _Progress(Struct, array_like=True, frozen=True, gc=False):
+    # Nothing before this is left. While posts are ranked, only a page that is cut short moves it.
+    start: Standing = FIRST
+    # A hash of each that was shown. Counts move between pages, so no count could say which.
+    ranked: bytes = b""
+    later: bytes = b""
 
 
-def _ranked(search: Search, places: list[Place]) -> list[Place]:
-    if len(places) < 2:
-        return places
-    post_ids = [place.post_id for place in places]
-    ask_counts(search.context, post_ids)  # First, so that `counters` works meanwhile.
-    held = search.shards.split(post_ids)
-    seconds = search.seconds_each()
-    calls = {shard: (search.text, own_ids, seconds) for shard, own_ids in held.items()}
-    search.calls_left -= len(calls)
-    gathered = search.shards.scatter(SearchShard.evidence, calls)
-    if gathered.missing or any(answer.timed_out for answer in gathered.answers.values()):
-        search.context.degrade("search")
-    return best_first(places, gathered.answers.values(), _likes_and_reposts(search, post_ids))
+class _Step(Struct, frozen=True, gc=False):
+    """Nothing before `start` is left, after this hit."""
+
+    start: Standing
+    hit: Hit = BEST
 
 
-def _likes_and_reposts(search: Search, post_ids: list[str]) -> dict[str, int]:
-    if (counts := counts_of(search.context, post_ids)) is None:
-        search.context.degrade("counters")
-        return {}
-    counted = zip(post_ids, counts, strict=True)
-    return {post_id: own.likes + own.reposts for post_id, own in counted}
+_REST = Standing(0, BEST)
+
+
+def page(search: Search, cursors: Cursors, cursor: str | None, limit: int) -> Filled[_Progress]:
+    progress = cursors.read(cursor, _Progress) if cursor else _Progress()
+    contest = Contest(search)
+    if progress.start >= _REST:
+        return _rest(search, contest, progress, limit)
+    room = MAX_RANKED - len(progress.ranked) // MARK_BYTES
+    passed = marks_in(progress.ranked)
+    left = [each for each in contest.engaged() if mark_of(each.hit.post_id) not in passed]
+    source, admit = partial(_next_of, left), partial(_admit, search, contest, passed)
+    found = fill(search.context, source, admit, _Step(progress.start), min(limit, room))
+    ranked = progress.ranked + marks_of(found.shown)
+    if found.resume_after is not None and len(found.shown) < room:
+        start = progress.start if len(found.shown) == limit else found.resume_after.start
+        return Filled(found.shown, _Progress(start, ranked))
+    rest = _rest(search, contest, _Progress(_REST, ranked), limit - len(found.shown))
+    return Filled(found.shown + rest.shown, rest.resume_after)
+
+
+def _next_of(standings: list[Standing], after: _Step, count: int) -> Candidates[_Step]:
+    first = bisect_left(standings, after.start)
+    steps = [_step_past(each) for each in standings[first : first + count]]
+    return Candidates(steps, steps[-1] if first + count < len(standings) else None)
+
+
+def _step_past(standing: Standing) -> _Step:
+    return _Step(Standing(standing.rank, past(standing.hit)), standing.hit)
+
+
+def _rest(search: Search, contest: Contest, progress: _Progress, limit: int) -> Filled[_Progress]:
+    def source(after: _Step, count: int) -> Candidates[_Step]:
+        found = contest.matches(after.start.hit, count)
+        steps = [_step_past(Standing(0, hit)) for hit in found.places]
+        resume = None if found.resume is None else _Step(Standing(0, found.resume))
+        return Candidates(steps, resume, found.is_partial)
+
+    admit = partial(_admit, search, contest, marks_in(progress.ranked + progress.later))
+    found = fill(search.context, source, admit, _Step(progress.start), limit)
+    if found.resume_after is None:
+        return Filled(found.shown, None)
+    later = (progress.later + marks_of(found.shown))[-_REMEMBERED * MARK_BYTES :]
+    return Filled(found.shown, _Progress(found.resume_after.start, progress.ranked, later))
+
+
+def _admit(
+    search: Search, contest: Contest, passed: frozenset[bytes], steps: Sequence[_Step]
+) -> list[VisiblePost | None]:
+    return search.admit_hits([step.hit for step in steps], contest.weights, passed)

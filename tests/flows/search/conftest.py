@@ -45,9 +45,7 @@ class OneShard:
         accounts = {name: [name] for name in filter_values(parse(text), "from", "to")}
         start = TOP
         while start is not None:
-            found = self.shard.latest(
-                text, accounts, start, None, size, self._settings["query_seconds"]
-            )
+            found = self.shard.latest(text, accounts, start, size, self._settings["query_seconds"])
             assert found.resume is None or found.resume > start
             start = found.resume
             yield found

@@ -21,7 +21,7 @@ def ranked(rig, text, weights, size, seconds):
     accounts = {name: [name] for name in filter_values(parse(text), "from", "to")}
     hits, start = [], BEST
     while start is not None:
-        found = rig.shard.most_relevant(text, accounts, weights, start, size, seconds)
+        found = rig.shard.most_relevant(text, accounts, True, weights, start, size, seconds)
         assert len(found.places) <= size and (found.resume is None or found.resume > start)
         hits, start = hits + found.places, found.resume
     return hits

@@ -4,13 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from flows.places import TOP, Place
+from flows.places import Place
 from flows.search.index import merging, postings
 from flows.search.index.retrieval import Matches, combine
 from flows.search.index.sealed import SEGMENTS
-from flows.search.ranking import best_first
 from schemas.events import PostDeleted, PostEdited, PostPublished
-from schemas.times import SECOND
 from tests.flows.search import naive
 from tests.support.seeds import seeds
 
@@ -174,29 +172,6 @@ def test_shards_combine_only_as_far_as_all_have_looked():
     parts = [Matches([a, d], None), Matches([b], c, is_partial=True)]
     assert combine(parts, 5) == Matches([a, b], c, is_partial=True)
     assert combine(parts, 1) == Matches([a], b)
-
-
-def ranked(index, text):
-    places = index.shard.latest(text, {}, TOP, None, 100, 5).places
-    evidence = index.shard.evidence(text, [place.post_id for place in places], 5)
-    return [it.post_id for it in best_first(places, [evidence], {})]
-
-
-@pytest.mark.parametrize(
-    ("better", "worse"),
-    [
-        (post("z", "cat cat cow"), post("a", "cat cow cow")),
-        (post("z", "cat"), post("a", "cat and a great many other words")),
-        (post("z", "emu"), post("a", "cat")),
-        (post("z", "cat cow cow", at=30 * 86_400 * SECOND), post("a", "cat cat cow")),
-    ],
-    ids=["more often", "shorter", "rarer word", "much newer"],
-)
-def test_top_prefers(open_shard, better, worse):
-    index = open_shard()
-    index.apply([better, worse, *(post(n, "cat") for n in range(5))])
-    order = ranked(index, "cat OR emu")
-    assert order.index("z") < order.index("a")
 
 
 def test_the_likes_that_0_1_0_kept_here_are_dropped_and_nothing_else(open_shard):

@@ -92,7 +92,7 @@ TREND_TOTALS = {"authors", "uses", "series", "discounts", "hours", "five_minutes
 def small_bounds(monkeypatch):
     """So that a short history crosses every window and batch. Totals are given no weight."""
     for name, value in {
-        "serving.reads.search.top.TOP_WINDOW": 8,
+        "serving.reads.search.top.MAX_RANKED": 8,
         "serving.reads.search.relevance.WINDOW": 8,
         "serving.for_you.feed._FIRST_WINDOW": 6,
         "serving.for_you.sources._ENGAGED": 8,
@@ -103,7 +103,9 @@ def small_bounds(monkeypatch):
         "serving.reads.notifications._BATCH": 9,
         "serving.reads.notifications._CHECKED_MEMBERS": 4,
         "serving.reads.notifications.MAX_UNREAD": 5,
-        "flows.search.ranking._ENGAGEMENT_WEIGHT": 0,
+        "flows.counters.post_counts.PostCounts.likes_and_reposts": lambda _, post_ids: [
+            sum(post_id.encode()) % 3 for post_id in post_ids
+        ],
         "serving.for_you.feed.times": SimpleNamespace(
             now=lambda: START + times.HOUR, format_time=times.format_time
         ),

@@ -17,8 +17,8 @@ def search(api, query, **parameters):
 def test_search_gives_those_of_the_models_searchable_posts_that_match(
     deploy, monkeypatch, shards, seed
 ):
-    monkeypatch.setattr("serving.reads.search.top.TOP_WINDOW", 6)
-    monkeypatch.setattr("serving.reads.search.relevance.WINDOW", 6)
+    monkeypatch.setattr("serving.reads.search.top.MAX_RANKED", 3)
+    monkeypatch.setattr("serving.reads.search.engagement.COUNTED_MATCHES", 6)
     rng = Random(seed)
     events = shuffled_with_repeats(rng, random_history(rng, 300))
     budget = {"reads.max_candidates": 4 if seed == 2 else 5_000}
@@ -86,7 +86,10 @@ def test_lagging_index_shows_no_post_that_has_stopped_matching_or_being_listed(s
 
 
 @pytest.mark.parametrize("sort", ["latest", "top", "relevance"])
-def test_a_page_that_has_used_up_its_scatter_is_short_and_its_cursor_goes_on(deploy, sort):
+def test_a_page_that_has_used_up_its_scatter_is_short_and_its_cursor_goes_on(
+    deploy, sort, monkeypatch
+):
+    monkeypatch.setattr("serving.reads.search.engagement.COUNTED_MATCHES", 100)
     deployment = deploy({"search.max_scatter": 3}, projections=SEARCH, shards=3)
     hidden = [post(f"h{n}", "ada", 10 + n, "cat", audience="followers") for n in range(600)]
     deployment.apply([*hidden, *(post(str(n), "ada", n, "cat") for n in range(3))])
@@ -169,3 +172,22 @@ def test_query_is_taken_at_each_limit_and_refused_past_it(shared, query_of, limi
     assert search(shared, query_of(limit)) == []
     refused = shared.http.get("/v1/search", params={"q": query_of(limit + 1)})
     assert f"limited to {limit:,}" in problem(refused, 400)["detail"]
+
+
+def test_search_filters_and_names_agree_on_plain_spellings_and_pasted_links(shared):
+    link = "https://www.news.example/2026/東京"
+    shared.apply(
+        [
+            post("marked", "ada", text="Καλημέρα مَدْرَسَة"),
+            post("linked", "ada", text="read www.news.example/20...", links=(link,)),
+            update("named", display_name="Işık Παπαδόπουλος"),
+        ]
+    )
+    for query, post_id in [("ΚΑΛΗΜΕΡΑ", "marked"), ("مدرسة", "marked"), (link, "linked")]:
+        for sort in ("latest", "top", "relevance"):
+            assert ids(search(shared, query, sort=sort)) == [post_id]
+        viewer = f"tired{len(query)}"
+        shared.apply([event("filter.created", actor_id=viewer, phrase=query)])
+        assert search(shared, query, viewer=viewer) == []
+    [account] = shared.traverse("/v1/search/accounts", q="ISIK ΠΑΠΑΔΟΠ")
+    assert account["account_id"] == "named"
