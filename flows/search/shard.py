@@ -140,7 +140,8 @@ class SearchShard(Shard[SearchSettings]):
     ) -> Matches[Hit]:
         """Those that match, as far as there is time. Any reply may pass `to:` without matching."""
         deadline = time.monotonic() + seconds
-        matcher, hits = Matcher(parse(text), accounts, doubt_passes=True), []
+        matcher = Matcher(parse(text), accounts, doubt_passes=True)
+        hits: list[Hit] = []
         for first in range(0, len(post_ids), _READ_AT_ONCE):
             if first and time.monotonic() >= deadline:
                 return Matches(hits, None, True)
