@@ -1,7 +1,7 @@
 """For You beside simpler orders and beside home."""
 
-import math
 from collections import Counter
+from collections.abc import Iterable
 from itertools import islice
 from statistics import mean, median
 from typing import Any
@@ -11,26 +11,33 @@ import httpx2
 from benchmarks import tastes
 from benchmarks.bench import Bench, Comparison, at_least, at_most
 from benchmarks.product import Product, timed_get
+from feedloom.cli.ranking.baselines import TOP, ndcg
 from schemas.events import Engagement, PostPublished
 from schemas.times import SECOND
 
 _READERS = 2_000
 _JUDGED_READERS = 400
-_TOP = 10
 _RECENT = 6 * 3_600 * SECOND
-
-
-def _gain(ranked: list[str], liked: set[str]) -> float:
-    """nDCG of the top."""
-    weights = [1 / math.log2(2 + rank) for rank in range(_TOP)]
-    found = sum(
-        weight for weight, post_id in zip(weights, ranked, strict=False) if post_id in liked
-    )
-    return found / sum(weights[: len(liked)])
 
 
 def _ids(page: Any) -> list[str]:
     return [item["post_id"] for item in page["items"]]
+
+
+def ranked_ids(http: httpx2.Client, reader: str, limit: int) -> list[str]:
+    page, _ = timed_get(http, f"users/{reader}/for-you", limit=limit)
+    if (ranking := page["ranking"])["fallback"] or ranking["failed_sources"]:
+        raise RuntimeError(f"For You did without something: {ranking}")
+    return _ids(page)
+
+
+def page_times(http: httpx2.Client, readers: Iterable[str]) -> dict[str, list[float]]:
+    """By feed, the milliseconds of each reader's first page."""
+    taken: dict[str, list[float]] = {"for-you": [], "home": []}
+    for reader in readers:
+        for feed, times in taken.items():
+            times.append(timed_get(http, f"users/{reader}/{feed}")[1])
+    return taken
 
 
 def run(bench: Bench) -> list[Comparison]:
@@ -54,26 +61,20 @@ def run(bench: Bench) -> list[Comparison]:
         with product.up() as (_, url), httpx2.Client(base_url=url) as http:
             judged = dict(islice(planted.future_likes.items(), _JUDGED_READERS))
             for reader, liked in judged.items():
-                page, _ = timed_get(http, f"users/{reader}/for-you", limit=_TOP)
-                if fallback := page["ranking"]["fallback"]:
-                    raise RuntimeError(f"For You fell back: {fallback}")
                 home = _ids(timed_get(http, f"users/{reader}/home", limit=120)[0])
                 orders = {
-                    "For You": _ids(page),
+                    "For You": ranked_ids(http, reader, TOP),
                     "newest first": home,
                     "most liked of the last 6 hours": popular,
                     "most liked in the home": sorted(home, key=lambda post_id: -totals[post_id]),
                 }
                 for name, order in orders.items():  # None is charged for what is already liked.
                     unliked = [post_id for post_id in order if (reader, post_id) not in likes]
-                    gains.setdefault(name, []).append(_gain(unliked, liked))
+                    gains.setdefault(name, []).append(ndcg(unliked, liked))
             for _ in range(bench.repeats):
-                taken = [
-                    [timed_get(http, f"users/{reader}/{feed}")[1] for feed in ("for-you", "home")]
-                    for reader in judged
-                ]
-                ours.append(median(ms for ms, _ in taken))
-                homes.append(median(ms for _, ms in taken))
+                taken = page_times(http, judged)
+                ours.append(median(taken["for-you"]))
+                homes.append(median(taken["home"]))
     own = [mean(gains.pop("For You"))]
     return [
         *(

@@ -22,6 +22,8 @@ class Taste:
     # The posts that they lately wrote or engaged with, and the newest visible ones.
     own: set[str]
     seeds: list[PostRow]
+    # What `similar` and `popular` have found to recommend.
+    found: set[str] = field(default_factory=set)
     # By post id, the votes of similar readers.
     votes: dict[str, float] = field(default_factory=dict)
 

@@ -34,6 +34,7 @@ VOTES_EACH = 30
 _SIMILAR, _MOST_SIMILAR = 50, 1_000
 # Beyond a page, for what later stages drop.
 _SPARE_POPULAR = 10
+_FEWEST_POPULAR = 20
 # A reader's languages are those of at least this share of the posts that tell of them.
 _LANGUAGE_SHARE = 0.1
 _LANGUAGE_SAMPLE = 20
@@ -106,8 +107,11 @@ def _first_new(request: ForYou, taste: Taste, post_ids: Iterable[str], count: in
             if row.author_id != request.reader_id and may_recommend(request, row)
         ]
 
-    unmet = (each for each in post_ids if each not in taste.own and not request.has_passed(each))
-    return first_passing(unmet, recommended, count)
+    met = taste.own | taste.found
+    unmet = (each for each in post_ids if each not in met and not request.has_passed(each))
+    rows = first_passing(unmet, recommended, count)
+    taste.found.update(row.post_id for row in rows)
+    return rows
 
 
 def _places(rows: Iterable[PostRow]) -> Candidates[Place]:
@@ -135,7 +139,7 @@ def _languages(rows: list[PostRow]) -> list[str]:
 
 
 def _popular(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
-    """A page's worth by itself: in the reader's languages, and in others if those have too few."""
+    """Enough to fill a page: in the reader's languages, and in others if those have too few."""
     if (taste := _taste(request)) is None:
         return Candidates([], None)
     if request.languages:
@@ -144,18 +148,18 @@ def _popular(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
         choices = [languages, []]
     else:
         choices = [[]]
-    wanted, found = request.limit + _SPARE_POPULAR, dict[str, PostRow]()
+    # One more than a page, which tells whether another follows.
+    lacking = request.limit + 1 - len(taste.found)
+    wanted, rows = max(lacking + _SPARE_POPULAR, _FEWEST_POPULAR), list[PostRow]()
     for languages in choices:
-        for depth in (3 * wanted, 12 * wanted, MAX_POPULAR):
+        for depth in (4 * wanted, 16 * wanted, MAX_POPULAR):
             posts = taste.engagements.popular(languages, depth)
-            post_ids = (post.post_id for post in posts if post.post_id not in found)
-            rows = _first_new(request, taste, post_ids, wanted - len(found))
-            found |= {row.post_id: row for row in rows}
-            if len(found) == wanted or len(posts) < depth:
+            rows += _first_new(request, taste, (post.post_id for post in posts), wanted - len(rows))
+            if len(rows) == wanted or len(posts) < depth:
                 break
-        if len(found) > request.limit:
+        if len(rows) >= lacking:
             break
-    return _places(found.values())
+    return _places(rows)
 
 
 def _trending(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
