@@ -1,4 +1,4 @@
-"""All eight projections on three brokers, PostgreSQL behind PgBouncer and Redis with a replica."""
+"""All nine projections on three brokers, PostgreSQL behind PgBouncer and Redis with a replica."""
 
 import time
 from collections import defaultdict
