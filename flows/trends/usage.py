@@ -13,7 +13,7 @@ from flows.trends.sketch import Floats, Hashes
 from flows.trends.terms import word_term
 from flows.trends.windows import ALL_LOCALES
 
-# Words that are rarer than this many in one are all alike, which keeps a language to 200 KB.
+# Words with a lower share of all text are all alike, which keeps a language under 0.5 MB.
 RAREST = 10**-5.5
 
 # A language is heeded once it has this share of the posts.
