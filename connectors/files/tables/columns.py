@@ -26,7 +26,8 @@ _OF_AUDIENCE = re.compile(
 # An account's own export, from Twitter before 2019 or Reddit. It marks no post as private.
 _OWN_EXPORTS = ({"retweetedstatususerid", "expandedurls"}, {"permalink", "ip", "subreddit"})
 _MASTODON_LINK = re.compile(r"https://[^/]+/(?:@[^/]+|users/[^/]+/statuses)/\d+")
-_HANDLES = re.compile(r"(?!x\d+$)[@A-Za-z_][\w @,]*")
+# As a list of handles is. A spreadsheet's formula or an object may hold one.
+_NO_NUMBER = re.compile(r"(?!x?\d|[={]).+")
 _ESCAPE = re.compile(r"&(?:amp|lt|gt);")
 _UNESCAPED = re.compile(r"[<>]|&(?!#?\w+;)")
 _ENOUGH_ESCAPED_ROWS = 3
@@ -170,7 +171,7 @@ class Columns:
             if field == "post_id" and type == "post.published":
                 free += [at for at in taken if at == found.get("author_id") and self._is_unique(at)]
             if field == "reply_to" and is_of_tweets and self._are_numbers(found.get("post_id")):
-                free = [at for at in free if not self._is_mostly(_HANDLES, at)]
+                free = [at for at in free if not self._is_mostly(_NO_NUMBER, at)]
             for name in usual[field]:
                 matches = [at for at in free if self._plain[at] == name and self._fits(field, at)]
                 # `author_id` goes before `author.id`, and `id` before a database's own `_id`.

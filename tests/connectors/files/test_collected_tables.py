@@ -183,7 +183,7 @@ def test_a_zone_that_is_given_or_a_far_time_stands():
 def test_handles_are_no_parents_and_a_quotes_link_gives_its_id():
     header = ["tweetid", "username", "date", "text", "replyto", "mentions", "quote_url"]
     link = f"https://twitter.com/bo/status/{FIRST}?s=20"
-    [post] = posts(saved([header, [SECOND, "ada", AT, "so", "bo cy_2", "@ bo @cy_2", link]]))
+    [post] = posts(saved([header, [SECOND, "ada", AT, "so", "bo.b; cy_2", "@ bo @cy_2", link]]))
     assert (post.reply_to, post.mentions, post.quote_of) == (None, ("bo", "cy_2"), FIRST)
     [post] = posts(saved([header, ["t2", "@ada", AT, "so", "t1", "@bo", ""]]))
     assert (post.reply_to, post.mentions) == ("t1", ("@bo",))
