@@ -29,6 +29,7 @@ NAMES = (
     "for_you_shares",
     "for_you_ciao",
     "for_you_pages",
+    "suggestions",
     "viral",
     "capacity",
     "scale",
