@@ -18,6 +18,7 @@ from flows.query.routing import Routing
 from flows.query.row_cache import RowCaches
 from flows.registry import AUTHORITIES
 from schemas.errors import FeedloomError
+from serving.access.policy import KnownPolicy
 from serving.errors import Forbidden
 from serving.metrics import ServerMetrics
 from serving.other_regions import OtherRegions
@@ -90,6 +91,7 @@ class ReadContext:
     settings: ServiceSettings
     metrics: ServerMetrics
     trending: TrendingPosts
+    policy: KnownPolicy
     regions: OtherRegions | None
     # On the clock of `time.monotonic`.
     deadline: float

@@ -247,7 +247,8 @@ class Service:
 
     def _context(self, viewer_id: str | None, routing: Routing, deadline: float) -> ReadContext:
         shared = self._safety, self._pool, self._caches, self.backend, self.settings, self.metrics
-        return ReadContext(viewer_id, routing, *shared, self._trending, self.regions, deadline)
+        kept = self._trending, self.policy, self.regions
+        return ReadContext(viewer_id, routing, *shared, *kept, deadline)
 
     def _make_safe(self, routing: Routing, deadline: float) -> None:
         limit = self.settings.safety.max_lag_seconds

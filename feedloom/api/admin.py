@@ -13,9 +13,17 @@ from feedloom.api.bodies import documented, parse_body
 from feedloom.api.writing import Writer
 from feedloom.server import Server
 from feedloom.writes.commands.bodies import Body
+from flows.trends.shard import TrendsSettings
 from schemas.times import format_time
 from serving.access.callers import CALLER, COUNTRY, Caller
-from serving.access.policy import EVERYWHERE, Policy, change_policy, read_policy
+from serving.access.denials import Denials, allow, deny, list_denials
+from serving.access.policy import (
+    EVERYWHERE,
+    MAX_REASON_CHARACTERS,
+    Policy,
+    change_policy,
+    read_policy,
+)
 from serving.canonical_reader import store_of
 from serving.http.parameters import PathId
 from serving.http.responses import Documentation, json_response
@@ -38,7 +46,11 @@ _Country = Annotated[
 
 
 class Reasoned(Body):
-    reason: str = Field(min_length=1, max_length=1_000)
+    reason: str = Field(min_length=1, max_length=MAX_REASON_CHARACTERS)
+
+
+class Denying(Body):
+    reason: str | None = Field(None, min_length=1, max_length=MAX_REASON_CHARACTERS)
 
 
 class Withholding(Reasoned):
@@ -77,14 +89,20 @@ def admin_routes(server: Server, write: Writer, docs: Documentation) -> APIRoute
     router = APIRouter(prefix="/v1/admin", tags=["administration"])
     gives_policy = docs.returns(Policy)
 
-    def change(by: Caller, edit: Callable[[Policy], Policy], action: str, **facts: Any) -> Response:
-        policy = change_policy(store_of(server.backend), edit, AuditRecord(by.name, action, facts))
+    def changed_to(policy: Policy) -> Response:
         server.reads.policy.take(policy)
         return json_response(policy)
 
+    def change(by: Caller, edit: Callable[[Policy], Policy], action: str, **facts: Any) -> Response:
+        why = AuditRecord(by.name, action, facts)
+        return changed_to(change_policy(store_of(server.backend), edit, why))
+
+    def denied_in_settings() -> tuple[str, ...]:
+        return server.reads.settings.of("trends", TrendsSettings).denied_terms
+
     @router.get("/policy", responses=gives_policy)
     def get_policy() -> Response:
-        """The legal holds, and what is withheld where."""
+        """The legal holds, denied terms, and what is withheld where."""
         store = store_of(server.backend)
         store.audit(AuditRecord(CALLER.get().name, "policy.read"))
         return json_response(read_policy(store))
@@ -127,6 +145,36 @@ def admin_routes(server: Server, write: Writer, docs: Documentation) -> APIRoute
         """Stop withholding a post or an account."""
         edit = _with(f"withheld_{kind}", id, None)
         return await write(request, lambda by, _: change(by, edit, f"restore.{kind}", id=id))
+
+    @router.get("/trends/denied", responses=docs.returns(Denials))
+    def get_denials() -> Response:
+        """The terms that are kept out of trends. Those of `trends.denied_terms` are among them."""
+        store = store_of(server.backend)
+        store.audit(AuditRecord(CALLER.get().name, "policy.read"))
+        return json_response(list_denials(read_policy(store), denied_in_settings()))
+
+    @router.put(
+        "/trends/denied/{term}",
+        responses=gives_policy,
+        openapi_extra=documented(Denying, is_required=False),
+    )
+    async def deny_term(request: Request, term: PathId) -> Response:
+        """Keep a term or a link out of trends. Its whole story goes with it."""
+
+        def work(by: Caller, content: bytes) -> Response:
+            reason = parse_body(request, content, Denying).reason
+            return changed_to(deny(store_of(server.backend), term, reason, by.name))
+
+        return await write(request, work)
+
+    @router.delete("/trends/denied/{term}", responses=gives_policy)
+    async def allow_term(request: Request, term: PathId) -> Response:
+        """Let a term trend again."""
+
+        def work(by: Caller, _: bytes) -> Response:
+            return changed_to(allow(store_of(server.backend), term, denied_in_settings(), by.name))
+
+        return await write(request, work)
 
     @router.get("/audit", responses=docs.returns(AuditPage))
     def get_audit(

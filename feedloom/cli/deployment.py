@@ -28,16 +28,20 @@ def open_deployment(
         yield settings, backend
 
 
+def command_caller() -> str:
+    """As the audit log names whoever runs this command."""
+    try:
+        return f"cli:{getpass.getuser()}"
+    except (KeyError, OSError):
+        return f"cli:{os.getuid()}"
+
+
 def audit_command(backend: Backend, action: str) -> None:
     """Call it before the command acts. An outage of the store must not block an operator."""
     if backend.canonical is None:
         return
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):
-        user = str(os.getuid())
     arguments = [os.fsencode(argument).decode(errors="replace") for argument in sys.argv[1:]]
     try:
-        backend.canonical.audit(AuditRecord(f"cli:{user}", action, {"arguments": arguments}))
+        backend.canonical.audit(AuditRecord(command_caller(), action, {"arguments": arguments}))
     except CanonicalUnavailable as error:
         note(f"This is not in the audit log: {error}", "yellow")

@@ -257,6 +257,8 @@ class Trend(Struct, frozen=True):
     series: list[int]
     discounts: Discounts
     sample_post_ids: list[str]
+    # With `kind="post"`, when `term` is its id.
+    post: Item | None = None
 
 
 class Trends(Struct, frozen=True):

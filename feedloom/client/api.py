@@ -176,5 +176,8 @@ class Client:
     release_hold = _call(Operations.release_hold)
     withhold = _call(Operations.withhold)
     stop_withholding = _call(Operations.stop_withholding)
+    denials = _call(Operations.denials)
+    deny_term = _call(Operations.deny_term)
+    allow_term = _call(Operations.allow_term)
     report_relay = _call(Operations.report_relay)
     forget_relay = _call(Operations.forget_relay)

@@ -56,6 +56,15 @@ class Operations(Session):
     async def stop_withholding(self, kind: Literal["posts", "accounts"], id: str) -> Json:
         return await self._remove(api_path("admin", "withheld", kind, id))
 
+    async def denials(self) -> Json:
+        return await self._ask(api_path("admin", "trends", "denied"))
+
+    async def deny_term(self, term: str, reason: str | None = None) -> Json:
+        return await self._put(api_path("admin", "trends", "denied", term), {"reason": reason})
+
+    async def allow_term(self, term: str) -> Json:
+        return await self._remove(api_path("admin", "trends", "denied", term))
+
     async def report_relay(
         self,
         name: str,

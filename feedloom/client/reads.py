@@ -174,7 +174,7 @@ class Reads(Session):
         locale: str = "all",
         window: Window = "1h",
         at: str = "now",
-        kind: Literal["all", "hashtag"] | None = None,
+        kind: Literal["all", "hashtag", "link", "post"] | None = None,
         viewer: str | None = None,
         limit: int | None = None,
     ) -> Trends:

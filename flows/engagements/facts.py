@@ -15,9 +15,10 @@ import numpy as np
 from msgspec import Struct, msgpack
 from numpy.typing import NDArray
 
-from flows.state.edges import edge_stamps, removal_stamp
+from flows.state.edges import edge_stamps, removal_stamp, stamp_time
 from flows.state.keys import id_hash
 from schemas.events import AccountUpdated, Engagement, Event, PostDeleted, PostEdited, PostPublished
+from schemas.times import EARLIEST
 
 Array = NDArray[Any]
 
@@ -125,6 +126,11 @@ class Facts:
 
     def __len__(self) -> int:
         return len(self.kinds)
+
+    def whole_from(self) -> int:
+        """The time before which engagements may have been dropped."""
+        stamps = self.stamps[self.kinds <= Kind.RESPONSE]
+        return stamp_time(int(stamps.min())) if len(stamps) >= MAX_ENGAGEMENTS else EARLIEST
 
     def encode(self) -> bytes:
         arrays = self.hashes, self.kinds, self.numbers, self.stamps

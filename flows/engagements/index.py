@@ -11,6 +11,7 @@ from msgspec import Struct
 from flows.engagements.clock import CLOCK_ACTS, Clock
 from flows.engagements.facts import Array, Facts, Kind, hashes_of, run_starts
 from flows.engagements.links import Links
+from flows.engagements.surges import Engagers, Period, Surge, expected_engagers
 from flows.state.edges import stamp_time
 
 MAX_POPULAR = 4_000
@@ -110,6 +111,7 @@ class EngagementIndex:
             self._tags.setdefault(primary_language(self._ids[number]), []).append(number)
 
         is_own = self._accounts == posts.authors[self._posts]
+        self._is_engagement, self._post_languages = ~is_own, posts.languages
         acts = self._posts, self._times, is_own
         self._momenta = lru_cache(4)(partial(_momenta, *acts, len(self._ids)))
         self._leaders: dict[tuple[int, Clock, tuple[str, ...]], Array] = {}
@@ -158,6 +160,54 @@ class EngagementIndex:
         posts = self._posts[acts]
         columns = self._ids[posts], self._momenta(end, clock)[posts], self._times[acts]
         return list(map(PopularPost, *(column.tolist() for column in columns)))
+
+    def _engagements(self, start: int, end: int) -> Array:
+        first, last = self._times.searchsorted([start, end])
+        acts: Array = first + np.flatnonzero(self._is_engagement[first:last])
+        return acts
+
+    def last_engagements(self, limit: int) -> list[tuple[int, str, str]]:
+        acts = np.flatnonzero(self._is_engagement)[-limit:]
+        columns = self._times[acts], self._ids[self._posts[acts]], self._ids[self._accounts[acts]]
+        return list(zip(*(column.tolist() for column in columns), strict=True))
+
+    def surges(
+        self, window: Period, baselines: list[list[Period]], languages: list[str], limit: int
+    ) -> list[Surge]:
+        within = self._posts[self._engagements(window.start, window.end)]
+        posts, counts = np.unique(within, return_counts=True)
+        if languages:
+            own = self._post_languages[posts]
+            tags = np.unique(own[own != _UNKNOWN]).tolist()
+            wanted = [tag for tag in tags if primary_language(self._ids[tag]) in languages]
+            is_wanted = np.isin(own, [_UNKNOWN, *wanted])
+            posts, counts = posts[is_wanted], counts[is_wanted]
+        places = np.full(len(self._ids), _UNKNOWN)
+        places[posts] = np.arange(len(posts))
+        earlier = np.flatnonzero(places[self._posts[: self._end(window.start - 1)]] != _UNKNOWN)
+        owners, times = places[self._posts[earlier]], self._times[earlier]
+        born = np.full(len(posts), window.start)
+        np.minimum.at(born, owners, times)
+        counted, length = self._is_engagement[earlier], window.end - window.start
+        expected = expected_engagers(owners[counted], times[counted], born, length, baselines)
+        best = ((expected - counts) / np.sqrt(expected + counts)).argsort(kind="stable")[:limit]
+        columns = self._ids[posts[best]], counts[best], expected[best]
+        return list(map(Surge, *(column.tolist() for column in columns)))
+
+    def engagers(
+        self, post_ids: list[str], window: Period, parts: int, each: int
+    ) -> dict[str, Engagers]:
+        acts, numbers = self._engagements(window.start, window.end), self._numbers(post_ids)
+        acts = acts[np.isin(self._posts[acts], numbers)]
+        acts = acts[_pairs(self._posts[acts], self._accounts[acts]).argsort()]
+        act_parts = (self._times[acts] - window.start) * parts // (window.end - window.start)
+        starts, ends = self._posts[acts].searchsorted([numbers, numbers + 1])
+        found = {}
+        for post_id, own in zip(post_ids, map(slice, starts, ends), strict=True):
+            accounts = self._ids[self._accounts[acts[own][:each]]].tolist()
+            sample = dict(zip(accounts, act_parts[own][:each].tolist(), strict=True))
+            found[post_id] = Engagers(np.bincount(act_parts[own], None, parts).tolist(), sample)
+        return found
 
     def _find_leaders(self, end: int, clock: Clock, languages: tuple[str, ...]) -> Array:
         is_wanted = self._firsts < end

@@ -19,6 +19,7 @@ from flows.engagements.clock import Clock
 from flows.engagements.facts import Facts, block_of, decode_block
 from flows.engagements.index import EngagementIndex, PopularPost
 from flows.engagements.links import PackedLinks
+from flows.engagements.surges import Engagers, Extent, Period, Surge
 from flows.shard import ProjectionSettings, Shard, query
 from schemas.events import Event
 
@@ -125,3 +126,21 @@ class EngagementsShard(Shard[ProjectionSettings]):
     ) -> list[PopularPost]:
         """Posts that are no replies, by momentum and then newest first. No languages means all."""
         return self._index.popular(languages, until, clock, limit)
+
+    @query
+    def extent(self, limit: int) -> Extent:
+        return Extent(self._index.last_engagements(limit), self._indexed.facts.whole_from())
+
+    @query
+    def surges(
+        self, window: Period, baselines: list[list[Period]], languages: list[str], limit: int
+    ) -> list[Surge]:
+        """The posts that stand highest. No languages means all, and "" those that name none."""
+        return self._index.surges(window, baselines, languages, limit)
+
+    @query
+    def engagers(
+        self, post_ids: list[str], window: Period, parts: int, each: int
+    ) -> dict[str, Engagers]:
+        """Those who first engaged with each post in the window, less its author."""
+        return self._index.engagers(post_ids, window, parts, each)

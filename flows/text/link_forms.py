@@ -79,3 +79,14 @@ def _telling_parameters(host: str, query: str) -> list[str]:
         for parameter in parameters
         if parameter and not _TRACKING.match(parameter) and not parameter.startswith(of_site)
     )
+
+
+def without_tracking(link: str) -> str:
+    """As written, less what `fold_link` ignores after the path, and any user's name or password."""
+    host, path, query, fragment = _parts(link).groups()
+    scheme = "http" if link[:5].lower() == "http:" else "https"
+    site = fold_link(host)
+    pairs = query.replace("&amp;", "&").split("&")
+    kept = "&".join(pair for pair in pairs if _telling_parameters(site, pair))
+    route = fragment if fragment.startswith(("#/", "#!")) else ""
+    return f"{scheme}://{host.lower()}{path}{'?' if kept else ''}{kept}{route}"

@@ -54,9 +54,19 @@ def surprise(authors: Floats, expected_uses: Floats, all_authors: float) -> Floa
     # The larger the crowd, the more of it will hit on the same unheard-of term by chance.
     by_chance = max(1, math.sqrt(all_authors) / 16)
     ordinary = expected_authors(ORDINARY_LIFT * expected_uses, all_authors) + by_chance
+    return deviations(authors, ordinary)
+
+
+def deviations(authors: Floats, ordinary: Floats) -> Floats:
     deviance = 2 * (authors * np.log(np.maximum(authors, 1e-9) / ordinary) - authors + ordinary)
-    deviations: Floats = np.sign(authors - ordinary) * np.sqrt(np.maximum(deviance, 0))
-    return deviations
+    signed: Floats = np.sign(authors - ordinary) * np.sqrt(np.maximum(deviance, 0))
+    return signed
+
+
+def thinned(series: list[int], share: float) -> list[int]:
+    """That share of each count, rounded so that the whole is right."""
+    counts: list[int] = np.diff(np.rint(np.cumsum([0, *series]) * share).astype(int)).tolist()
+    return counts
 
 
 def is_trending(

@@ -17,14 +17,16 @@ from flows.trends.counting.buckets import History
 from flows.trends.counting.heavy_hitters import MAX_TERMS, EncodedHitters, HeavyHitters, unite
 from flows.trends.counting.latest import latest_time
 from flows.trends.counting.ledger import Ledger, acts_among
+from flows.trends.links import spelled_links
 from flows.trends.names import is_written_as_name
 from flows.trends.sketch import Floats, Hashes
-from flows.trends.terms import ALL_TRAFFIC, counted_text, spelled_terms
+from flows.trends.terms import ALL_TRAFFIC, counted_text, is_link, spelled_terms
 from flows.trends.windows import FIVE_MINUTES, HOUR, Window
 from schemas.events import Event
 
 _NOMINEES = 896
 _HASHTAG_NOMINEES = 128
+LINK_NOMINEES = 512
 _POSTS_PER_WITNESS = 64
 _HITTERS_CACHE_BYTES = 32 * MIB
 _HELD_AUTHORS = 1 << 17
@@ -53,8 +55,8 @@ class TrendsSettings(ProjectionSettings):
     denied_terms: tuple[Annotated[str, Field(max_length=200)], ...] = Field(
         (),
         max_length=10_000,
-        description="A list of hashtags, words and two-word phrases that are never shown as"
-        " trends.",
+        description="A list of hashtags, words, two-word phrases and links that never trend, nor do"
+        " their stories. `feedloom denials add` adds to them.",
     )
 
 
@@ -80,6 +82,13 @@ class Sighting(Struct, array_like=True, frozen=True, order=True, gc=False):
     # The account that wrote or reposted the post, if its id is known.
     account_id: str = ""
     is_name: bool = False
+    # All that the post counts for.
+    packed_terms: bytes = b""
+
+    @property
+    def post_terms(self) -> list[int]:
+        terms: list[int] = np.frombuffer(self.packed_terms, "<u8").tolist()
+        return terms
 
 
 class TrendsShard(Shard[TrendsSettings]):
@@ -159,7 +168,11 @@ class TrendsShard(Shard[TrendsSettings]):
         """As many as can be measured at once."""
         return self._nominees(window, MAX_TERMS)
 
-    def _nominees(self, window: Window, count: int) -> dict[int, float]:
+    @query
+    def nominate_links(self, window: Window) -> dict[int, float]:
+        return self._nominees(window, LINK_NOMINEES, of_links=True)
+
+    def _nominees(self, window: Window, count: int, *, of_links: bool = False) -> dict[int, float]:
         names, uses, authors = [], [], []
         for bucket in window.buckets():
             hitters = self._history.hitters(bucket)
@@ -178,6 +191,7 @@ class TrendsShard(Shard[TrendsSettings]):
         observed = np.bincount(indexes, np.concatenate(authors)).astype(np.float64)
         surprise = scoring.surprise(observed, expected, observed[traffic])
         ranked = np.argsort(-surprise, kind="stable")
+        ranked = ranked[is_link(terms[ranked]) == of_links]
         hashtags = ranked[terms[ranked] & np.uint64(1) == 1]
         chosen = np.union1d(ranked[:count], hashtags[:_HASHTAG_NOMINEES])
         return dict(zip(terms[chosen].tolist(), surprise[chosen].tolist(), strict=True))
@@ -216,6 +230,8 @@ class TrendsShard(Shard[TrendsSettings]):
         posts = self._ledger.posts.get_many(list(set(found.values())))
         texts = {post_id: counted_text(post) for post_id, post in posts.items()}
         spelled = {post_id: spelled_terms(text) for post_id, text in texts.items()}
+        for post_id in posts.keys() & {found[key] for key in found if is_link(key[0])}:
+            spelled[post_id] |= spelled_links(posts[post_id])
         hashes = {post_id: id_hash(text) for post_id, text in texts.items()}
         ids_of = self._ledger.authors.ids_of(list({author for _, author in found}))
         return [
@@ -227,6 +243,7 @@ class TrendsShard(Shard[TrendsSettings]):
                 hashes[post_id],
                 ids_of[author],
                 is_written_as_name(spelling, texts[post_id]),
+                counted[post_id].terms,
             )
             for (term, author), post_id in found.items()
             if (spelling := spelled[post_id].get(term))

@@ -33,6 +33,7 @@ _MAX_TERM_CHARACTERS = 100
 _PHRASE_FACTOR = 0x9E3779B97F4A7C15
 _OWNER_FACTOR = id_hash("owner") | 1
 _NOT_HASHTAG = (1 << 64) - 2
+_LINK_MARK = (1 << 24) - 1
 _STOP_WORDS = frozenset(
     fold_word(word)
     for line in files(__package__).joinpath("stop_words.txt").read_text("utf-8").splitlines()
@@ -59,6 +60,26 @@ class _Chunk(NamedTuple):
 
 def is_hashtag(term: int) -> bool:
     return bool(term & 1)
+
+
+def is_link(term: Any) -> Any:
+    """Of a term, or of an array of them."""
+    return term & _LINK_MARK == _link_mark(term)
+
+
+def as_link(hashed: int) -> int:
+    """Its low 24 bits follow from the rest, as those of only one word in 8 million do."""
+    marked: int = hashed & ~_LINK_MARK | _link_mark(hashed)
+    return marked
+
+
+def _link_mark(term: Any) -> Any:
+    return (term >> 24 ^ term >> 40) & (_LINK_MARK - 1)
+
+
+def languages_of(locale: str) -> list[str]:
+    """The codes that `locale_of` takes for it."""
+    return [locale, *(alias for alias, code in _LANGUAGE_ALIASES.items() if code == locale)]
 
 
 @lru_cache(maxsize=1_024)

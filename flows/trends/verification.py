@@ -28,6 +28,7 @@ from flows.trends import sketch
 from flows.trends.counting.authors import AUTHOR_BYTES, TIME_BYTES
 from flows.trends.counting.buckets import SPAN_LETTERS, History
 from flows.trends.counting.heavy_hitters import MAX_TERMS, HeavyHitters, authors_of, indexes_of
+from flows.trends.links import MAX_LINKS_PER_POST
 from flows.trends.sketch import Counts, Hashes
 from flows.trends.terms import ALL_TRAFFIC, MAX_TERMS_PER_POST
 from flows.trends.windows import ALL_LOCALES, HOUR, Bucket, floor_to
@@ -115,7 +116,7 @@ def _buckets(comparison: Comparison) -> Iterator[Difference]:
         remaining = sketch.estimate(whole, np.array([ALL_TRAFFIC], np.uint64))[0]
         retracted = max(acts[bucket.span, bucket.start] - remaining, 0)
         # What no longer counts may have crowded terms out while it did.
-        most = total + retracted * (MAX_TERMS_PER_POST + 1)
+        most = total + retracted * (MAX_TERMS_PER_POST + MAX_LINKS_PER_POST + 1)
         slack = int(most * _MISSED_SHARE) if most > MAX_TERMS else 0
         yield from _compare_hitters(bucket, found.hitters(bucket), fresh.hitters(bucket), slack)
 

@@ -1,4 +1,4 @@
-"""Legal holds, and what is withheld where: one versioned fact, which every change audits."""
+"""Legal holds, denied terms, and what is withheld where: one fact, which every change audits."""
 
 import threading
 import time
@@ -10,13 +10,23 @@ from typing import NamedTuple
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from connectors.canonical.store import AuditRecord, CanonicalStore, Change, Conflict, Put, Subject
+from connectors.canonical.sql import CanonicalUnavailable
+from connectors.canonical.store import (
+    AuditRecord,
+    CanonicalStore,
+    Change,
+    Conflict,
+    Fact,
+    Put,
+    Subject,
+)
 from connectors.greenlets import in_thread
 from connectors.siblings import Number, Siblings
 from schemas.errors import FeedloomError
 from serving.errors import Unavailable, Unprocessable
 
 MAX_ENTRIES = 10_000
+MAX_REASON_CHARACTERS = 1_000
 _SUBJECT: Subject = ("policy",)
 # In place of a country: a takedown, for readers who have none too.
 EVERYWHERE = "*"
@@ -38,6 +48,8 @@ class Policy(Struct, frozen=True, dict=True):
     # Countries, by id.
     withheld_posts: dict[str, list[str]] = {}
     withheld_accounts: dict[str, list[str]] = {}
+    # Each one's reason, if it was given one.
+    denied_terms: dict[str, str | None] = {}
 
     @cached_property
     def by_country(self) -> dict[str, Withheld]:
@@ -52,9 +64,12 @@ class Policy(Struct, frozen=True, dict=True):
         return {code: Withheld(ids(posts, code), ids(accounts, code)) for code in codes}
 
 
-def read_policy(store: CanonicalStore) -> Policy:
-    fact = store.facts([_SUBJECT]).get(_SUBJECT)
+def _decoded(fact: Fact | None) -> Policy:
     return Policy() if fact is None else msgpack.decode(fact.value, type=Policy)
+
+
+def read_policy(store: CanonicalStore) -> Policy:
+    return _decoded(store.facts([_SUBJECT]).get(_SUBJECT))
 
 
 def change_policy(
@@ -63,7 +78,8 @@ def change_policy(
     for _ in range(_TRIES):
         if (new := edit(old := read_policy(store))) == old:
             return old
-        if len(new.holds) + len(new.withheld_posts) + len(new.withheld_accounts) > MAX_ENTRIES:
+        withheld = len(new.withheld_posts) + len(new.withheld_accounts)
+        if len(new.holds) + withheld + len(new.denied_terms) > MAX_ENTRIES:
             raise Unprocessable(f"the policy is limited to {MAX_ENTRIES:,} entries")
         new = replace(new, version=old.version + 1)
         audited = replace(why, details=why.details | {"version": new.version})
@@ -103,10 +119,25 @@ class KnownPolicy:
 
     def refresh(self) -> None:
         """Asks the store, unless it just has. Another server may have changed the policy."""
-        if self._store is not None and time.monotonic() > self._read_at + _KEPT_SECONDS:
-            began_at = time.monotonic()
-            self.take(read_policy(self._store))
-            self._read_at = began_at
+        if self._store is None:
+            return
+        # A local store is asked only once it has changed, so no such time may be passed over.
+        if not self._store.sql.is_remote or time.monotonic() > self._read_at + _KEPT_SECONDS:
+            self._ask(self._store)
+
+    def _ask(self, store: CanonicalStore) -> None:
+        began_at, fact = time.monotonic(), store.facts([_SUBJECT]).get(_SUBJECT)
+        if self.latest is None or (fact is not None and fact.revision != self.latest.version):
+            self.take(_decoded(fact))
+        self._read_at = began_at
+
+    def current(self) -> Policy:
+        """With every change that any server has acknowledged, unless the store is down."""
+        if self._store is not None:
+            with suppress(CanonicalUnavailable):
+                in_thread(self._ask, self._store)
+        assert self.latest is not None  # A read does not begin without one.
+        return self.latest
 
     def withheld_in(self, country: str | None) -> Withheld:
         newest = max(self._siblings.cells(Number.POLICY_VERSION))

@@ -21,7 +21,7 @@ from serving.paging.hydration import shown_posts
 from serving.paging.pages import Candidates, fill
 from serving.pipelines.pipeline import Source
 from serving.pipelines.timeline import admit
-from serving.reads.trends import latest_trends, trending_post_ids
+from serving.reads.trends import trending_post_ids
 from serving.visibility.accounts import home_sources
 
 _ASKED_FOLLOWS = 100
@@ -168,7 +168,7 @@ def _trending(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
         return Candidates([], None)
     if not context.routing.of("trends").is_alive:
         raise Unavailable("trends is not running")
-    post_ids = trending_post_ids(context, context.trending.get(lambda: latest_trends(context)))
+    post_ids = trending_post_ids(context)
     request.trending.update(post_ids)
     return Candidates([Place(-request.at, post_id) for post_id in post_ids], None)
 

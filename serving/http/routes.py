@@ -38,7 +38,8 @@ def _add_route(router: APIRouter, read: Read[..., Any], serve: Reader, docs: Doc
         viewer_id = path_id if read.viewer == "path" else viewer
         key = path_id if path_names and read.key == "path" else viewer_id
         run = read.bind(*path_ids[first_argument:], **query)
-        return await serve(read, run, read.class_of(query), viewer_id, key, min_position)
+        request_class = read.class_of(query)
+        return await serve(read.given(query), run, request_class, viewer_id, key, min_position)
 
     declared = signature(read.run)
     own = list(declared.parameters.values())[1 + len(path_names[first_argument:]) :]

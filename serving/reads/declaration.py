@@ -1,7 +1,7 @@
 """Declares a read once, for the HTTP API, the command line and a rebuild's shadow reads."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Annotated, Concatenate, Generic, Literal, ParamSpec, TypeVar
 
 from pydantic import AfterValidator, Field
@@ -51,6 +51,8 @@ class Read(Generic[P, R]):
     route: str
     # The projections that must have reached `min_position`.
     needs: tuple[str, ...]
+    # Given the arguments by name, more of those.
+    also_needs: Callable[..., tuple[str, ...]] | None = None
     # Where a request names the viewer: in `?viewer=`, in the path, or nowhere.
     viewer: Literal["query", "path"] | None = "query"
     # It sets the read's priority under load, and its cost in `READ_COSTS`.
@@ -71,6 +73,11 @@ class Read(Generic[P, R]):
     def bind(self, *args: P.args, **kwargs: P.kwargs) -> Callable[[ReadContext], R]:
         """For `Service.read`."""
         return lambda context: self.run(context, *args, **kwargs)
+
+    def given(self, arguments: Mapping[str, object]) -> "Read[P, R]":
+        """With the needs of those arguments."""
+        more = self.also_needs(**arguments) if self.also_needs else ()
+        return replace(self, needs=(*self.needs, *more)) if more else self
 
     def needs_under(self, settings: ServiceSettings) -> tuple[str, ...]:
         """In pull mode nothing reads the inboxes."""

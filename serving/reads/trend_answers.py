@@ -16,6 +16,7 @@ class Discounts(Struct):
 
 
 class TrendItem(Struct):
+    # For `kind=link` the address, and for `kind=post` the post's id.
     term: str
     related: list[str]
     score: float
@@ -26,6 +27,8 @@ class TrendItem(Struct):
     series: list[int]
     discounts: Discounts
     sample_post_ids: list[str]
+    # Only for `kind=post`.
+    post: ItemJson | None = None
 
 
 class Trends(Struct):

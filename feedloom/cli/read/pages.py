@@ -21,7 +21,7 @@ from serving.paging.pages import DEFAULT_LIMIT, MAX_LIMIT, Page
 from serving.reads.declaration import Read
 from serving.reads.search import SEARCH, Sort
 from serving.reads.trend_answers import Trends
-from serving.reads.trends import TRENDS, TermKind
+from serving.reads.trends import TRENDS, TrendKind
 from serving.service import Service
 from serving.timelines.home import HOME
 from serving.timelines.user_posts import USER_POSTS
@@ -105,7 +105,7 @@ def trends(
         ),
     ] = "now",
     kind: Annotated[
-        TermKind, Option(help="all for hashtags, words and phrases; hashtag for hashtags alone.")
+        TrendKind, Option(help="all for hashtags, words and phrases; or hashtag, link or post.")
     ] = "all",
     limit: Limit = _DEFAULT_TRENDS,
     watch: Annotated[
@@ -114,10 +114,10 @@ def trends(
     data: Data = None,
     as_json: Json = False,
 ) -> None:
-    """Show the terms that have far more authors than usual."""
+    """Show the terms, links or posts that have far more accounts than usual."""
     read = TRENDS.bind(locale, window, at, kind, limit)
-    with _serving(data, TRENDS, catch_up=not watch) as service:
-        show = terminal.print_json if as_json else pages.print_trends
+    with _serving(data, TRENDS.given({"kind": kind}), catch_up=not watch) as service:
+        show = terminal.print_json if as_json else partial(pages.print_trends, kind=kind)
         show(found := service.read(read, None))
         if not found.items and found.latest is not None:
             note(_why_nothing_trends(found, found.latest))

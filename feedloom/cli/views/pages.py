@@ -4,8 +4,11 @@ from feedloom.terminal import note, print_rows
 from serving.context import Freshness
 from serving.paging.items import ItemJson, decode_item
 from serving.paging.pages import Page
-from serving.reads.trend_answers import Trends
+from serving.reads.trend_answers import TrendItem, Trends
+from serving.reads.trends import TrendKind
 from serving.timelines.page import TimelinePage
+
+_TREND_HEADINGS = {"link": ("link", "authors", "in posts"), "post": ("post", "accounts", "text")}
 
 
 def _name(account_id: str, handle: str | None) -> str:
@@ -39,10 +42,18 @@ def print_page(page: Page) -> None:
     _warn_of(page.freshness)
 
 
-def print_trends(found: Trends) -> None:
+def _about(trend: TrendItem, kind: TrendKind) -> str:
+    if trend.post is None:
+        return ", ".join(trend.sample_post_ids if kind == "link" else trend.related)
+    _, _, author, text = _row(trend.post)
+    return f"{author}: {text}"
+
+
+def print_trends(found: Trends, kind: TrendKind = "all") -> None:
     scope = f"the {found.window} before {found.at[:19]}Z, locale {found.locale}"
     if found.items:
-        headings = ("#", "term", "score", "authors", "usually", "related")
+        name, accounts, about = _TREND_HEADINGS.get(kind, ("term", "authors", "related"))
+        headings = ("#", name, "score", accounts, "usually", about)
         rows = (
             (
                 rank,
@@ -50,7 +61,7 @@ def print_trends(found: Trends) -> None:
                 f"{trend.score:.1f}",
                 trend.authors,
                 trend.expected_authors,
-                ", ".join(trend.related),
+                _about(trend, kind),
             )
             for rank, trend in enumerate(found.items, 1)
         )

@@ -27,6 +27,7 @@ from flows.state.rows import rows_by_id
 from flows.trends.copies import is_copy
 from flows.trends.counting.authors import AUTHOR_BYTES, TIME_BYTES, Authors
 from flows.trends.counting.uses import UseWriter, author_number
+from flows.trends.links import hashed_links
 from flows.trends.terms import counted_locale, counted_text, hashed_terms
 from schemas.events import AccountUpdated, Engagement, Event, PostPublished
 
@@ -221,7 +222,8 @@ class Ledger:
             old, new = counted.get(post_id), None
             if post_id in texts:
                 author = authors[post.author_id].number
-                new = Counted(author, post.at, counted_locale(post), terms[texts[post_id]])
+                own = terms[texts[post_id]] + hashed_links(post)
+                new = Counted(author, post.at, counted_locale(post), own)
             if new == old:
                 continue
             changed.append(post_id)

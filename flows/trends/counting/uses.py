@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from flows.state.keys import id_hash
 from flows.trends.sketch import Counts, Hashes
+from flows.trends.terms import is_link
 from flows.trends.windows import FIVE_MINUTES, SLOTS
 
 AUTHOR_BITS = 48
@@ -139,7 +140,8 @@ def read_uses(block: Block, span: int) -> Uses:
         shifts = text_starts[text_of_use] - (np.cumsum(sizes) - sizes)
         terms = stored_terms[np.arange(len(use_of_term)) + shifts[use_of_term]]
     signatures = np.frombuffer(block.signatures, "<u8")[text_of_use] & ~MAY_BE_PASTED
-    signatures |= (sizes >= _FEWEST_PASTED_TERMS) & ~rows["is_repost"]
+    words = np.add.reduceat(~is_link(stored_terms), text_starts, dtype=np.int64)[text_of_use]
+    signatures |= (words >= _FEWEST_PASTED_TERMS) & ~rows["is_repost"]
     slots = (rows["at"] % span // (span // SLOTS)).astype(np.uint64)
     signs = rows["sign"].astype(np.int64)
     return Uses(terms, use_of_term, rows["author"].copy(), slots, signs, signatures)
@@ -150,5 +152,6 @@ def _min_hash(terms: Hashes, text_starts: Counts) -> bytes:
     short = (terms >> np.uint64(32)).astype(np.uint32)
     # Every text opens with the term for all traffic, which says nothing about it.
     short[text_starts] = 0
+    short[is_link(terms)] = 0  # A ring may give each copy a link of its own.
     maxima = np.maximum.reduceat(_HASH_FACTORS[:, None] * short, text_starts, axis=1)
     return (maxima >> np.uint32(8)).astype(np.uint8).T.tobytes()

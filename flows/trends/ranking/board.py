@@ -6,13 +6,16 @@ and whether the posts are still visible, as the shards may lag.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from functools import cached_property, partial
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 from flows.trends.counting.heavy_hitters import MAX_TERMS
 from flows.trends.ranking.candidates import Candidate, MeasuredTerms
-from flows.trends.ranking.naming import read_term
+from flows.trends.ranking.denials import DeniedStories, terms_denied_by
+from flows.trends.ranking.naming import Term, read_term
 from flows.trends.ranking.shard_queries import (
     AskShards,
     Visible,
@@ -23,23 +26,24 @@ from flows.trends.ranking.shard_queries import (
     summed,
 )
 from flows.trends.ranking.stories import Story, group_by_posts, merge_forms
-from flows.trends.shard import Sighting, TrendsSettings, TrendsShard
-from flows.trends.terms import denied_terms, spelled_terms
+from flows.trends.shard import LINK_NOMINEES, Sighting, TrendsSettings, TrendsShard
+from flows.trends.terms import spelled_terms, term_spelled
 from flows.trends.usage import Usage
 from flows.trends.windows import Window
 
 MAX_RELATED = 20
 MOST_WITNESSES = 48
+MAX_SUSPECTS = 10
 
 _MAX_NOMINEES = 1_024
-_MAX_SUSPECTS = 10
 # Of one story, the broadest.
 _SPELLED_TERMS = 64
 _HEAD_WITNESSES = 15
 _RELATED_WITNESSES = 3
 # Once some witnesses are lost, fewer than these say too little of the unsampled authors.
 _FEWEST_VISIBLE = 3
-_denied_terms = lru_cache(maxsize=1)(denied_terms)
+
+S = TypeVar("S", Story, Candidate)
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ def still_trends(candidate: Candidate, witnesses: Witnesses, min_authors: int) -
     if not lost:
         return True
     is_vouched_for = kept >= min(min_authors, _FEWEST_VISIBLE)
-    return is_vouched_for and candidate.holds_with(kept / (kept + lost), min_authors)
+    return is_vouched_for and candidate.holds_with(witnesses.kept_share, min_authors)
 
 
 class Ranking(NamedTuple):
@@ -74,7 +78,7 @@ class Ranking(NamedTuple):
 
 
 class Stories(NamedTuple):
-    """As `Ranking`, with denied terms still in them."""
+    """As `Ranking`, with denied stories still in them."""
 
     believed: list[Story]
     suspect: list[Story]
@@ -88,6 +92,8 @@ class Board:
     window: Window
     settings: TrendsSettings
     visible: Visible | None
+    # Some posts stay counted though they are hidden, so each trend gets all its witnesses.
+    is_wary: bool = False
 
     @cached_property
     def locales(self) -> Counter[str]:
@@ -98,37 +104,52 @@ class Board:
     def usage(self) -> Usage:
         return Usage.of(self.window.locale, self.locales)
 
+    @cached_property
+    def denied(self) -> DeniedStories:
+        """Denied terms are ranked like any other, or their stories could not be known."""
+        terms = terms_denied_by(self.settings.denied_terms)
+        return DeniedStories.among(chain(*self._stories) if terms else (), terms)
+
     def is_denied(self, spelling: str) -> bool:
-        """A phrase goes with either of its words."""
-        denied = _denied_terms(self.settings.denied_terms)
-        return bool(denied) and not denied.isdisjoint(spelled_terms(spelling))
+        """A phrase goes with either of its words, unless that is only a plain word of a story."""
+        denied = self.denied
+        return bool(denied.telling) and (
+            term_spelled(spelling) in denied.plain or denied.have_post(spelled_terms(spelling))
+        )
 
     def candidates(self) -> list[Candidate]:
         """The terms that trend, best first."""
-        found = self._judged(self.ask(TrendsShard.nominate, self.window), _MAX_NOMINEES)
+        found = self._judged(self._nominees)
         if sum(candidate.is_suspect for candidate in found) < _MAX_NOMINEES // 2:
             return found
         # Rings have taken the nominees' places. One term of those measured is all traffic.
-        return self._judged(self.ask(TrendsShard.nominate_widely, self.window), MAX_TERMS - 1)
+        nominations = self.ask(TrendsShard.nominate_widely, self.window)
+        return self._judged(_best_supported(nominations, MAX_TERMS - 1))
 
-    def _judged(self, nominations: list[dict[int, float]], most: int) -> list[Candidate]:
-        support: defaultdict[int, float] = defaultdict(float)
-        for nominees in nominations:
-            for term in nominees.keys() - _denied_terms(self.settings.denied_terms):
-                support[term] += nominees[term]
-        if not support:
-            return []
-        best = sorted(support, key=lambda term: (-support[term], term))[:most]
-        hitters, baselines = measure(self.ask, self.window, best)
-        measured = MeasuredTerms(hitters, baselines, self.usage, self.settings.min_authors)
-        return measured.candidates(self._seen_before)
+    @cached_property
+    def _nominees(self) -> list[int]:
+        return _best_supported(self.ask(TrendsShard.nominate, self.window), _MAX_NOMINEES)
 
-    def _seen_before(self, authors: list[int]) -> list[bool]:
+    def _judged(self, terms: list[int]) -> list[Candidate]:
+        return self._measured(terms).candidates(self.seen_before) if terms else []
+
+    def _measured(self, terms: list[int]) -> MeasuredTerms:
+        hitters, baselines = measure(self.ask, self.window, terms)
+        return MeasuredTerms(hitters, baselines, self.usage, self.settings.min_authors)
+
+    def seen_before(self, authors: list[int]) -> list[bool]:
         answers = self.ask(TrendsShard.seen_before, authors, self.window.start)
         return list(map(any, zip(*answers, strict=True)))
 
     def stories(self, *, hashtags_only: bool = False) -> Stories:
         """Which terms form each story. With `hashtags_only` each hashtag opens its own."""
+        return self._grouped(hashtags_only=True) if hashtags_only else self._stories
+
+    @cached_property
+    def _stories(self) -> Stories:
+        return self._grouped(hashtags_only=False)
+
+    def _grouped(self, *, hashtags_only: bool) -> Stories:
         groups = group_by_posts(self.candidates(), hashtags_only=hashtags_only)
         suspect = [group for group in groups if group[0].is_suspect]
         suspect.sort(key=lambda group: -group[0].surprise)
@@ -136,14 +157,14 @@ class Board:
         if not hashtags_only:
             believed = merge_forms(believed)
         believed.sort(key=lambda story: -story.score)
-        return Stories(believed, self._spelled(suspect[:_MAX_SUSPECTS]))
+        return Stories(believed, self._spelled(suspect[:MAX_SUSPECTS]))
 
     def _spelled(self, groups: list[list[Candidate]]) -> list[Story]:
         kept = [group[:_SPELLED_TERMS] for group in groups]
         seen = self._witnessed([(member, _RELATED_WITNESSES) for group in kept for member in group])
         spelled = (
             [
-                read_term(member, seen[member.term], self.usage)
+                read_term(member, seen[member.term].kept, self.usage)
                 for member in group
                 if member.term in seen
             ]
@@ -153,19 +174,26 @@ class Board:
 
     def ranking(self, *, hashtags_only: bool, limit: int) -> Ranking:
         believed, suspect = self.stories(hashtags_only=hashtags_only)
-        return Ranking(
-            self._first(believed, limit, hashtags_only), self._first(suspect, limit, hashtags_only)
+        named = partial(self.named, hashtags_only=hashtags_only)
+        return Ranking(_first(believed, named, limit), _first(suspect, named, limit))
+
+    def links(self, limit: int) -> Ranking:
+        links = _best_supported(self.ask(TrendsShard.nominate_links, self.window), LINK_NOMINEES)
+        found = self._measured(links + self._nominees).links(self.seen_before) if links else []
+        suspect = sorted(
+            (link for link in found if link.is_suspect), key=lambda link: -link.surprise
         )
 
-    def _first(self, stories: list[Story], limit: int, hashtags_only: bool) -> list[Trend]:
-        trends: list[Trend] = []
-        while stories and (wanted := limit - len(trends)):
-            trends += self.named(stories[:wanted], hashtags_only=hashtags_only)
-            stories = stories[wanted:]
-        return trends
+        def shown(links: list[Candidate]) -> list[Trend]:
+            return self._shown([(link, [], link.score) for link in links], may_rename=False)
+
+        return Ranking(
+            _first([link for link in found if not link.is_suspect], shown, limit),
+            _first(suspect, shown, min(limit, MAX_SUSPECTS)),
+        )
 
     def named(self, stories: list[Story], *, hashtags_only: bool = False) -> list[Trend]:
-        """Those that are news, each under the best of its terms that may be shown."""
+        """Those that are news and are not denied, each under the best of its terms."""
         shown = []
         for story in stories:
             allowed = Story([term for term in story.terms if not self.is_denied(term.spelling)])
@@ -175,18 +203,28 @@ class Board:
                 head = allowed.terms[0] if hashtags_only else allowed.by_prominence[0]
                 others = [term for term in allowed.by_prominence if term is not head]
                 shown.append((head.candidate, others, story.score))
-        seen = self._witnessed([(head, _HEAD_WITNESSES) for head, _, _ in shown])
+        return self._shown(shown, may_rename=not hashtags_only)
+
+    def _shown(
+        self, heads: list[tuple[Candidate, list[Term], float]], *, may_rename: bool
+    ) -> list[Trend]:
+        """From each one's head, other terms and score. What is hidden by now is taken off."""
+        count = MOST_WITNESSES if self.is_wary else _HEAD_WITNESSES
+        seen = self._witnessed([(head, count) for head, _, _ in heads])
         trends = []
-        for name, others, score in shown:
-            if witnesses := seen.get(name.term):
+        for head, others, score in heads:
+            if (witnesses := seen.get(head.term)) is None:
+                renamed = self.named([Story(others)]) if may_rename else []
+                trends += [replace(trend, score=min(trend.score, score)) for trend in renamed]
+            elif not self.denied.have_most_of(witnesses.kept):
                 related = [term.spelling for term in others[:MAX_RELATED]]
-                trends.append(Trend(commonest_spelling(witnesses), related, score, name, witnesses))
-            elif not hashtags_only:
-                trends += [replace(trend, score=score) for trend in self.named([Story(others)])]
+                left, kept = head.thinned(witnesses.kept_share), self.denied.others(witnesses.kept)
+                thinned = round(score * left.score / head.score, 4) if head.score else score
+                trends.append(Trend(commonest_spelling(kept), related, thinned, left, kept))
         return trends
 
-    def _witnessed(self, asked: list[tuple[Candidate, int]]) -> dict[int, list[Sighting]]:
-        """The terms that still trend, from so many witnesses each, or more if those fall short."""
+    def _witnessed(self, asked: list[tuple[Candidate, int]]) -> dict[int, Witnesses]:
+        """The terms that still trend, from so many witnesses each, or more if some are lost."""
         if not asked:
             return {}
         wanted = [(candidate.term, candidate.sample, count) for candidate, count in asked]
@@ -195,8 +233,27 @@ class Board:
         for candidate, count in asked:
             if (witnesses := seen.get(candidate.term)) is None:
                 continue
-            if still_trends(candidate, witnesses, self.settings.min_authors):
-                held[candidate.term] = witnesses.kept
-            elif count < min(len(candidate.sample.authors), MOST_WITNESSES):
+            if witnesses.lost and count < min(len(candidate.sample.authors), MOST_WITNESSES):
                 doubted.append((candidate, MOST_WITNESSES))
+            elif still_trends(candidate, witnesses, self.settings.min_authors):
+                held[candidate.term] = witnesses
         return held | self._witnessed(doubted)
+
+
+def _best_supported(nominations: list[dict[int, float]], most: int) -> list[int]:
+    support: defaultdict[int, float] = defaultdict(float)
+    for nominees in nominations:
+        for term, surprise in nominees.items():
+            support[term] += surprise
+    return sorted(support, key=lambda term: (-support[term], term))[:most]
+
+
+def _first(ranked: list[S], shown: Callable[[list[S]], list[Trend]], limit: int) -> list[Trend]:
+    """A score can only fall once its posts are looked at, so the rest cannot pass those found."""
+    trends: list[Trend] = []
+    while (
+        ranked and (wanted := limit - sum(trend.score >= ranked[0].score for trend in trends)) > 0
+    ):
+        trends += shown(ranked[:wanted])
+        ranked = ranked[wanted:]
+    return sorted(trends, key=lambda trend: -trend.score)[:limit]

@@ -1,7 +1,7 @@
 """From the shards' merged aggregates to scored terms."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from flows.trends import scoring
 from flows.trends.counting.heavy_hitters import HeavyHitters, authors_of, slots_of
 from flows.trends.ranking.crowds import Crowds
 from flows.trends.sketch import Counts, Floats, Hashes, run_starts
-from flows.trends.terms import ALL_TRAFFIC
+from flows.trends.terms import ALL_TRAFFIC, is_link
 from flows.trends.usage import Usage
 
 _FINALISTS = 256
@@ -56,11 +56,23 @@ class Candidate:
 
     def holds_with(self, share: float, min_authors: int) -> bool:
         """Whether that share of its authors would be enough for the list that it is in."""
+        authors, surprise = self._believed(share)
+        return authors >= min_authors and surprise >= scoring.MIN_SURPRISE
+
+    def thinned(self, share: float) -> "Candidate":
+        """With only that share of its authors, with which it must hold."""
+        if share == 1:
+            return self
+        score = round(self.score * self._believed(share)[1] / self._believed(1)[1], 4)
+        series = scoring.thinned(self.series, share)
+        return replace(self, score=score, authors=self.authors * share, series=series)
+
+    def _believed(self, share: float) -> tuple[float, float]:
+        """The authors, and their surprise."""
         believed = 1 if self.is_suspect else (1 - self.pasted) * (1 - self.new_accounts)
         authors = round(self.authors * believed * share, 6)
         expected = np.array(self.expected_uses)
-        surprise = scoring.surprise(np.array(authors), expected, self.all_authors)
-        return authors >= min_authors and bool(surprise >= scoring.MIN_SURPRISE)
+        return authors, float(scoring.surprise(np.array(authors), expected, self.all_authors))
 
 
 class MeasuredTerms:
@@ -83,13 +95,24 @@ class MeasuredTerms:
         is_trending = scoring.is_trending(authors, uses, expected, self._surprise, min_authors)
         is_trending[traffic] = False
         ranked = np.argsort(-self._surprise, kind="stable")
-        self._ranked = ranked[is_trending[ranked]]
+        ranked, links = ranked[is_trending[ranked]], is_link(hitters.terms)
+        self._ranked, self._ranked_links = ranked[~links[ranked]], ranked[links[ranked]]
         is_rising = (authors > min_authors) & (uses > expected)
         self._minor = np.flatnonzero(is_rising & ~is_trending & (self._usual_rates == 0))
 
     def candidates(self, seen_before: Callable[[list[int]], list[bool]]) -> list[Candidate]:
         """The terms that trend, and the phrases that may name them. Best first."""
-        ranked, candidates = self._ranked, dict[int, Candidate]()
+        candidates = self._finalists(self._ranked, seen_before)
+        return _best_first([*candidates.values(), *self._phrases_of(candidates)])
+
+    def links(self, seen_before: Callable[[list[int]], list[bool]]) -> list[Candidate]:
+        """Those that trend, best first. The words show whether their sharers talk of something."""
+        return _best_first([*self._finalists(self._ranked_links, seen_before).values()])
+
+    def _finalists(
+        self, ranked: Counts, seen_before: Callable[[list[int]], list[bool]]
+    ) -> dict[int, Candidate]:
+        candidates: dict[int, Candidate] = {}
         hashtags = ranked[self._hitters.terms[ranked] & np.uint64(1) == 1]
         finalists = np.union1d(ranked[:_FINALISTS], hashtags[:_HASHTAG_FINALISTS]).tolist()
         while finalists:
@@ -106,8 +129,7 @@ class MeasuredTerms:
             # A suspect takes no place, or a few rings of long text would fill them all.
             places = _FINALISTS + sum(candidate.is_suspect for candidate in candidates.values())
             finalists = [index for index in ranked[:places].tolist() if index not in candidates]
-        found = [*candidates.values(), *self._phrases_of(candidates)]
-        return sorted(found, key=lambda candidate: (-candidate.score, candidate.term))
+        return candidates
 
     def _judged(self, index: int, sample: Sample, excess_new: float) -> Candidate:
         pasted = scoring.pasted_share(sample.signatures)
@@ -173,6 +195,10 @@ class MeasuredTerms:
             expected_uses=float(self._expected_uses[index]),
             all_authors=self._all_authors,
         )
+
+
+def _best_first(candidates: list[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda candidate: (-candidate.score, candidate.term))
 
 
 def sample_of(hitters: HeavyHitters, bounds: Counts, index: int) -> Sample:

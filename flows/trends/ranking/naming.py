@@ -33,6 +33,7 @@ class Term:
 
     candidate: Candidate
     spelling: str
+    witnesses: list[Sighting]
     information: float
     # Too common to say what has happened.
     is_plain: bool
@@ -69,7 +70,13 @@ def read_term(candidate: Candidate, witnesses: list[Sighting], usage: Usage) -> 
     ]
     is_plain = information < (_PLAIN_PHRASE_BELOW if lesser else _PLAIN_BELOW)
     return Term(
-        candidate, spelling, information, is_plain, frozenset(forms), frozenset(chain(*rare))
+        candidate,
+        spelling,
+        witnesses,
+        information,
+        is_plain,
+        frozenset(forms),
+        frozenset(chain(*rare)),
     )
 
 

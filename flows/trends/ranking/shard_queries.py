@@ -9,21 +9,23 @@ import numpy as np
 from msgspec.structs import replace
 
 from flows.state.keys import id_hash
+from flows.state.post_rules import Post
 from flows.trends import sketch
 from flows.trends.counting.heavy_hitters import HeavyHitters, unite
+from flows.trends.links import spelled_links
 from flows.trends.names import is_written_as_name
 from flows.trends.ranking.candidates import Sample
 from flows.trends.shard import Overview, Sighting, TrendsShard
 from flows.trends.sketch import Floats
-from flows.trends.terms import ALL_TRAFFIC, spelled_terms
+from flows.trends.terms import ALL_TRAFFIC, counted_text, is_link, spelled_terms
 from flows.trends.windows import Window
 
 K = TypeVar("K")
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# Of some sightings, those that may be shown, each with its post's present text.
-Visible = Callable[[Collection[Sighting]], Mapping[Sighting, str]]
+# Of some sightings, those that may be shown, each with its post as it is now.
+Visible = Callable[[Collection[Sighting]], Mapping[Sighting, Post]]
 
 
 class Witnesses(NamedTuple):
@@ -32,6 +34,10 @@ class Witnesses(NamedTuple):
     kept: list[Sighting]
     # Authors whose use is counted, but is hidden or edited away by now.
     lost: int
+
+    @property
+    def kept_share(self) -> float:
+        return len(self.kept) / (len(self.kept) + self.lost) if self.lost else 1
 
 
 class AskShards(Protocol):
@@ -92,13 +98,16 @@ def confirmed(found: list[Sighting], visible: Visible | None) -> dict[int, Witne
     }
 
 
-def _respelled(found: list[Sighting], texts: Mapping[Sighting, str]) -> Iterator[Sighting]:
+def _respelled(found: list[Sighting], posts: Mapping[Sighting, Post]) -> Iterator[Sighting]:
     """Those whose post may be shown and still has the term."""
     terms_of = cache(spelled_terms)
     for sighting in found:
-        if (text := texts.get(sighting)) is None:
+        if (post := posts.get(sighting)) is None:
             continue
-        if id_hash(text) == sighting.text_hash:
+        if is_link(sighting.term):
+            if link := spelled_links(post).get(sighting.term):
+                yield replace(sighting, spelling=link)
+        elif id_hash(text := counted_text(post)) == sighting.text_hash:
             yield sighting
         elif spelling := terms_of(text).get(sighting.term):
             yield replace(sighting, spelling=spelling, is_name=is_written_as_name(spelling, text))

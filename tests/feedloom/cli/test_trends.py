@@ -1,3 +1,4 @@
+from tests.serving.trends.boards import burst, likes
 from tests.support.deployment import ndjson, post
 
 
@@ -9,3 +10,18 @@ def test_empty_trends_suggest_the_latest_time_only_if_the_window_misses_it(cli, 
     assert "try --at latest" in cli.run("trends", "--at", "2026-01-06T10:00:00Z").stderr
     for at in ("2026-01-05T10:00:15Z", "latest"):
         assert "trends.min_authors" in cli.run("trends", "--at", at).stderr
+
+
+def test_links_and_posts_are_shown_until_their_story_is_denied(cli, tmp_path):
+    events = burst("h", 9, "#hoax", links=["a.com/hoax"]) + likes("h0", 7)
+    (file := tmp_path / "hoax.jsonl").write_bytes(ndjson(events))
+    cli.run("ingest", file)
+
+    def shown(kind):
+        return cli.run("trends", "--at", "latest", "--kind", kind).stdout
+
+    assert "https://a.com/hoax" in shown("link") and "h0: #hoax" in shown("post")
+    cli.run("denials", "add", "#hoax", "--reason", "untrue")
+    assert "Nothing trends" in shown("post") and "untrue" in cli.run("denials", "list").stdout
+    cli.run("denials", "remove", "#HOAX")
+    assert "No term is denied" in cli.run("denials", "list").stdout

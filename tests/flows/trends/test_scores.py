@@ -93,10 +93,11 @@ def test_story_is_shown_under_its_hashtag_and_apart_from_another_by_the_same_aut
     assert {"earthquake", "earthquake hits"} <= {term.lower() for term in quake.related}
 
 
-def test_denied_word_is_hidden_as_a_word_a_hashtag_and_in_phrases(new_rig):
+def test_denied_word_takes_its_hashtag_its_phrases_and_its_story(new_rig):
     events = chatter("news", 20, NOON - HOUR, NOON, "#SCAM, big scam")
+    events += chatter("match", 15, NOON - HOUR, NOON, "#final")
     [trend] = new_rig(denied_terms=["Scam"]).feed(events).trends()
-    assert (trend.term, trend.related) == ("big", [])
+    assert (trend.term, trend.related) == ("#final", [])
 
 
 def test_deleted_posts_leave_nothing_in_the_baseline(new_rig):

@@ -72,7 +72,7 @@ READS = {
         *(f"?q={q}&sort=relevance&limit=7" for q in ("lupus emus cat", '"cat dog" lupus')),
     ],
     "/v1/search/accounts": [f"?q={q}&limit=2" for q in ("s", "b", "d", *HANDLES)],
-    "/v1/trends": [f"?{AT}", "?at=latest"],
+    "/v1/trends": [f"?{AT}", "?at=latest", f"?kind=link&{AT}", f"?kind=post&{AT}"],
     "/v1/trends/{term}": [f"%23quake?{AT}", f"lupus?{AT}"],
     "/v1/volume": [""],
     "/v1/handles/{handle}": HANDLES,

@@ -100,6 +100,9 @@ ROUTES = {
         {"json": REASONED["json"] | {"countries": ["de"]}},
     ),
     "DELETE /v1/admin/withheld/{kind}/{id}": (ADMINS, {}),
+    "GET /v1/admin/trends/denied": (ADMINS, {}),
+    "PUT /v1/admin/trends/denied/{term}": (ADMINS, {}),
+    "DELETE /v1/admin/trends/denied/{term}": (ADMINS, {}),
 }
 
 

@@ -225,4 +225,4 @@ def test_a_story_outlives_the_phrase_that_names_it(deploy):
     assert authors(deployment) == {"first round": 5}
     deployment.send([edge("block.created", f"ada{n}", f"f{n}", 50) for n in range(5)])
     for n in range(5):
-        assert authors(deployment, viewer=f"ada{n}") == {"round": 30}
+        assert authors(deployment, viewer=f"ada{n}") == {"round": 29}

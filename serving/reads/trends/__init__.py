@@ -1,7 +1,7 @@
 """The reads of trends: a window's board, one term, and the times that have traffic."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -11,13 +11,22 @@ from pydantic import Field
 
 from flows.posts.rendering import PostRow
 from flows.registry import AUTHORITIES
+from flows.trends import scoring
 from flows.trends.ranking import shard_queries
-from flows.trends.ranking.board import MOST_WITNESSES, Board, Trend, post_ids_of, still_trends
+from flows.trends.ranking.board import (
+    MAX_SUSPECTS,
+    MOST_WITNESSES,
+    Board,
+    Trend,
+    post_ids_of,
+    still_trends,
+)
 from flows.trends.ranking.candidates import Candidate
+from flows.trends.ranking.posts import PostTrend
 from flows.trends.ranking.shard_queries import AskShards, Witnesses, confirmed, sightings, summed
 from flows.trends.ranking.term_history import history_of
-from flows.trends.shard import Sighting, TrendsSettings, TrendsShard
-from flows.trends.terms import counted_text, locale_of, term_spelled
+from flows.trends.shard import TrendsShard
+from flows.trends.terms import locale_of, term_spelled
 from flows.trends.windows import ALL_LOCALES, FIVE_MINUTES, HOUR, Window, WindowName, plan_window
 from schemas import times
 from serving.context import ReadContext
@@ -26,12 +35,12 @@ from serving.paging.items import ItemJson, VisiblePost, present
 from serving.paging.pages import DEFAULT_LIMIT
 from serving.reads.declaration import Limit, Read
 from serving.reads.trend_answers import Discounts, Point, TrendDetail, TrendItem, Trends, Volume
-from serving.visibility.accounts import is_listed
-from serving.visibility.viewer import Viewer
+from serving.reads.trends.listed import listed_posts, listed_sightings, settings_with_denials
+from serving.reads.trends.posts import engagement_times, trending_posts
 
 P = ParamSpec("P")
 R = TypeVar("R")
-TermKind = Literal["all", "hashtag"]
+TrendKind = Literal["all", "hashtag", "link", "post"]
 Locale = Annotated[str, Field(description="`all`, or a language such as `en`.")]
 WindowEnd = Annotated[str, Field(description="An RFC 3339 time, `now` or `latest`.")]
 
@@ -44,18 +53,35 @@ _EARLIER_WINDOWS = 2
 class _Scope:
     """What a read of trends is about. `at` is an RFC 3339 time, `now` or `latest`."""
 
-    def __init__(self, context: ReadContext, locale: str, window: WindowName, at: str) -> None:
+    def __init__(
+        self,
+        context: ReadContext,
+        locale: str,
+        window: WindowName,
+        at: str,
+        kind: TrendKind = "all",
+    ) -> None:
         self.locale, self.window = _locale(locale), window
         moment = None if at == "latest" else _time(at)
         ask = partial(_ask_shards, context)
         self.state = shard_queries.overview(ask)
+        self.latest, self.history_from = self.state.latest, self.state.horizons[HOUR]
+        if kind == "post":
+            engaged_at, self.history_from = engagement_times(context)
+            known = [time for time in (self.latest, engaged_at) if time is not None]
+            self.latest = max(known, default=None)
         if moment is None:
-            moment = times.now() if self.state.latest is None else self.state.latest
+            moment = times.now() if self.latest is None else self.latest
         self.at = times.format_time(moment)
         # A window leaves out its end, but `latest` is meant to be in it.
-        planned = self.ending_at(moment + (at == "latest"))
-        settings = context.settings.of("trends", TrendsSettings)
-        self.board = Board(ask, planned, settings, partial(_listed_texts, context.viewer))
+        self.end = moment + (at == "latest")
+        self.board = Board(
+            ask,
+            self.ending_at(self.end),
+            settings_with_denials(context),
+            partial(listed_sightings, context.viewer),
+            is_wary=any(context.viewer.withheld) or context.viewer.account_id is not None,
+        )
 
     def ending_at(self, end: int) -> Window:
         return plan_window(self.locale, self.window, end, self.state.horizons)
@@ -66,16 +92,16 @@ def trends(
     locale: Locale = "all",
     window: WindowName = "1h",
     at: WindowEnd = "now",
-    kind: TermKind = "all",
+    kind: TrendKind = "all",
     limit: Limit = DEFAULT_LIMIT,
 ) -> Trends:
-    """Terms that have far more authors than usual. The window ends at `at`."""
-    scope = _Scope(context, locale, window, at)
-    board, latest, horizon = scope.board, scope.state.latest, scope.state.horizons[HOUR]
-    found = board.ranking(hashtags_only=kind == "hashtag", limit=limit)
+    """Terms, links or posts that have far more accounts than usual. The window ends at `at`."""
+    scope = _Scope(context, locale, window, at, kind)
+    board, latest, horizon = scope.board, scope.latest, scope.history_from
+    items, discounted = _items(context, scope, kind, limit)
     return Trends(
-        items=[_item(trend, board.window) for trend in found.trends],
-        discounted=[_item(trend, board.window) for trend in found.suspects],
+        items=items,
+        discounted=discounted,
         at=scope.at,
         window=scope.window,
         locale=scope.locale,
@@ -84,6 +110,26 @@ def trends(
         history_from=times.format_time(horizon) if horizon > times.EARLIEST else None,
         freshness=context.freshness(),
     )
+
+
+def _items(
+    context: ReadContext, scope: _Scope, kind: TrendKind, limit: int
+) -> list[list[TrendItem]]:
+    """The trends, and the discounted ones."""
+    board = scope.board
+    if kind == "post":
+        # Engagements keep their own times, so no bucket of theirs is ever gone.
+        horizons = dict.fromkeys(scope.state.horizons, times.EARLIEST)
+        window = plan_window(scope.locale, scope.window, scope.end, horizons)
+        found = trending_posts(context, board, window, limit)
+        believed = [(trend, row) for trend, row in found if trend.score]
+        lists = believed[:limit], found[len(believed) :][: min(limit, MAX_SUSPECTS)]
+        return [_post_items(context, posts) for posts in lists]
+    if kind == "link":
+        ranking = board.links(limit)
+    else:
+        ranking = board.ranking(hashtags_only=kind == "hashtag", limit=limit)
+    return [[_item(trend, board.window) for trend in ranked] for ranked in ranking]
 
 
 def trend_detail(
@@ -99,7 +145,7 @@ def trend_detail(
     if term is None or board.is_denied(text):
         raise NotFound(
             "that cannot trend: a term is a hashtag, a cashtag, or one or two words, and is neither"
-            " a stop word nor denied"
+            " a stop word nor denied, with its story"
         )
     course = history_of(board.ask, now, term, board.usage)
     ends = (now.end - back * (now.end - now.start) for back in range(_EARLIER_WINDOWS, 0, -1))
@@ -113,15 +159,19 @@ def trend_detail(
     seen = witnesses.kept
     spelling = shard_queries.commonest_spelling(seen) if seen else text
     own, story = _story_of(board, term, witnesses)
-    uses = sum(step.uses for step in course.steps)
+    share = witnesses.kept_share
+    steps = [*earlier, *course.steps]
+    counts = [step.uses for step in earlier]
+    counts += scoring.thinned([step.uses for step in course.steps], share)
+    authors, uses = course.authors * share, sum(counts[len(earlier) :])
     return TrendDetail(
         term=spelling,
         at=scope.at,
         window=scope.window,
         locale=scope.locale,
-        score=None if own is None else own.score,
-        discounts=_discounts(course.authors, uses, own),
-        authors=round(course.authors),
+        score=None if own is None else own.thinned(share).score,
+        discounts=_discounts(authors, uses, own),
+        authors=round(authors),
         expected_authors=round(course.expected_authors, 1),
         uses=uses,
         expected_uses=round(sum(step.expected_uses for step in course.steps), 1),
@@ -129,14 +179,14 @@ def trend_detail(
             Point(
                 times.format_time(step.start),
                 times.format_time(step.end),
-                step.uses,
+                count,
                 round(step.expected_uses, 2),
             )
-            for step in [*earlier, *course.steps]
+            for step, count in zip(steps, counts, strict=True)
             if times.EARLIEST <= step.start < step.end <= times.LATEST
         ],
         related=[related for related in story if term_spelled(related) != term],
-        posts=_most_spread(context, [sighting.post_id for sighting in seen]),
+        posts=_most_spread(context, [sighting.post_id for sighting in board.denied.others(seen)]),
         freshness=context.freshness(),
     )
 
@@ -153,26 +203,26 @@ def _story_of(board: Board, term: int, witnesses: Witnesses) -> tuple[Candidate 
 def _most_spread(context: ReadContext, post_ids: list[str]) -> list[ItemJson]:
     """An id is there once for each sampled author who wrote or reposted the post."""
     spread = Counter(post_ids)
-    posts = _listed_posts(context.viewer, spread)
+    posts = list(listed_posts(context.viewer, spread).values())
     posts.sort(key=lambda post: (-spread[post.post_id], -post.at, post.post_id))
     return present(context, [VisiblePost(post) for post in posts[:_DETAIL_POSTS]])
 
 
-def latest_trends(context: ReadContext) -> list[Trend]:
-    """Of the last hour that has posts, whoever may see them."""
-    board = replace(_Scope(context, ALL_LOCALES, "1h", "latest").board, visible=None)
-    return board.ranking(hashtags_only=False, limit=_TRENDS_FOR_YOU).trends
+def trending_post_ids(context: ReadContext) -> list[str]:
+    """Of the trends of the last hour that has posts, those that still hold for the viewer."""
+    settings = settings_with_denials(context)
 
+    def for_anyone() -> list[Trend]:
+        board = replace(_Scope(context, ALL_LOCALES, "1h", "latest").board, visible=None)
+        return board.ranking(hashtags_only=False, limit=_TRENDS_FOR_YOU).trends
 
-def trending_post_ids(context: ReadContext, remembered: list[Trend]) -> list[str]:
-    """Of those trends that still hold for the viewer."""
-    min_authors = context.settings.of("trends", TrendsSettings).min_authors
+    remembered = context.trending.get(for_anyone, settings.denied_terms)
     found = [sighting for trend in remembered for sighting in trend.witnesses]
-    seen = confirmed(found, partial(_listed_texts, context.viewer))
+    seen = confirmed(found, partial(listed_sightings, context.viewer))
     return [
         post_id
         for trend in remembered
-        if still_trends(trend.head, seen[trend.head.term], min_authors)
+        if still_trends(trend.head, seen[trend.head.term], settings.min_authors)
         for post_id in post_ids_of(seen[trend.head.term].kept)[:_SAMPLE_POSTS]
     ]
 
@@ -226,29 +276,6 @@ def _ask_shards(
     return list(gathered.answers.values())
 
 
-def _listed_posts(viewer: Viewer, post_ids: Collection[str]) -> list[PostRow]:
-    """Judged now, so that a lagging projection cannot show the words of a deleted post."""
-    return [row for row in viewer.shown_rows(post_ids).values() if is_listed(viewer.accounts, row)]
-
-
-def _listed_texts(viewer: Viewer, found: Collection[Sighting]) -> dict[Sighting, str]:
-    """A repost counts only while both its post and the account that made it are public."""
-    account_ids = {sighting.account_id for sighting in found if sighting.account_id}
-    viewer.load_accounts(account_ids)
-    silent = {
-        account_id
-        for account_id in account_ids
-        if viewer.is_hidden(account_id) or viewer.accounts[account_id].account.protected
-    }
-    rows = _listed_posts(viewer, {sighting.post_id for sighting in found})
-    texts = {row.post_id: counted_text(row.post) for row in rows}
-    return {
-        sighting: texts[sighting.post_id]
-        for sighting in found
-        if sighting.post_id in texts and sighting.account_id not in silent
-    }
-
-
 def _discounts(authors: float, uses: int, judged: Candidate | None) -> Discounts:
     """Only a term with enough authors is judged for rings and new accounts."""
     pasted, new_accounts = (judged.pasted, judged.new_accounts) if judged else (0.0, 0.0)
@@ -271,12 +298,35 @@ def _item(trend: Trend, window: Window) -> TrendItem:
     )
 
 
+def _post_items(context: ReadContext, posts: list[tuple[PostTrend, PostRow]]) -> list[TrendItem]:
+    shown = present(context, [VisiblePost(row) for _, row in posts])
+    return [
+        TrendItem(
+            term=trend.post_id,
+            related=[],
+            score=trend.score,
+            authors=sum(trend.series),
+            expected_authors=round(trend.expected, 1),
+            uses=sum(trend.series),
+            series=trend.series,
+            discounts=Discounts(0.0, round(trend.new_accounts, 2), 0.0),
+            sample_post_ids=[trend.post_id],
+            post=item,
+        )
+        for (trend, _), item in zip(posts, shown, strict=True)
+    ]
+
+
+def _also_needs(kind: TrendKind, **_: object) -> tuple[str, ...]:
+    return ("engagements",) if kind == "post" else ()
+
+
 _SHARED: dict[str, Any] = {
     "route": "trends",
     "needs": (*AUTHORITIES, "trends"),
     "request_class": "discovery",
     "metrics": ("freshness",),
 }
-TRENDS = Read(trends, "/trends", operation="list_trends", **_SHARED)
+TRENDS = Read(trends, "/trends", operation="list_trends", also_needs=_also_needs, **_SHARED)
 TREND = Read(trend_detail, "/trends/{term}", key="viewer", operation="one_trend", **_SHARED)
 VOLUME = Read(volume, "/volume", viewer=None, operation="get_volume", **_SHARED)
