@@ -10,9 +10,10 @@ from flows.search.index.best_matches import BEST
 from flows.search.index.retrieval import Hit
 from flows.search.language.parser import parse
 from flows.search.language.query import filter_values
+from flows.search.stems import OTHER_STEMMERS
 from flows.text.tokens import Kind
 from schemas.events import PostPublished
-from tests.flows.search.naive import history, random_query
+from tests.flows.search.naive import START, history, random_query
 
 STEMMERS = {lang: Stemmer(lang) for lang in ("en", "de", "es")}
 
@@ -70,3 +71,21 @@ def test_every_match_comes_in_the_order_of_a_scan(open_shard, seed, fresh_posts)
         assert ranked(rig, text, weights, size, seconds) == sorted(expected), text
         matched += len(expected)
     assert matched > 1_000
+
+
+def test_every_stemmer_takes_words_of_any_script(open_shard):
+    rng, rig = Random(0), open_shard(fresh_posts=20)
+    scripts = [range(first, first + 80) for first in (0x61, 0xE0, 0x3AC, 0x430, 0x620, 0x905)]
+
+    def text():
+        return " ".join("".join(map(chr, rng.choices(own, k=rng.randint(1, 9)))) for own in scripts)
+
+    langs = [*sorted(OTHER_STEMMERS), "en", "zz-Hant", "x"] * 3
+    posts = [
+        PostPublished(at=START + n, post_id=str(n), author_id="a", text=f"{text()} oso", lang=lang)
+        for n, lang in enumerate(langs)
+    ]
+    rig.apply(posts[:-10])
+    rig.settle()
+    rig.apply(posts[-10:])
+    assert len(ranked(rig, "oso", {"oso": 1}, 500, 5)) == len(posts)
