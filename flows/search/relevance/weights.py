@@ -1,8 +1,10 @@
 """What a word is worth: its IDF in the general use of its language."""
 
+from array import array
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache
 from math import log1p
 
 from flows.search.stems import remembered_stem, stemmer_for, stems_of
@@ -30,14 +32,18 @@ _OF_UNLISTED = _idf(0)
 class WordWeights:
     def __init__(self, language: str) -> None:
         self._stemmer = stemmer_for(language)
-        frequencies: defaultdict[str, float] = defaultdict(float)
+        frequencies: defaultdict[int, float] = defaultdict(float)
         for frequency, words in words_by_share(language):
             for stemmed in stems_of(self._stemmer, words):
-                frequencies[stemmed] += frequency
-        self._by_stem = {stemmed: _idf(frequency) for stemmed, frequency in frequencies.items()}
+                frequencies[hash(stemmed)] += frequency
+        # Under 1 MB a language, where a dict of the stems would take ten times that.
+        self._hashes = array("q", sorted(frequencies))
+        self._weights = array("f", [_idf(frequencies[key]) for key in self._hashes])
 
     def of_stem(self, stemmed: str) -> float:
-        return self._by_stem.get(stemmed, _OF_UNLISTED)
+        index = bisect_left(self._hashes, key := hash(stemmed))
+        is_listed = index < len(self._hashes) and self._hashes[index] == key
+        return self._weights[index] if is_listed else _OF_UNLISTED
 
     def of_query(self, words: Iterable[str]) -> dict[str, int]:
         """Whole numbers from 1 to 11, so that scores compare exactly and there are few of them.
@@ -51,6 +57,6 @@ class WordWeights:
         return {word: max(round(self.of_stem(own) / forms[own]), 1) for word, own in stems.items()}
 
 
-@lru_cache(maxsize=12)
+@cache  # Reading a list takes up to a second, and a query can name any.
 def weights_in(language: str) -> WordWeights:
     return WordWeights(language)
