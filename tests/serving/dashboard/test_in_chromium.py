@@ -127,7 +127,8 @@ def test_explore_shows_homes_posts_and_searches_with_their_freshness(demo, visit
         page.get_by_role("button", name="Find").click()
         expect(page.locator(place).first).to_contain_text(text)
 
-    word = re.findall("[a-z]{3,}", page.locator(".post .text").first.inner_text())[0]
+    texts = page.locator(".post .text").all_inner_texts()
+    word = next(filter(str.isalpha, " ".join(texts).split())).lower()
     page.get_by_role("searchbox").fill(f"zzzz {word}")
     page.get_by_role("button", name="Find").click()
     expect(page.locator(".empty")).to_contain_text("No matches")
