@@ -54,7 +54,7 @@ def read_term(candidate: Candidate, witnesses: list[Sighting], usage: Usage) -> 
     folded = [fold_word(word).lstrip("#") for word in words]
     *lesser, most = sorted(_information(folded, usage))
     information = most + _SECOND_WORD_WEIGHT * sum(lesser)
-    if any(sighting.is_name for sighting in witnesses) and all(word[0].isupper() for word in words):
+    if _is_name(witnesses) and all(word[0].isupper() for word in words):
         information += _NAME_BONUS * len(words)
     whole = "".join(folded)
     forms = {whole, *usage.stems(whole)}
@@ -78,6 +78,12 @@ def read_term(candidate: Candidate, witnesses: list[Sighting], usage: Usage) -> 
         frozenset(forms),
         frozenset(chain(*rare)),
     )
+
+
+def _is_name(witnesses: list[Sighting]) -> bool:
+    """One stray capital makes no name of a word that another author wrote without."""
+    vouching = sum(sighting.is_name for sighting in witnesses)
+    return vouching > any(sighting.spelling[0].islower() for sighting in witnesses)
 
 
 def _information(folded_words: list[str], usage: Usage) -> list[float]:

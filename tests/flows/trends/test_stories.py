@@ -119,3 +119,9 @@ def test_a_common_word_in_two_names_does_not_join_their_stories(new_rig):
 )
 def test_a_capital_marks_a_name_only_inside_an_ordinary_sentence(spelling, text, expected):
     assert is_written_as_name(spelling, text) == expected
+
+
+@pytest.mark.parametrize(("third", "names"), [("Jordan", ["Jordan"]), ("a jordan", [])])
+def test_one_stray_capital_makes_no_name(new_rig, third, names):
+    events = _said((1, "we met Jordan"), (1, "Jordan is here"), (1, third), (40, ""))
+    assert _names(new_rig().feed(events)) == names
