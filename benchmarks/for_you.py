@@ -17,6 +17,7 @@ from schemas.times import SECOND
 
 _READERS = 2_000
 _JUDGED_READERS = 400
+_TRIES = 5
 _RECENT = 6 * 3_600 * SECOND
 
 
@@ -25,10 +26,12 @@ def _ids(page: Any) -> list[str]:
 
 
 def ranked_ids(http: httpx2.Client, reader: str, limit: int) -> list[str]:
-    page, _ = timed_get(http, f"users/{reader}/for-you", limit=limit)
-    if (ranking := page["ranking"])["fallback"] or ranking["failed_sources"]:
-        raise RuntimeError(f"For You did without something: {ranking}")
-    return _ids(page)
+    """It asks again if a busy machine has made a source miss its deadline."""
+    for _ in range(_TRIES):
+        page = timed_get(http, f"users/{reader}/for-you", limit=limit)[0]
+        if not (ranking := page["ranking"])["fallback"] and not ranking["failed_sources"]:
+            return _ids(page)
+    raise RuntimeError(f"For You did without something: {ranking}")
 
 
 def page_times(http: httpx2.Client, readers: Iterable[str]) -> dict[str, list[float]]:

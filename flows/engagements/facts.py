@@ -5,18 +5,19 @@ The greatest stamp wins. A fact that was dropped is older than all that are kept
 neither order nor repeats change which those are.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import chain
+from itertools import accumulate, count
 from typing import Any
 
 import numpy as np
-from msgspec import Struct, msgpack
+from msgspec import msgpack
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from flows.state.edges import edge_stamps, removal_stamp, stamp_time
-from flows.state.keys import id_hash
 from schemas.events import AccountUpdated, Engagement, Event, PostDeleted, PostEdited, PostPublished
 from schemas.times import EARLIEST
 
@@ -51,59 +52,9 @@ _SHARES = {
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
 
 
-class Block(Struct, array_like=True):
-    """The facts of one batch, as columns."""
-
-    kinds: list[int]
-    post_ids: list[str]
-    account_ids: list[str]
-    details: list[str]
-    stamps: list[int]
-
-    def add(
-        self, kind: Kind, post_id: str, account_id: str, detail: str, at: int, is_present: bool
-    ) -> None:
-        self.kinds.append(kind)
-        self.post_ids.append(post_id)
-        self.account_ids.append(account_id)
-        self.details.append(detail)
-        self.stamps.append(removal_stamp(at) - is_present)
-
-
-def block_of(events: list[Event], holds: Callable[[str], bool]) -> Block:
-    """`holds` tells whether a post is this shard's."""
-    acts = [event for event in events if type(event) is Engagement]
-    block = Block(
-        [int(act.type[0] == "r") for act in acts],
-        [act.post_id for act in acts],
-        [act.actor_id for act in acts],
-        [""] * len(acts),
-        edge_stamps(acts),
-    )
-    add = block.add
-    for event in [event for event in events if type(event) is not Engagement]:
-        if isinstance(event, PostPublished):
-            post_id, author_id, at = event.post_id, event.author_id, event.at
-            if holds(post_id):
-                kind = Kind.POST if event.reply_to is None else Kind.REPLY
-                add(kind, post_id, author_id, event.lang or "", at, True)
-            for target in (event.reply_to, event.quote_of):
-                if target is not None and holds(target):
-                    add(Kind.RESPONSE, target, author_id, post_id, at, True)
-            if event.audience == "followers":
-                add(Kind.PUBLIC, post_id, author_id, "", at, False)
-        elif isinstance(event, PostDeleted):
-            add(Kind.EXISTS, event.post_id, event.author_id, "", event.at, False)
-        elif isinstance(event, PostEdited) and event.audience:
-            is_public = event.audience != "followers"
-            add(Kind.PUBLIC, event.post_id, event.author_id, "", event.at, is_public)
-        elif isinstance(event, AccountUpdated) and event.status:
-            add(Kind.ACTIVE, "", event.account_id, "", event.at, event.status == "active")
-    return block
-
-
 def hashes_of(ids: Iterable[str]) -> Array:
-    return np.fromiter(map(id_hash, ids), np.uint64)
+    """`id_hash` of each, without a call for each."""
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, ids)), np.uint64)
 
 
 def run_starts(values: Array) -> Array:
@@ -115,7 +66,7 @@ def run_starts(values: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Facts:
-    """Ids are numbered in order of their hashes, so equal facts give equal arrays."""
+    """Once merged, ids are numbered in order of their hashes, so equal facts give equal arrays."""
 
     ids: Array
     hashes: Array
@@ -142,19 +93,16 @@ class Facts:
         hashes, kinds, numbers, stamps = map(np.frombuffer, arrays, ("<u8", "u1", "<i4", "<i8"))
         return cls(np.array(ids, object), hashes, kinds, numbers.reshape(3, len(kinds)), stamps)
 
-    def merged(self, blocks: Sequence[Block]) -> "Facts":
-        def column(name: str) -> Iterable[Any]:
-            return chain.from_iterable(getattr(block, name) for block in blocks)
-
-        named = [*column("post_ids"), *column("account_ids"), *column("details")]
-        numbering = {name: number for number, name in enumerate(set(named), len(self.ids))}
-        numbers = np.fromiter(map(numbering.__getitem__, named), np.int32, len(named))
+    def merged(self, others: Sequence["Facts"]) -> "Facts":
+        parts = [self, *others]
+        firsts = accumulate((len(part.ids) for part in parts), initial=0)
+        numbers = [part.numbers + first for part, first in zip(parts, firsts, strict=False)]
         return Facts(
-            np.concatenate([self.ids, np.array(list(numbering), object)]),
-            np.concatenate([self.hashes, hashes_of(numbering)]),
-            np.concatenate([self.kinds, np.fromiter(column("kinds"), np.uint8)]),
-            np.concatenate([self.numbers, numbers.reshape(3, len(named) // 3)], axis=1),
-            np.concatenate([self.stamps, np.fromiter(column("stamps"), np.int64)]),
+            np.concatenate([part.ids for part in parts]),
+            np.concatenate([part.hashes for part in parts]),
+            np.concatenate([part.kinds for part in parts]),
+            np.concatenate(numbers, axis=1),
+            np.concatenate([part.stamps for part in parts]),
         )._settled()
 
     def _settled(self) -> "Facts":
@@ -192,4 +140,55 @@ def _within_bounds(kinds: Array, stamps: Array) -> Array:
 
 
 _decode_facts = msgpack.Decoder(tuple[list[str], list[bytes]]).decode
-decode_block = msgpack.Decoder(Block).decode
+
+# A kind, a post, an account, a detail, a time, and whether the edge is made or removed.
+_Said = tuple[Kind, str, str, str, int, bool]
+
+
+def _said_by(events: list[Event], holds: Callable[[str], bool]) -> Iterator[_Said]:
+    """Of all but likes and reposts."""
+    for event in events:
+        if isinstance(event, PostPublished):
+            post_id, author_id, at = event.post_id, event.author_id, event.at
+            if holds(post_id):
+                kind = Kind.POST if event.reply_to is None else Kind.REPLY
+                yield kind, post_id, author_id, event.lang or "", at, True
+            for target in (event.reply_to, event.quote_of):
+                if target is not None and holds(target):
+                    yield Kind.RESPONSE, target, author_id, post_id, at, True
+            if event.audience == "followers":
+                yield Kind.PUBLIC, post_id, author_id, "", at, False
+        elif isinstance(event, PostDeleted):
+            yield Kind.EXISTS, event.post_id, event.author_id, "", event.at, False
+        elif isinstance(event, PostEdited) and event.audience:
+            is_public = event.audience != "followers"
+            yield Kind.PUBLIC, event.post_id, event.author_id, "", event.at, is_public
+        elif isinstance(event, AccountUpdated) and event.status:
+            yield Kind.ACTIVE, "", event.account_id, "", event.at, event.status == "active"
+
+
+def facts_in(events: list[Event], holds: Callable[[str], bool]) -> Facts:
+    """As they come, until they are `merged`. `holds` tells whether a post is this shard's."""
+    acts = [event for event in events if type(event) is Engagement]
+    said = list(_said_by([event for event in events if type(event) is not Engagement], holds))
+    kinds, post_ids, account_ids, details, times, are_made = (
+        zip(*said, strict=True) if said else [()] * 6
+    )
+    named = [
+        *[act.post_id for act in acts],
+        *post_ids,
+        *[act.actor_id for act in acts],
+        *account_ids,
+        *[""] * len(acts),
+        *details,
+    ]
+    numbering = defaultdict[str, int](count().__next__)
+    numbers = np.fromiter(map(numbering.__getitem__, named), np.int32, len(named))
+    stamps = np.array(times, np.int64) * 2 + removal_stamp(0) - np.array(are_made, bool)
+    return Facts(
+        np.array(list(numbering), object),
+        hashes_of(numbering),
+        np.frombuffer(bytes([act.type[0] == "r" for act in acts]) + bytes(kinds), np.uint8),
+        numbers.reshape(3, len(named) // 3),
+        np.concatenate([np.array(edge_stamps(acts), np.int64), stamps]),
+    )

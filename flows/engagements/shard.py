@@ -10,25 +10,26 @@ anew from the facts: at once while that is cheap, and otherwise between batches.
 import time
 from typing import Any, NamedTuple
 
-from msgspec import msgpack
-
 from connectors.control import Stats
 from connectors.shard_store import Writes
 from flows.engagements import facts
 from flows.engagements.clock import Clock
-from flows.engagements.facts import Facts, block_of, decode_block
+from flows.engagements.facts import Facts, facts_in
 from flows.engagements.index import EngagementIndex, PopularPost
 from flows.engagements.links import PackedLinks
 from flows.engagements.surges import Engagers, Extent, Period, Surge
 from flows.shard import ProjectionSettings, Shard, query
+from schemas import times
 from schemas.events import Event
 
-_MAX_BLOCKS = 16_384
+_MAX_BLOCKS = 4_096
 # A query waits for a new index of so few facts, or if the old one lacks this share of them.
 _FEW_FACTS = 20_000
 _MOST_LACKING = 1 / 8
 # Otherwise indexing rests for this many times as long as it took.
-_REST = 25
+_REST = 20
+# It also waits for the end of a backlog, whose batches are older than this.
+_CAUGHT_UP = 5 * times.SECOND
 
 
 class _Indexed(NamedTuple):
@@ -43,34 +44,33 @@ class EngagementsShard(Shard[ProjectionSettings]):
 
     def load(self) -> None:
         self._blocks = self._next_number = 0
-        last = None
-        for last in self.store.scan(b"B"):  # noqa: B007
+        for key, stored in self.store.scan(b"B"):
             self._blocks += 1
-        if last is not None:
-            self._next_number = int.from_bytes(last[0][1:]) + len(decode_block(last[1]).kinds)
-        self._rests_until = 0.0
+            self._next_number = int.from_bytes(key[1:]) + len(Facts.decode(stored))
+        self._rests_until, self._is_catching_up = 0.0, False
         self._index_from(Facts.decode(self.store.get(b"F")), 0)
 
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
-        block = block_of(events, self.holds)
-        if block.kinds:
-            writes.put(b"B" + self._next_number.to_bytes(8), msgpack.encode(block))
+        self._is_catching_up = times.now() - max(self.appended_at) > _CAUGHT_UP
+        if block := facts_in(events, self.holds):
+            writes.put(b"B" + self._next_number.to_bytes(8), block.encode())
             self.lock_queries()
             self._blocks += 1
-            self._next_number += len(block.kinds)
+            self._next_number += len(block)
 
     def maintain(self) -> None:
         if self._next_number >= facts.MAX_ENGAGEMENTS or self._blocks >= _MAX_BLOCKS:
             self.compact()
-        elif time.monotonic() >= self._rests_until:
+        elif time.monotonic() >= self._rests_until and not self._is_catching_up:
             self.refresh()
+        self._is_catching_up = False
 
     def gauges(self) -> Stats:
         return {"unindexed": self._next_number - self._indexed.next_number}
 
     def _index_from(self, known: Facts, number: int) -> _Indexed:
         started = time.thread_time()
-        blocks = [decode_block(row) for _, row in self.store.scan(b"B", number.to_bytes(8))]
+        blocks = [Facts.decode(row) for _, row in self.store.scan(b"B", number.to_bytes(8))]
         merged = known.merged(blocks) if blocks else known
         self._indexed = indexed = _Indexed(merged, EngagementIndex(merged), self._next_number)
         self._rests_until = time.monotonic() + _REST * (time.thread_time() - started)

@@ -177,6 +177,6 @@ SOURCES = (
     Source(IN_NETWORK, _in_network),
     Source("engaged", _engaged, deadline_seconds=0.5, on_failure="chronological"),
     Source("similar", _similar, deadline_seconds=2, on_failure="skip"),
-    Source("trending", _trending, deadline_seconds=2, on_failure="chronological"),
+    Source("trending", _trending, deadline_seconds=2, on_failure="skip"),
     Source("popular", _popular, deadline_seconds=2, on_failure="skip"),
 )

@@ -109,7 +109,7 @@ DAMAGE = [
     ("notifications", None, b"E", lose, "edge"),
     ("notifications", None, b"W", lose, "anchor"),
     ("engagements", None, b"B", lose, "engagement"),
-    ("engagements", None, b"B", with_field(2, lambda ids: ["x", *ids[1:]]), "engagement"),
+    ("engagements", None, b"B", with_field(0, lambda ids: ["x", *ids[1:]]), "engagement"),
     ("author", None, b"P", lose, "written"),
     ("author", None, b"R", lose, "reposted"),
     ("author", None, b"H", lambda it: b"\x80" + bytes(7), "newest"),
