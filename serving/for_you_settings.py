@@ -1,8 +1,8 @@
-"""The `for_you` settings."""
+"""The `for_you` settings, and the built-in rankings that they can name."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, TypeAdapter
 
 from connectors.section import Section
 
@@ -19,21 +19,69 @@ Feature = Literal[
     "momentum",
     "staleness",
     "network_staleness",
+    "network_momentum",
     "more",
     "less",
 ]
 
+DEFAULT_VERSION = "fitted-1"
+# These never change: other weights are another version. A feature that is left out weighs nothing.
+BUILT_IN: dict[str, dict[Feature, float]] = {
+    # From `python -m benchmarks.default_ranking`.
+    "fitted-1": {
+        "in_network": 0.13,
+        "affinity": 0.53,
+        "social_proof": 0.74,
+        "velocity": 0.21,
+        "popularity": -0.46,
+        "trending": 0.5,
+        "reply": -0.3,
+        "age": -0.21,
+        "more": 1.5,
+        "less": -3,
+        "similar": 1.3,
+        "momentum": 0.6,
+        "staleness": -0.35,
+        "network_staleness": -1.2,
+        "network_momentum": 0.86,
+    },
+    "1": {
+        "in_network": 0.5,
+        "affinity": 1.5,
+        "social_proof": 0.8,
+        "velocity": 0.3,
+        "popularity": 0.3,
+        "trending": 0.5,
+        "reply": -0.3,
+        "age": -0.7,
+        "more": 1.5,
+        "less": -3,
+    },
+}
+_WEIGHTS = TypeAdapter(dict[Feature, Annotated[float, Field(ge=-1e6, le=1e6)]])
+
+
+def _check_ranking(ranking: dict[Any, Any]) -> dict[Any, Any]:
+    base = {"base": str(ranking.pop("base"))} if "base" in ranking else {}
+    if base and base["base"] not in BUILT_IN:
+        raise ValueError(f"a base is one of {', '.join(BUILT_IN)}")
+    return base | _WEIGHTS.validate_python(ranking)
+
+
+Ranking = Annotated[dict[Literal[Feature, "base"], Any], AfterValidator(_check_ranking)]
+
 
 class ForYouSettings(Section):
     version: str = Field(
-        "1",
-        description="The ranking that readers get: the built-in `1`, a name in `weights`, or a"
-        " plugged-in scorer.",
+        DEFAULT_VERSION,
+        description="The ranking that readers get: the built-in `fitted-1` or `1`, a name in"
+        " `weights`, or a plugged-in scorer.",
     )
-    weights: dict[str, dict[Feature, Annotated[float, Field(ge=-1e6, le=1e6)]]] = Field(
+    weights: dict[str, Ranking] = Field(
         {},
         description="Your rankings by name, each with the feature weights in which it differs"
-        ' from `1`, as in `{"fresher": {"age": -2}}`.',
+        " from the built-in one that is its `base`, or else from `1`, as in"
+        ' `{"fresher": {"base": "fitted-1", "age": -2}}`.',
     )
     trial_version: str | None = Field(
         None,
@@ -74,3 +122,10 @@ class ForYouSettings(Section):
         description="While `counters` lags by more than this, pages are in order of time and not"
         " ranked.",
     )
+
+    def weights_of(self, version: str) -> dict[Feature, float] | None:
+        """None for a version that is no weighted sum."""
+        if version in BUILT_IN or version not in self.weights:
+            return BUILT_IN.get(version)
+        own: dict[Any, Any] = dict(self.weights[version])
+        return BUILT_IN[own.pop("base", "1")] | own

@@ -14,6 +14,8 @@ from serving.paging.hydration import shown_posts
 from serving.pipelines.pipeline import Candidate
 
 _RECENT_ENGAGEMENTS = 100
+# The units of `similar` and `momentum`. Most posts have less than 1, and differ by their ratio.
+_LEAST_VOTE, _LEAST_MOMENTUM = 0.05, 0.02
 
 
 def learn_reader(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
@@ -74,10 +76,11 @@ def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate
             "trending": float(post.post_id in request.trending),
             "reply": float(post.reply_to is not None),
             "age": log1p(max(newest - post.at, 0) / HOUR),
-            "similar": log1p(votes.get(post.post_id, 0)),
-            "momentum": log1p(momentum),
+            "similar": log1p(votes.get(post.post_id, 0) / _LEAST_VOTE),
+            "momentum": log1p(momentum / _LEAST_MOMENTUM),
             "staleness": staleness,
             # The reader has had every chance to see an old post of the network, unlike others.
             "network_staleness": in_network * staleness,
+            "network_momentum": in_network * log1p(momentum / _LEAST_MOMENTUM),
         }
     return candidates

@@ -210,6 +210,12 @@ def _fill(context: ReadContext, position: _Position, limit: int) -> tuple[ForYou
     return request, log_both(request, page)
 
 
+def rank_at(context: ReadContext, at: int, limit: int) -> ForYou:
+    """A first page as of that time, with all that was scored for it."""
+    position = _Position(context.settings.for_you.version, at, ())
+    return _fill(context, position, limit)[0]
+
+
 def _after(position: _Position, request: ForYou, page: list[Candidate]) -> _Position:
     post_ids = {*map(request.conversation_of, page), *(entry.place.post_id for entry in page)}
     marks = position.marks + b"".join(sorted(map(mark_of, post_ids)))

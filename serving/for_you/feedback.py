@@ -9,6 +9,7 @@ from flows.counters.shard import CountersShard
 from serving.context import ReadContext
 from serving.for_you.request import ForYou
 from serving.paging.counts import ask_counters
+from serving.paging.hydration import shown_posts
 from serving.pipelines.pipeline import Candidate
 
 
@@ -27,7 +28,7 @@ def read_feedback(context: ReadContext) -> ReaderFeedback:
 
 def add_opinions(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
     """The features `more` and `less`: how many of its author's posts the reader has said so of."""
-    rows = request.context.viewer.shown_rows(request.feedback.opinions)
+    rows = {row.post_id: row for row in shown_posts(request.context, request.feedback.opinions)}
     for kind in ("more", "less"):
         authors = Counter(
             rows[post_id].author_id for post_id in request.feedback.wanting(kind) & rows.keys()

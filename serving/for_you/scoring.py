@@ -13,21 +13,6 @@ from serving.pipelines.pipeline import Candidate
 # From a post and its features to the named parts of its score, which are added up.
 Scorer = Callable[[Post, Mapping[str, float]], Mapping[str, float]]
 
-DEFAULT_VERSION = "1"
-# These never change: other weights are another version.
-_WEIGHTS: dict[Feature, float] = {
-    "in_network": 0.5,
-    "affinity": 1.5,
-    "social_proof": 0.8,
-    "velocity": 0.3,
-    "popularity": 0.3,
-    "trending": 0.5,
-    "reply": -0.3,
-    "age": -0.7,
-    "more": 1.5,
-    "less": -3,
-}
-
 
 def _weighted(
     weights: Mapping[Feature, float], _: Post, features: Mapping[str, float]
@@ -36,10 +21,8 @@ def _weighted(
 
 
 def scorer_of(settings: ForYouSettings, version: str) -> Scorer:
-    if version == DEFAULT_VERSION:
-        return partial(_weighted, _WEIGHTS)
-    if version in settings.weights:
-        return partial(_weighted, _WEIGHTS | settings.weights[version])
+    if (weights := settings.weights_of(version)) is not None:
+        return partial(_weighted, weights)
     scorer: Scorer = plugins.load("scorers", version)
     return scorer
 

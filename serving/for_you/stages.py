@@ -6,6 +6,7 @@ from serving.for_you.request import IN_NETWORK, ForYou
 from serving.metrics import Metric
 from serving.paging.counts import counts_of
 from serving.paging.flags import flags_of
+from serving.paging.hydration import shown_posts
 from serving.paging.items import VisiblePost
 from serving.pipelines.filters import shown_by_place
 from serving.pipelines.pipeline import Candidate
@@ -81,7 +82,7 @@ def new_conversations(request: ForYou, candidates: list[Candidate]) -> list[Cand
     parents = {post.post_id: post.reply_to for post in posts}
     for _ in range(_MAX_ANCESTORS):
         if unread := set(roots.values()) - parents.keys():
-            rows = request.context.viewer.shown_rows(unread).values()
+            rows = shown_posts(request.context, unread)
             parents |= dict.fromkeys(unread) | {row.post_id: row.reply_to for row in rows}
         # An ancestor that is a candidate has come some of the way already.
         roots |= {

@@ -24,6 +24,12 @@ def versions_for(settings: ForYouSettings, reader_id: str) -> list[str]:
     return [trial, settings.version] if is_served else [settings.version, trial]
 
 
+def ranked_by(request: ForYou, settings: ForYouSettings, version: str) -> list[Candidate]:
+    """The page that another version makes of the same candidates."""
+    score(settings, version, others := [replace(candidate) for candidate in request.scored])
+    return choose(request, others)
+
+
 def log_both(request: ForYou, page: list[Candidate]) -> list[Candidate]:
     settings = request.context.settings.for_you
     versions = versions_for(settings, request.reader_id)
@@ -31,11 +37,10 @@ def log_both(request: ForYou, page: list[Candidate]) -> list[Candidate]:
         return page
     versions.remove(request.version)
     try:
-        score(settings, versions[0], others := [replace(candidate) for candidate in request.scored])
+        rankings = {request.version: page, versions[0]: ranked_by(request, settings, versions[0])}
     except Exception as error:  # A ranking in shadow must not cost a reader the page.
         logger.warning("the ranking %s failed in shadow: %r", versions[0], error)
         return page
-    rankings = {request.version: page, versions[0]: choose(request, others)}
     facts = {
         "reader": request.reader_id,
         "served": request.version,

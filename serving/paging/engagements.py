@@ -20,7 +20,7 @@ T = TypeVar("T")
 # Of an account: the acts that are known to be its own, and the visible ones that show its taste.
 OWN_ACTS, SEEDS = 1_000, 50
 # Of each of those posts, the last accounts to engage with it.
-ENGAGERS = 50
+ENGAGERS = 200
 NEIGHBOURS = 100
 
 

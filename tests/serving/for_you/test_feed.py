@@ -7,6 +7,7 @@ import pytest
 from flows.places import Place
 from schemas import times
 from serving.for_you import feed
+from serving.for_you_settings import BUILT_IN, ForYouSettings
 from serving.paging.pages import Candidates
 from serving.pipelines.pipeline import Source
 from tests.support.api import problem
@@ -57,10 +58,11 @@ def start(deploy):
     return start
 
 
-def test_a_page_is_ranked_varied_bounded_and_explained(start):
-    page = start().get(PATH, limit=10, explain=True)
+@pytest.mark.parametrize("version", ["1", "fitted-1"])
+def test_a_page_is_ranked_varied_bounded_and_explained(start, version):
+    page = start(version=version).get(PATH, limit=10, explain=True)
     items, ranking = page["items"], page["ranking"]
-    assert (ranking["version"], ranking["fallback"]) == ("1", None)
+    assert (ranking["version"], ranking["fallback"]) == (version, None)
     assert ranking["removed"]["not_engaged_with"] == 3
     assert items[0]["author_id"] == "bo" and "far0" in ids(items)[:4]
     assert sum(it["author_id"] not in FRIENDS for it in items) == 4
@@ -80,7 +82,7 @@ def test_a_traversal_keeps_its_snapshot_and_version_and_never_repeats(start):
     seen = ids(page["items"])
     while cursor := page["next_cursor"]:
         page = api.get(PATH, limit=10, cursor=cursor)
-        assert page["ranking"]["version"] == "1"
+        assert page["ranking"]["version"] == "fitted-1"
         seen += ids(page["items"])
     assert len(seen) == len(set(seen)) == 33 + 11  # One like is not among cy's last four.
     assert api.get(PATH)["items"][0]["author_id"] != "bo"
@@ -144,7 +146,9 @@ def test_a_page_is_refilled_past_what_is_filtered(start):
     assert len(api.get(PATH, limit=20)["items"]) == 20
 
 
-@pytest.mark.parametrize(("mode", "served"), [("shadow", {"1"}), ("serve", {"1", "2"})])
+@pytest.mark.parametrize(
+    ("mode", "served"), [("shadow", {"fitted-1"}), ("serve", {"fitted-1", "2"})]
+)
 def test_a_trial_reaches_its_share_and_both_rankings_are_logged(start, caplog, mode, served):
     caplog.set_level(logging.INFO, "serving.for_you.trials")
     api = start(weights={"2": {"age": 9}}, trial_version="2", trial_percent=50, trial_mode=mode)
@@ -152,4 +156,18 @@ def test_a_trial_reaches_its_share_and_both_rankings_are_logged(start, caplog, m
     pages = [api.get(f"/v1/users/r{n}/for-you", limit=5) for n in range(20)]
     assert {it["ranking"]["version"] for it in pages} == served
     logged = [it.rankings for it in caplog.records if hasattr(it, "rankings")]
-    assert 4 < len(logged) < 16 and logged[0]["1"] != logged[0]["2"]
+    assert 4 < len(logged) < 16 and logged[0]["fitted-1"] != logged[0]["2"]
+
+
+def test_a_ranking_differs_from_its_base_or_else_from_the_first_version():
+    weights = {"old": {"age": -2}, "new": {"base": "fitted-1", "age": "-2"}}
+    settings = ForYouSettings(weights=weights)
+    assert settings.weights_of("old") == BUILT_IN["1"] | {"age": -2}
+    assert settings.weights_of("new") == BUILT_IN["fitted-1"] | {"age": -2}
+    for bad, cause in (
+        ({"base": "new"}, "a base is"),
+        ({"agee": 1}, "agee"),
+        ({"age": "nan"}, "age"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            ForYouSettings(weights={"bad": bad})
