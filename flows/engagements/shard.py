@@ -34,7 +34,7 @@ _CAUGHT_UP = 5 * times.SECOND
 
 class _Indexed(NamedTuple):
     facts: Facts
-    index: EngagementIndex
+    graph: EngagementIndex
     # The number of the first block that it lacks.
     next_number: int
 
@@ -97,7 +97,7 @@ class EngagementsShard(Shard[ProjectionSettings]):
         indexed = self._indexed
         size, lacking = len(indexed.facts), self._next_number - indexed.next_number
         must_wait = size < _FEW_FACTS or lacking > size * _MOST_LACKING
-        return self.refresh().index if must_wait else indexed.index
+        return self.refresh().graph if must_wait else indexed.graph
 
     @query
     def acts_of(self, account_ids: list[str], until: int, each: int) -> PackedLinks:
