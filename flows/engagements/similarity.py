@@ -9,8 +9,11 @@ from flows.engagements.clock import Clock
 from flows.engagements.facts import Array
 from flows.engagements.links import Links
 
+# An account with more acts than this has its votes thinned, or one that likes everything would be
+# everyone's nearest neighbour.
+_ORDINARY_ACTS = 100
 # This much weight votes for nothing, so that one slight neighbour is no landslide.
-_ABSTAINING = 2
+_ABSTAINING = 10
 # A taste outlasts a burst of attention.
 _HALF_LIVES = 16
 
@@ -29,10 +32,9 @@ def nearest(on_posts: Links, limit: int) -> dict[str, int]:
 def votes(of_neighbours: Links, shared: list[int], clock: Clock) -> Array:
     """For each of their posts, the percentage of the vote that it gets.
 
-    A neighbour weighs as its squared cosine with the reader, so one that likes everything is near
-    to nobody. Its vote fades with the age of its act.
+    A neighbour weighs the square of what it shares, and its vote fades with the age of its act.
     """
-    weights = np.square(shared) / np.maximum(of_neighbours.totals, 1)
+    weights = np.square(shared) / np.maximum(of_neighbours.totals / _ORDINARY_ACTS, 1)
     weights *= 100 / (weights.sum() + _ABSTAINING)
     fading = np.exp2(-clock.ages(of_neighbours.times) / _HALF_LIVES)
     each = weights[of_neighbours.asked] * fading

@@ -84,6 +84,7 @@ READS = {
 }
 # These are the same for every viewer, and so may count what one of them cannot see.
 TOTALS = {"counts", "followers", "following", "popularity", "velocity", "momentum"}
+TOTALS.add("network_momentum")  # `momentum` again, for a post of the network.
 # So are these. They count only public posts, but also those that one viewer blocks or mutes.
 TREND_TOTALS = {"authors", "uses", "series", "discounts", "hours", "five_minutes", "latest"}
 

@@ -1,7 +1,5 @@
 """The sources `similar` and `popular`."""
 
-from math import expm1
-
 import pytest
 
 from tests.support.api import delete, edit, problem, update
@@ -48,9 +46,7 @@ def test_those_who_share_more_count_for_more_until_they_take_it_back(deploy, sha
     sources = {name: each["source"] for name, each in explained(api).items()}
     assert sources == {"theirs": "similar", "cousin's": "similar", "other": "popular"}
     api.apply([delete("answer", "twin", 60)])
-    # Each now shares one act, of three and of two.
-    votes = {name: expm1(feature) for name, feature in similar(api).items()}
-    assert votes["theirs"] / votes["cousin's"] == pytest.approx(2 / 3, rel=0.01)
+    assert similar(api)["theirs"] == pytest.approx(similar(api)["cousin's"], rel=0.01)
     api.apply([edit("quote", "twin", 61, audience="followers")])
     api.apply([event("like.removed", 62, actor_id="cousin", post_id="one")])
     assert similar(api) == {}
