@@ -17,8 +17,8 @@ from benchmarks.product import Product
 from flows.places import TOP
 from flows.registry import PROJECTIONS
 from flows.runtime.worker import Worker
+from flows.search.hits import BEST
 from flows.search.index import candidates
-from flows.search.index.best_matches import BEST
 from flows.search.language import matching, parser
 from flows.search.language.query import scored_words
 from flows.search.relevance.weights import weights_in

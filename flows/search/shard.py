@@ -6,8 +6,9 @@ from typing import Any
 from connectors.control import Stats
 from connectors.shard_store import MIB, Writes, after_prefix
 from flows.places import Place
+from flows.search.hits import Hit, Matches
 from flows.search.index.best_matches import BestMatches
-from flows.search.index.retrieval import Hit, Matches, Retrieval
+from flows.search.index.retrieval import Retrieval
 from flows.search.index.segments import Index
 from flows.search.language.matching import Matcher, TokenizedPost, is_searchable
 from flows.search.language.parser import parse
@@ -19,7 +20,6 @@ from flows.state.post_rules import PostTable
 from schemas.events import Event, PostEdited, PostPublished
 
 MAX_MATCHES = 2_000
-_BOTTOM = Place(1 << 62, "")
 _READ_AT_ONCE = 100
 _HELD_BYTES = 64 * MIB
 _WITH_TEXT = (PostPublished, PostEdited)
@@ -109,9 +109,10 @@ class SearchShard(Shard[SearchSettings]):
         seconds: float,
     ) -> Matches[Place]:
         """Up to `count` matches from `start` on, newest first."""
-        retrieval = Retrieval(self._posts, parse(text), accounts, time.monotonic() + seconds)
-        sort_keys = (start.rank, start.post_id), (_BOTTOM.rank, _BOTTOM.post_id)
-        return retrieval.newest(self._index.segments, *sort_keys, min(count, MAX_MATCHES))
+        deadline = time.monotonic() + seconds
+        retrieval = Retrieval(self._index, self._posts, parse(text), accounts, deadline)
+        first, count = (start.rank, start.post_id), min(count, MAX_MATCHES)
+        return retrieval.newest(self._index.segments, retrieval.live_in, first, count, Place)
 
     @query
     def most_relevant(
@@ -126,8 +127,8 @@ class SearchShard(Shard[SearchSettings]):
     ) -> Matches[Hit]:
         """Up to `count` matches from `start` on, by the weights of the words that they have."""
         deadline = time.monotonic() + seconds
-        matches = BestMatches(self._posts, parse(text, is_loose), accounts, deadline, self._index)
-        return matches.best(weights, start, min(count, MAX_MATCHES))
+        retrieval = Retrieval(self._index, self._posts, parse(text, is_loose), accounts, deadline)
+        return BestMatches(retrieval, weights).best(start, min(count, MAX_MATCHES))
 
     @query
     def hits_among(

@@ -9,139 +9,129 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from heapq import heappop, heappush
+from typing import NamedTuple
 
 from pyroaring import BitMap
 
-from flows.places import TOP
-from flows.search.index.candidates import Candidates
-from flows.search.index.retrieval import Hit, Matches, Retrieval
+from flows.search.hits import BEST, Hit, Matches
+from flows.search.index.retrieval import Retrieval
 from flows.search.index.sealed import SortKey
-from flows.search.index.segments import Index, Segment
-from flows.search.language.query import Accounts, Query, Words
-from flows.state.post_rules import PostTable
+from flows.search.index.segments import Segment
+from flows.search.language.query import Words
 
 # Roaring moves a bitmap by a multiple of this without touching its bits.
 _CONTAINER_POSTS = 1 << 16
-_FIRST: SortKey = (TOP.rank, TOP.post_id)
-_LAST: SortKey = (1 << 62, "")
-
-
+_FIRST: SortKey = (BEST.rank, BEST.post_id)
 _NO_POSTS = BitMap()
 
-BEST = Hit(0, *_FIRST)
+
+class _Level(NamedTuple):
+    """The matches that lack just so much weight, and the segments that may have any."""
+
+    lacking: int
+    segments: list[Segment]
+    posts_in: Callable[[Segment], BitMap]
 
 
-class BestMatches(Retrieval):
+class BestMatches:
     """The segments' posts are numbered straight through, so that one bitmap holds a set."""
 
-    def __init__(
-        self,
-        posts: PostTable,
-        query: Query,
-        accounts: Accounts,
-        deadline: float,
-        index: Index,
-    ) -> None:
-        super().__init__(posts, query, accounts, deadline)
-        self._segments = segments = index.segments
-        self._finders = {
-            segment: Candidates(segment, accounts, deadline, index.has_stems)
-            for segment in segments
-        }
+    def __init__(self, retrieval: Retrieval, weights: dict[str, int]) -> None:
+        self._retrieval = retrieval
+        self._weights = weights
+        self._words = sorted(weights, key=weights.__getitem__, reverse=True)
         # Only plain words, whose lists then need no union: the posts that lack all are dropped.
-        self._is_plain = isinstance(query, Words)
-        self._matches: dict[Segment, BitMap] = {}
-        self._offsets: dict[Segment, int] = {}
-        offset = 0
-        for segment in segments:
-            self._offsets[segment] = offset
-            offset += -(-segment.size // _CONTAINER_POSTS) * _CONTAINER_POSTS
-        # Gives a segment's part of the set whose newest are being taken.
-        self._equals: Callable[[Segment], BitMap]
+        self._is_plain = isinstance(retrieval.query, Words)
+        self._allowed: dict[Segment, BitMap] = {}
+        # Of each segment, its first number and the one after its last.
+        self._spans: dict[Segment, tuple[int, int]] = {}
+        first = 0
+        for segment in retrieval.candidates:
+            self._spans[segment] = first, first + segment.size
+            first += -(-segment.size // _CONTAINER_POSTS) * _CONTAINER_POSTS
 
-    def best(self, weights: dict[str, int], start: Hit, count: int) -> Matches[Hit]:
+    def best(self, start: Hit, count: int) -> Matches[Hit]:
         """Up to `count` from `start` on."""
         hits: list[Hit] = []
-        for lacking, equals in self._levels(weights, start.lacking):
-            is_late = lacking > start.lacking and time.monotonic() >= self._deadline
-            if is_late:
+        for lacking, segments, posts_in in self._levels(start.lacking):
+            if lacking > start.lacking and time.monotonic() >= self._retrieval.deadline:
                 return Matches(hits, Hit(lacking, *_FIRST), True)
-            if equals is None:
+            if not segments:
                 continue
-            self._equals = equals
             first = (start.rank, start.post_id) if lacking == start.lacking else _FIRST
-            found = self.newest(self._segments, first, _LAST, count - len(hits))
-            hits += [Hit(lacking, place.rank, place.post_id) for place in found.places]
-            if (resume := found.resume) is not None:
-                return Matches(hits, Hit(lacking, resume.rank, resume.post_id), found.is_partial)
+            wanted, hit_of = count - len(hits), partial(Hit, lacking)
+            found = self._retrieval.newest(segments, posts_in, first, wanted, hit_of)
+            hits += found.places
+            if found.resume is not None:
+                return Matches(hits, found.resume, found.is_partial)
             if len(hits) == count:
                 return Matches(hits, Hit(lacking + 1, *_FIRST))
         return Matches(hits, None)
 
-    def _levels(
-        self, weights: dict[str, int], least: int
-    ) -> Iterator[tuple[int, Callable[[Segment], BitMap] | None]]:
-        """Each weight that matches lack, from `least` up, and those. None marks a step of work."""
-        words = sorted(weights, key=weights.__getitem__, reverse=True)
+    def _levels(self, least: int) -> Iterator[_Level]:
+        """From `least` up. An empty one comes at each step, so that the caller can stop there."""
+        words, weights = self._words, self._weights
         if not least:
             # These often fill the page from the newest segment, and then no other is read.
-            yield 0, partial(self._with_all, words)
+            yield _Level(0, list(self._spans), self._with_all)
         most = sum(weights.values()) - self._is_plain
         if most < min(weights.values(), default=1):
             return
         having = [self._joined(partial(self._with_word, word)) for word in words]
         # By the weight that they lack of the first so many words. The heap gives every set that
-        # feeds another before that one, so equal scores end in one set.
-        sets = {(0, 0): self._joined(self._allowed)}
+        # feeds another before that one, so equal scores end in one set. Each part is some posts
+        # less others: most parts are never reached, so the subtraction waits.
+        sets = {(0, 0): [(self._joined(self._allowed_in), _NO_POSTS)]}
         heap = [(0, 0)]
         while heap:
-            yield heap[0][0], None
-            lacking, depth = heappop(heap)
-            posts = sets.pop((lacking, depth))
+            lacking, depth = key = heappop(heap)
+            yield _Level(lacking, [], self._allowed_in)
+            posts, *others = [some - less if less else some for some, less in sets.pop(key)]
+            if others:
+                posts = posts.union(*others)
             if depth == len(words):
                 if lacking >= max(least, 1):
-                    yield lacking, partial(self._part_of, posts)
+                    yield self._level_of(lacking, posts)
                 continue
             with_word = posts & having[depth]
-            posts -= with_word
-            for part, own in ((with_word, lacking), (posts, lacking + weights[words[depth]])):
-                if not part or own > most:
-                    continue
-                if (key := (own, depth + 1)) in sets:
-                    sets[key] |= part
-                else:
-                    sets[key] = part
-                    heappush(heap, key)
+            for own, some, less in (
+                (lacking, with_word, _NO_POSTS),
+                (lacking + weights[words[depth]], posts, with_word),
+            ):
+                if own <= most and len(some) > len(less):
+                    if (key := (own, depth + 1)) not in sets:
+                        heappush(heap, key)
+                    sets.setdefault(key, []).append((some, less))
 
-    def _allowed(self, segment: Segment) -> BitMap:
+    def _level_of(self, lacking: int, joined: BitMap) -> _Level:
+        def posts_in(segment: Segment) -> BitMap:
+            first, end = self._spans[segment]
+            return (joined & _NO_POSTS.flip(first, end)).shift(-first)
+
+        spans = self._spans.items()
+        segments = [segment for segment, span in spans if joined.range_cardinality(*span)]
+        return _Level(lacking, segments, posts_in)
+
+    def _allowed_in(self, segment: Segment) -> BitMap:
         if self._is_plain:
             return segment.dead.flip(0, segment.size)
-        if segment not in self._matches:
-            self._matches[segment] = self._finders[segment].live(self._query)
-        return self._matches[segment]
+        if segment not in self._allowed:
+            self._allowed[segment] = self._retrieval.live_in(segment)
+        return self._allowed[segment]
 
     def _with_word(self, word: str, segment: Segment) -> BitMap:
-        return self._finders[segment].any_form_of(word)
+        return self._retrieval.candidates[segment].any_form_of(word)
 
-    def _with_all(self, words: list[str], segment: Segment) -> BitMap:
-        posts = self._allowed(segment)
-        for word in words:
+    def _with_all(self, segment: Segment) -> BitMap:
+        posts = self._allowed_in(segment)
+        for word in self._words:
             if not (posts := posts & self._with_word(word, segment)):
                 break
         return posts
 
-    def _joined(self, posts_of: Callable[[Segment], BitMap]) -> BitMap:
+    def _joined(self, posts_in: Callable[[Segment], BitMap]) -> BitMap:
         joined = BitMap()
-        for segment, offset in self._offsets.items():
-            if posts := posts_of(segment):
-                joined |= posts.shift(offset)
+        for segment, (first, _) in self._spans.items():
+            if posts := posts_in(segment):
+                joined |= posts.shift(first)
         return joined
-
-    def _part_of(self, joined: BitMap, segment: Segment) -> BitMap:
-        offset = self._offsets[segment]
-        if not joined.range_cardinality(offset, offset + segment.size):
-            return _NO_POSTS
-        return (joined & _NO_POSTS.flip(offset, offset + segment.size)).shift(-offset)
-
-    def _candidates(self, segment: Segment) -> tuple[BitMap, bool]:
-        return self._equals(segment), self._finders[segment].is_exact

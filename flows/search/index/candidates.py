@@ -49,7 +49,7 @@ def _cost(query: Query) -> int:
 
 class Candidates:
     def __init__(
-        self, segment: Segment, accounts: Accounts, deadline: float, has_stems: bool = True
+        self, segment: Segment, accounts: Accounts, deadline: float, has_stems: bool
     ) -> None:
         # False once some posts found may not match.
         self.is_exact = True

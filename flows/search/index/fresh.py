@@ -18,14 +18,13 @@ from pyroaring import BitMap
 
 from flows.search.index.postings import Numbers, bitmap_of, numbers_of, prefix_end
 from flows.search.index.sealed import SortKey
-from flows.search.stems import DEFAULT_STEMMER, OTHER_STEMMERS, STEMMER, stem_term, stems_of
+from flows.search.stems import DEFAULT_STEMMER, STEMMER, stem_term, stems_of
 
 # A sorted run is at least this many times the next, so there are only a few to search.
 _RUN_RATIO = 8
 # Python sorts so many sooner than NumPy starts to.
 _FEW_POSTS = 100
 _OWN_STEM, _UNSTEMMED = -1, -2
-_STEMMER_TERMS = {STEMMER + stemmer: stemmer for stemmer in OTHER_STEMMERS}
 
 
 class NumberedPosts(NamedTuple):
@@ -34,6 +33,8 @@ class NumberedPosts(NamedTuple):
     sort_keys: list[SortKey]
     entry_terms: bytes
     entry_posts: bytes
+    # Each stemmer but the default, and the numbers of the posts that have it.
+    by_stemmer: tuple[tuple[str, bytes], ...] = ()
 
 
 class FreshSegment:
@@ -42,6 +43,8 @@ class FreshSegment:
         self.dead = BitMap()
         # No post here is before it.
         self.first: SortKey = (1 << 62, "")
+        # Those that do not have the default.
+        self.posts_by_stemmer: dict[str, BitMap] = {}
         self._ranks = array("q")
         self._live: dict[str, int] = {}
         self._term_numbers: defaultdict[str, int] = defaultdict(count().__next__)
@@ -78,31 +81,35 @@ class FreshSegment:
 
     def with_stems(self, numbered: NumberedPosts, stemmers: list[str]) -> NumberedPosts:
         """Adds entries to what `number` gave, given each post's stemmer."""
-        sort_keys, entry_terms, entry_posts = numbered
+        sort_keys, entry_terms, entry_posts, by_stemmer = numbered
         terms, posts = np.frombuffer(entry_terms, np.uint32), np.frombuffer(entry_posts, np.uint32)
-        by_post = np.array(stemmers)
-        for stemmer in dict.fromkeys(stemmers):
-            uses_it = by_post == stemmer
-            is_own = uses_it[posts - self.size]
-            stems = self._stems_of(stemmer, terms[is_own])
-            is_inflected = stems != _OWN_STEM
-            entry_terms += stems[is_inflected].tobytes()
-            entry_posts += posts[is_own][is_inflected].tobytes()
+        used = {stemmer: index for index, stemmer in enumerate(dict.fromkeys(stemmers))}
+        by_post = np.fromiter(map(used.__getitem__, stemmers), np.uint8, len(stemmers))
+        by_entry = by_post.take(posts - self.size)
+        for stemmer, index in used.items():
+            entries = np.flatnonzero(by_entry == index)
+            stems = self._stems_of(stemmer, terms.take(entries))
+            inflected = np.flatnonzero(stems != _OWN_STEM)
+            entry_terms += stems.take(inflected).tobytes()
+            entry_posts += posts.take(entries.take(inflected)).tobytes()
             if stemmer != DEFAULT_STEMMER:
-                own = (np.flatnonzero(uses_it) + self.size).astype(np.uint32)
+                own = (np.flatnonzero(by_post == index) + self.size).astype(np.uint32)
                 entry_terms += np.full_like(own, self._term_numbers[STEMMER + stemmer]).tobytes()
                 entry_posts += own.tobytes()
-        return NumberedPosts(sort_keys, entry_terms, entry_posts)
+                by_stemmer += ((stemmer, own.tobytes()),)
+        return NumberedPosts(sort_keys, entry_terms, entry_posts, by_stemmer)
 
     def _stems_of(self, stemmer: str, terms: Numbers) -> NDArray[np.int32]:
         """Each word is stemmed once a segment, and Python never sees its repeats."""
         numbers = self._term_numbers
         self._terms += list(islice(reversed(numbers), len(numbers) - len(self._terms)))[::-1]
         known = self._stem_numbers[stemmer]
-        known.frombytes(np.full(len(numbers) - len(known), _UNSTEMMED, np.int32).tobytes())
+        known += array("i", [_UNSTEMMED]) * (len(numbers) - len(known))
         stems = np.frombuffer(known, np.int32)
-        new = list(set(terms[stems.take(terms) == _UNSTEMMED].tolist()))
-        words = list(map(self._terms.__getitem__, new))
+        is_used = np.zeros(len(stems), np.bool_)
+        is_used[terms] = True
+        new = np.flatnonzero(is_used & (stems == _UNSTEMMED))
+        words = list(map(self._terms.__getitem__, new.tolist()))
         stems[new] = [
             _OWN_STEM if stemmed == word else numbers[stem_term(stemmed)]
             for word, stemmed in zip(words, stems_of(stemmer, words), strict=True)
@@ -118,6 +125,8 @@ class FreshSegment:
         self._live.update(zip(map(itemgetter(1), sort_keys), range(first, end), strict=True))
         self._entry_terms.frombytes(posts.entry_terms)
         self._entry_posts.frombytes(posts.entry_posts)
+        for stemmer, numbers in posts.by_stemmer:
+            self.posts_by_stemmer.setdefault(stemmer, BitMap()).update(bitmap_of(numbers))
 
     def remove(self, sort_key: SortKey) -> bool:
         number = self._live.pop(sort_key[1], None)
@@ -134,11 +143,6 @@ class FreshSegment:
             low, high = run.searchsorted(bounds).tolist()
             parts.append(run[low:high].astype(np.uint32).tobytes())
         return bitmap_of(b"".join(parts))
-
-    @property
-    def posts_by_stemmer(self) -> dict[str, BitMap]:
-        used = filter(self._term_numbers.__contains__, _STEMMER_TERMS)
-        return {_STEMMER_TERMS[term]: self.posts_with(term) for term in used}
 
     def _sorted_runs(self) -> list[NDArray[np.int64]]:
         runs = self._runs

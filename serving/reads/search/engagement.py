@@ -11,8 +11,7 @@ from collections import Counter
 from msgspec import Struct
 
 from flows.counters.shard import CountersShard
-from flows.search.index.best_matches import BEST
-from flows.search.index.retrieval import Hit, Matches
+from flows.search.hits import BEST, Hit, Matches
 from flows.search.language.query import filter_values, has_choice, scored_words
 from flows.search.relevance.weights import commonest_language, weights_in
 from flows.search.shard import MAX_MATCHES, SearchShard

@@ -6,10 +6,11 @@ from functools import partial
 from msgspec import Struct
 
 from flows.places import TOP, Place
+from flows.search.hits import past
 from flows.search.shard import SearchShard
 from serving.paging.items import VisiblePost
 from serving.paging.pages import Candidates, Filled, fill
-from serving.reads.search.matches import Search, past
+from serving.reads.search.matches import Search
 from serving.tokens import Cursors
 
 

@@ -4,11 +4,9 @@ import time
 from collections.abc import Callable, Sequence
 from math import isqrt
 
-from msgspec.structs import replace
-
 from flows.places import Place
 from flows.posts.rendering import PostRow
-from flows.search.index.retrieval import Hit, Matches, PlaceT, combine
+from flows.search.hits import Hit, Matches, PlaceT, combine, past
 from flows.search.language.matching import Matcher, TokenizedPost, lacks_target
 from flows.search.language.parser import parse
 from flows.search.language.query import filter_values, plain_words, wanted_phrases
@@ -143,11 +141,6 @@ def _share(count: int, shard_count: int) -> int:
     """Posts are placed by hash, so a shard seldom has more than this of the next matches."""
     mean = count // shard_count + 1
     return min(count, mean + 4 * isqrt(mean) + 2)
-
-
-def past(place: PlaceT) -> PlaceT:
-    """The very next place."""
-    return replace(place, post_id=place.post_id + "\0")
 
 
 def marks_of(shown: list[VisiblePost]) -> bytes:

@@ -9,8 +9,7 @@ from functools import partial
 
 from msgspec import Struct
 
-from flows.search.index.best_matches import BEST
-from flows.search.index.retrieval import Hit
+from flows.search.hits import BEST, Hit, past
 from flows.search.language.query import filter_values, scored_words
 from flows.search.relevance.rescoring import rescored
 from flows.search.relevance.weights import commonest_language, weights_in
@@ -18,7 +17,7 @@ from flows.search.shard import SearchShard
 from flows.search.stems import language_of, primary_language
 from serving.paging.items import VisiblePost
 from serving.paging.pages import Candidates, Filled, fill
-from serving.reads.search.matches import Search, marks_of, past
+from serving.reads.search.matches import Search, marks_of
 from serving.tokens import MARK_BYTES, Cursors, mark_of, marks_in
 
 # So many of the best matches are rescored.

@@ -10,12 +10,11 @@ from functools import partial
 
 from msgspec import Struct
 
-from flows.search.index.best_matches import BEST
-from flows.search.index.retrieval import Hit
+from flows.search.hits import BEST, Hit, past
 from serving.paging.items import VisiblePost
 from serving.paging.pages import Candidates, Filled, fill
 from serving.reads.search.engagement import FIRST, Contest, Standing
-from serving.reads.search.matches import Search, marks_of, past
+from serving.reads.search.matches import Search, marks_of
 from serving.tokens import MARK_BYTES, Cursors, mark_of, marks_in
 
 # So many are given by their engagement, which bounds a cursor. The rest follow as if they had none.

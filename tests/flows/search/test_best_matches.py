@@ -6,8 +6,7 @@ from random import Random
 import pytest
 from Stemmer import Stemmer
 
-from flows.search.index.best_matches import BEST
-from flows.search.index.retrieval import Hit
+from flows.search.hits import BEST, Hit
 from flows.search.language.parser import parse
 from flows.search.language.query import filter_values
 from flows.search.stems import OTHER_STEMMERS

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from flows.places import Place
+from flows.search.hits import Matches, combine
 from flows.search.index import merging, postings
-from flows.search.index.retrieval import Matches, combine
 from flows.search.index.sealed import SEGMENTS
 from schemas.events import PostDeleted, PostEdited, PostPublished
 from tests.flows.search import naive
