@@ -84,12 +84,16 @@ class TokenizedPost:
         return tags
 
     @cached_property
-    def stems(self) -> PostStems:
+    def _terms(self) -> tuple[set[str], set[str]]:
+        """Those between spaces, and each character and pair of its unspaced text."""
         words = {word for word in self.line.split(" ") if word and word[0] != LINK[0]}
-        if not self.line.isascii():
-            runs = set(filter(_is_unspaced, words))
-            words = (words - runs).union(*runs, *map(pairs, runs))
-        return PostStems(self.post, {word[:MAX_TERM_CHARACTERS] for word in words})
+        runs = set() if self.line.isascii() else set(filter(_is_unspaced, words))
+        spaced = {word[:MAX_TERM_CHARACTERS] for word in words - runs}
+        return spaced, {piece for run in runs for piece in (*run, *pairs(run))}
+
+    @cached_property
+    def stems(self) -> PostStems:
+        return PostStems(self.post, set.union(*self._terms))
 
     @property
     def has_link(self) -> bool:
@@ -97,7 +101,11 @@ class TokenizedPost:
 
     def forms_of(self, words: Iterable[str]) -> list[Phrase]:
         """Its own spellings of these words, to highlight."""
-        return [Phrase((Unit(form, _is_unspaced(form)),)) for form in self.stems.forms_of(words)]
+        _, unspaced = self._terms
+        return [
+            Phrase((Unit(form, form in unspaced),), is_prefix=len(form) == MAX_TERM_CHARACTERS)
+            for form in self.stems.forms_of(words)
+        ]
 
     def has(self, phrase: Phrase) -> bool:
         """Most posts are settled at a glance, without their tokens."""

@@ -12,10 +12,9 @@ from msgspec import Struct
 
 from flows.counters.shard import CountersShard
 from flows.search.hits import BEST, Hit, Matches
-from flows.search.language.query import filter_values, has_choice, scored_words
-from flows.search.relevance.weights import commonest_language, weights_in
+from flows.search.language.query import has_choice, scored_words
+from flows.search.relevance.weights import language_asked, weights_in
 from flows.search.shard import MAX_MATCHES, SearchShard
-from flows.search.stems import primary_language
 from serving.paging.counts import ask_counters
 from serving.reads.search.matches import Search
 
@@ -35,15 +34,14 @@ class Standing(Struct, array_like=True, frozen=True, order=True, gc=False):
 FIRST = Standing(-(1 << 62), BEST)
 
 
-class Contest:
-    """One query, for one read."""
+class TopMatches:
+    """The matches of one query, for one read."""
 
     def __init__(self, search: Search) -> None:
         self._search = search
         self.weights: dict[str, int] = {}
         if has_choice(search.query):
-            named = map(primary_language, sorted(filter_values(search.query, "lang")))
-            weights = weights_in(commonest_language(named))
+            weights = weights_in(language_asked(search.query))
             self.weights = weights.of_query(scored_words(search.query))
         # The first matches, and where the index goes on after them.
         self._hits: list[Hit] = []
@@ -70,7 +68,7 @@ class Contest:
             standings += self._count(self._among_most_engaged()) or []
         return sorted(standings)
 
-    def matches(self, start: Hit, count: int) -> Matches[Hit]:
+    def unranked(self, start: Hit, count: int) -> Matches[Hit]:
         """From `start` on, whatever their engagement."""
         if self._resume is not None and start >= self._resume:
             return self._ask(start, count)
@@ -81,8 +79,9 @@ class Contest:
         return Matches(self._hits[first:end], resume, is_last)
 
     def _ask(self, start: Hit, count: int) -> Matches[Hit]:
-        arguments = (False, self.weights, start)
-        found = self._search.ask(SearchShard.most_relevant, arguments, start, count)
+        found = self._search.ask(
+            SearchShard.most_relevant, False, self.weights, start=start, count=count
+        )
         found.is_partial |= self._search.is_scatter_spent()
         return found
 

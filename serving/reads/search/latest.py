@@ -29,7 +29,7 @@ def page(search: Search, cursors: Cursors, cursor: str | None, limit: int) -> Fi
 
 
 def _newest(search: Search, after: Position, count: int) -> Candidates[Position]:
-    found = search.ask(SearchShard.latest, (after.start,), after.start, count)
+    found = search.ask(SearchShard.latest, start=after.start, count=count)
     hits = [Position(past(place), place.post_id, place.at) for place in found.places]
     resume = None if found.resume is None else Position(found.resume)
     return Candidates(hits, resume, found.is_partial or search.is_scatter_spent())

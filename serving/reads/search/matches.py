@@ -30,7 +30,7 @@ class Search:
         self.text = text
         self.query = parse(text, is_loose)
         self.shards = context.shards("search")
-        # By post, those that were admitted.
+        # Of the posts that were admitted, by id.
         self.readings: dict[str, TokenizedPost] = {}
         self._phrases = wanted_phrases(self.query)
         self._plain_words = plain_words(self.query)
@@ -57,15 +57,15 @@ class Search:
     def ask(
         self,
         method: Callable[..., Matches[PlaceT]],
-        arguments: tuple[object, ...],
+        *arguments: object,
         start: PlaceT,
         count: int,
     ) -> Matches[PlaceT]:
-        """The shards' matches from `start` on, which is also one of the `arguments`."""
+        """The shards' matches from `start` on. `arguments` are those that only this method has."""
         self.calls_left -= self.shards.shard_count
         per_shard = _share(count, self.shards.shard_count)
         gathered = self.shards.ask_all(
-            method, self.text, self._accounts, *arguments, per_shard, self.seconds_each()
+            method, self.text, self._accounts, *arguments, start, per_shard, self.seconds_each()
         )
         metrics = self.context.metrics
         metrics.count(Metric.SEARCH_SCATTERS)
@@ -96,7 +96,7 @@ class Search:
         passed: frozenset[bytes],
         with_counts: bool = True,
     ) -> list[VisiblePost | None]:
-        """None that is `passed`, or that a lagging index ranked by words since edited away."""
+        """As `admit`, less those marked as `passed`, or ranked by words since edited away."""
         new = [hit for hit in hits if mark_of(hit.post_id) not in passed]
         matches = self.admit([hit.place for hit in new], with_counts)
         earned = {
@@ -107,6 +107,7 @@ class Search:
         return list(map(earned.get, hits))
 
     def admit(self, places: Sequence[Place], with_counts: bool = True) -> list[VisiblePost | None]:
+        """Each place's post, if the viewer may see it and it still matches."""
         rows = shown_at(self.context, places, with_counts=with_counts)
         if self._needs_parents:
             parent_ids = {row.reply_to or "" for row in rows if row and lacks_target(row.post)}
@@ -141,7 +142,3 @@ def _share(count: int, shard_count: int) -> int:
     """Posts are placed by hash, so a shard seldom has more than this of the next matches."""
     mean = count // shard_count + 1
     return min(count, mean + 4 * isqrt(mean) + 2)
-
-
-def marks_of(shown: list[VisiblePost]) -> bytes:
-    return b"".join(mark_of(match.row.post_id) for match in shown)

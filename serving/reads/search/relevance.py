@@ -10,21 +10,21 @@ from functools import partial
 from msgspec import Struct
 
 from flows.search.hits import BEST, Hit, past
-from flows.search.language.query import filter_values, scored_words
+from flows.search.language.query import scored_words
 from flows.search.relevance.rescoring import rescored
-from flows.search.relevance.weights import commonest_language, weights_in
+from flows.search.relevance.weights import commonest_language, language_asked, weights_in
 from flows.search.shard import SearchShard
-from flows.search.stems import language_of, primary_language
+from flows.search.stems import language_of
 from serving.paging.items import VisiblePost
 from serving.paging.pages import Candidates, Filled, fill
-from serving.reads.search.matches import Search, marks_of
-from serving.tokens import MARK_BYTES, Cursors, mark_of, marks_in
+from serving.reads.search.marks import marks_of, recent_marks
+from serving.reads.search.matches import Search
+from serving.tokens import Cursors, mark_of, marks_in
 
 # So many of the best matches are rescored.
 WINDOW = 100
+# Asked for beyond those, so that a few hidden ones cost no second round.
 SPARE_HITS = 6
-# Of the posts after those, a cursor remembers the last so many, as an edit may move one down.
-_REMEMBERED = 200
 
 
 class _Progress(Struct, array_like=True, frozen=True, gc=False):
@@ -34,11 +34,12 @@ class _Progress(Struct, array_like=True, frozen=True, gc=False):
     rescored: bytes = b""
     # No hit before this one is left. None while the window lasts.
     start: Hit | None = None
+    # Likewise, of the last few that were shown after those.
     later: bytes = b""
 
 
 class _Step(Struct, frozen=True, gc=False):
-    """No hit before `start` is left, after this one."""
+    """A hit, and where the traversal goes on once it is shown."""
 
     start: Hit
     hit: Hit = BEST
@@ -48,8 +49,7 @@ def page(search: Search, cursors: Cursors, cursor: str | None, limit: int) -> Fi
     if cursor:
         progress = cursors.read(cursor, _Progress)
         return _Ranking(search, progress.language).page(progress, limit)
-    named = map(primary_language, sorted(filter_values(search.query, "lang")))
-    ranking = _Ranking(search, commonest_language(named)).in_language_of_matches()
+    ranking = _Ranking(search, language_asked(search.query)).in_language_of_matches()
     return ranking.page(_Progress(ranking.language), limit)
 
 
@@ -57,8 +57,8 @@ class _Ranking:
     def __init__(self, search: Search, language: str) -> None:
         self.language = language
         self._search = search
-        self._weights = weights_in(language)
-        self._query = self._weights.of_query(scored_words(search.query))
+        self._usage = weights_in(language)
+        self._weights = self._usage.of_query(scored_words(search.query))
         self._window: Filled[_Step] | None = None
 
     def in_language_of_matches(self) -> "_Ranking":
@@ -68,12 +68,12 @@ class _Ranking:
         if not posts or search.is_scatter_spent():
             return self
         ranking = _Ranking(search, commonest_language(map(language_of, posts)))
-        if ranking._query == self._query:
+        if ranking._weights == self._weights:
             ranking._window = self._window
         return ranking
 
     def window(self) -> Filled[_Step]:
-        """So many visible matches, so hidden ones move neither its end nor a rank."""
+        """The matches to rescore. Only visible ones count towards its size."""
         if self._window is None:
             size = min(WINDOW, self._search.context.settings.reads.max_candidates)
             admit = partial(self._admit, frozenset(), with_counts=False)
@@ -92,7 +92,7 @@ class _Ranking:
             return self._past_window(progress, progress.start, limit)
         window, marks = self.window(), marks_in(progress.rescored)
         readings = [self._search.readings[match.row.post_id] for match in window.shown]
-        ranked = [window.shown[index] for index in rescored(readings, self._query, self._weights)]
+        ranked = [window.shown[index] for index in rescored(readings, self._weights, self._usage)]
         left = [match for match in ranked if mark_of(match.row.post_id) not in marks]
         room = WINDOW - len(marks)
         shown = left[: min(limit, room)]
@@ -116,13 +116,13 @@ class _Ranking:
         found = fill(self._search.context, self._hits, admit, _Step(start), limit)
         if found.resume_after is None:
             return Filled(found.shown, None)
-        later = (progress.later + marks_of(found.shown))[-_REMEMBERED * MARK_BYTES :]
+        later = recent_marks(progress.later, found.shown)
         start = found.resume_after.start
         return Filled(found.shown, _Progress(self.language, progress.rescored, start, later))
 
     def _hits(self, after: _Step, count: int) -> Candidates[_Step]:
         search, start = self._search, after.start
-        found = search.ask(SearchShard.most_relevant, (True, self._query, start), start, count)
+        found = search.ask(SearchShard.most_relevant, True, self._weights, start=start, count=count)
         steps = [_Step(past(hit), hit) for hit in found.places]
         resume = None if found.resume is None else _Step(found.resume)
         return Candidates(steps, resume, found.is_partial or search.is_scatter_spent())
@@ -131,4 +131,4 @@ class _Ranking:
         self, passed: frozenset[bytes], steps: Sequence[_Step], with_counts: bool = True
     ) -> list[VisiblePost | None]:
         hits = [step.hit for step in steps]
-        return self._search.admit_hits(hits, self._query, passed, with_counts)
+        return self._search.admit_hits(hits, self._weights, passed, with_counts)

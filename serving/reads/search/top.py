@@ -13,14 +13,13 @@ from msgspec import Struct
 from flows.search.hits import BEST, Hit, past
 from serving.paging.items import VisiblePost
 from serving.paging.pages import Candidates, Filled, fill
-from serving.reads.search.engagement import FIRST, Contest, Standing
-from serving.reads.search.matches import Search, marks_of
+from serving.reads.search.engagement import FIRST, Standing, TopMatches
+from serving.reads.search.marks import marks_of, recent_marks
+from serving.reads.search.matches import Search
 from serving.tokens import MARK_BYTES, Cursors, mark_of, marks_in
 
 # So many are given by their engagement, which bounds a cursor. The rest follow as if they had none.
 MAX_RANKED = 1_000
-# Of the rest, a cursor remembers the last so many, as an edit may move one down.
-_REMEMBERED = 200
 
 
 class _Progress(Struct, array_like=True, frozen=True, gc=False):
@@ -28,11 +27,12 @@ class _Progress(Struct, array_like=True, frozen=True, gc=False):
     start: Standing = FIRST
     # A hash of each that was shown. Counts move between pages, so no count could say which.
     ranked: bytes = b""
+    # Likewise, of the last few that were shown after those.
     later: bytes = b""
 
 
 class _Step(Struct, frozen=True, gc=False):
-    """Nothing before `start` is left, after this hit."""
+    """A hit, and where the traversal goes on once it is shown."""
 
     start: Standing
     hit: Hit = BEST
@@ -43,19 +43,19 @@ _REST = Standing(0, BEST)
 
 def page(search: Search, cursors: Cursors, cursor: str | None, limit: int) -> Filled[_Progress]:
     progress = cursors.read(cursor, _Progress) if cursor else _Progress()
-    contest = Contest(search)
+    matches = TopMatches(search)
     if progress.start >= _REST:
-        return _rest(search, contest, progress, limit)
+        return _rest(search, matches, progress, limit)
     room = MAX_RANKED - len(progress.ranked) // MARK_BYTES
     passed = marks_in(progress.ranked)
-    left = [each for each in contest.engaged() if mark_of(each.hit.post_id) not in passed]
-    source, admit = partial(_next_of, left), partial(_admit, search, contest, passed)
+    left = [each for each in matches.engaged() if mark_of(each.hit.post_id) not in passed]
+    source, admit = partial(_next_of, left), partial(_admit, search, matches, passed)
     found = fill(search.context, source, admit, _Step(progress.start), min(limit, room))
     ranked = progress.ranked + marks_of(found.shown)
     if found.resume_after is not None and len(found.shown) < room:
         start = progress.start if len(found.shown) == limit else found.resume_after.start
         return Filled(found.shown, _Progress(start, ranked))
-    rest = _rest(search, contest, _Progress(_REST, ranked), limit - len(found.shown))
+    rest = _rest(search, matches, _Progress(_REST, ranked), limit - len(found.shown))
     return Filled(found.shown + rest.shown, rest.resume_after)
 
 
@@ -69,22 +69,24 @@ def _step_past(standing: Standing) -> _Step:
     return _Step(Standing(standing.rank, past(standing.hit)), standing.hit)
 
 
-def _rest(search: Search, contest: Contest, progress: _Progress, limit: int) -> Filled[_Progress]:
+def _rest(
+    search: Search, matches: TopMatches, progress: _Progress, limit: int
+) -> Filled[_Progress]:
     def source(after: _Step, count: int) -> Candidates[_Step]:
-        found = contest.matches(after.start.hit, count)
+        found = matches.unranked(after.start.hit, count)
         steps = [_step_past(Standing(0, hit)) for hit in found.places]
         resume = None if found.resume is None else _Step(Standing(0, found.resume))
         return Candidates(steps, resume, found.is_partial)
 
-    admit = partial(_admit, search, contest, marks_in(progress.ranked + progress.later))
+    admit = partial(_admit, search, matches, marks_in(progress.ranked + progress.later))
     found = fill(search.context, source, admit, _Step(progress.start), limit)
     if found.resume_after is None:
         return Filled(found.shown, None)
-    later = (progress.later + marks_of(found.shown))[-_REMEMBERED * MARK_BYTES :]
+    later = recent_marks(progress.later, found.shown)
     return Filled(found.shown, _Progress(found.resume_after.start, progress.ranked, later))
 
 
 def _admit(
-    search: Search, contest: Contest, passed: frozenset[bytes], steps: Sequence[_Step]
+    search: Search, matches: TopMatches, passed: frozenset[bytes], steps: Sequence[_Step]
 ) -> list[VisiblePost | None]:
-    return search.admit_hits([step.hit for step in steps], contest.weights, passed)
+    return search.admit_hits([step.hit for step in steps], matches.weights, passed)

@@ -41,6 +41,8 @@ def api(tmp_path_factory):
         ("pt", "mais informações", "informacao", "informações"),
         ("ar", "في المدينة", "مدينة", "المدينة"),
         (None, "новые книги", "книга", "книги"),
+        ("th", "สวัสดีที่นี่", "สวัสดีที่นี่", "สวัสดีที่นี่"),
+        (None, "ha" * 60, "ha" * 60, "ha" * 60),
         ("ja", "東京タワーに行く", "東京タワー", "東京タワー"),
     ],
 )
@@ -97,6 +99,12 @@ def test_words_are_weighed_in_the_language_of_the_matches(api):
     texts = ["und nicht", "gift"]  # The first two are rare in English, and the third is not.
     api.apply([post(text, "ada", text=text, lang="de") for text in texts])
     assert ids(search(api, "und nicht gift", limit=1)) == ["gift", "und nicht"]
+
+
+def test_the_halves_of_a_contraction_are_common_words(api):
+    texts = ["swim", "I don't know"]
+    api.apply([post(text, "ada", second, text) for second, text in enumerate(texts)])
+    assert ids(search(api, "don't swim")) == texts
 
 
 def test_what_the_best_matches_share_lifts_a_post_and_hidden_ones_have_no_say(api):

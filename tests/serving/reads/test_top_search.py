@@ -78,6 +78,12 @@ def test_repeats_earn_nothing_and_more_of_the_words_do(shared):
     assert top(shared, "otter OR heron", limit=1) == ["otter1", "otter0", "otter3", "otter2"]
 
 
+def test_an_excluded_language_does_not_weigh_the_words(shared):
+    texts = ["nicht", "gift"]  # The first is the rarer in English, and not in German.
+    shared.apply([post(text, "ada", second, text) for second, text in enumerate(texts)])
+    assert top(shared, "(nicht OR gift) -lang:de") == texts
+
+
 @pytest.mark.parametrize("ranked", [3, 1_000])
 def test_changes_between_pages_repeat_and_skip_nothing(shared, monkeypatch, ranked):
     monkeypatch.setattr("serving.reads.search.top.MAX_RANKED", ranked)
