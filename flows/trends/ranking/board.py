@@ -163,14 +163,16 @@ class Board:
         kept = [group[:_SPELLED_TERMS] for group in groups]
         seen = self._witnessed([(member, _RELATED_WITNESSES) for group in kept for member in group])
         spelled = (
-            [
-                read_term(member, seen[member.term].kept, self.usage)
-                for member in group
-                if member.term in seen
-            ]
+            Story(
+                [
+                    read_term(each, seen[each.term], self.usage)
+                    for each in group
+                    if each.term in seen
+                ]
+            )
             for group in kept
         )
-        return [Story(terms) for terms in spelled if terms]
+        return [story for story in spelled if story.trending]
 
     def ranking(self, *, hashtags_only: bool, limit: int) -> Ranking:
         believed, suspect = self.stories(hashtags_only=hashtags_only)
@@ -197,12 +199,12 @@ class Board:
         shown = []
         for story in stories:
             allowed = Story([term for term in story.terms if not self.is_denied(term.spelling)])
-            if allowed.terms and (
+            if allowed.trending and (
                 allowed.terms[0].is_hashtag if hashtags_only else allowed.is_news
             ):
                 head = allowed.terms[0] if hashtags_only else allowed.by_prominence[0]
                 others = [term for term in allowed.by_prominence if term is not head]
-                shown.append((head.candidate, others, story.score))
+                shown.append((head.counted, others, story.score))
         return self._shown(shown, may_rename=not hashtags_only)
 
     def _shown(
@@ -219,8 +221,11 @@ class Board:
             elif not self.denied.have_most_of(witnesses.kept):
                 related = [term.spelling for term in others[:MAX_RELATED]]
                 left, kept = head.thinned(witnesses.kept_share), self.denied.others(witnesses.kept)
-                thinned = round(score * left.score / head.score, 4) if head.score else score
-                trends.append(Trend(commonest_spelling(kept), related, thinned, left, kept))
+                if witnesses.lost and head.score:
+                    # The other terms had fewer witnesses, which may all have missed the loss.
+                    best = max([head.score, *(term.counted.score for term in others)])
+                    score = min(score, round(best * left.score / head.score, 4))
+                trends.append(Trend(commonest_spelling(kept), related, score, left, kept))
         return trends
 
     def _witnessed(self, asked: list[tuple[Candidate, int]]) -> dict[int, Witnesses]:

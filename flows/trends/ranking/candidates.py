@@ -17,12 +17,14 @@ _FINALISTS = 256
 _HASHTAG_FINALISTS = 128
 # A word or phrase may name a story if it has this share of the authors of its broadest term.
 NAMING_SHARE = 0.15
-# New accounts that are this share of all authors must be talking of something: that share of them
-# must have other words in common. Only a large crowd is sure to show more of those than a slogan.
+# New accounts are a flood if they are this share of all authors,
 _FLOOD_SHARE = 0.05
 _FEWEST_IN_FLOOD = 8
-_TALKING_SHARE = 0.25
+# or if they are a large crowd that has its term nearly to itself. News draws regulars too.
 _LARGE_CROWD = 64
+_ALONE_SHARE = 0.9
+# This share of a flood must have other words in common, and in a large crowd more than a slogan.
+_TALKING_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,11 @@ class Candidate:
     expected_uses: float
     all_authors: float
 
+    @property
+    def only_names(self) -> bool:
+        """It is a phrase that does not trend by itself, and has the score of its word."""
+        return self.surprise < scoring.MIN_SURPRISE
+
     def holds_with(self, share: float, min_authors: int) -> bool:
         """Whether that share of its authors would be enough for the list that it is in."""
         authors, surprise = self._believed(share)
@@ -64,15 +71,19 @@ class Candidate:
         if share == 1:
             return self
         score = round(self.score * self._believed(share)[1] / self._believed(1)[1], 4)
-        series = scoring.thinned(self.series, share)
-        return replace(self, score=score, authors=self.authors * share, series=series)
+        authors, series = self.authors * share, scoring.thinned(self.series, share)
+        surprise = self._surprise_of(authors)
+        return replace(self, score=score, surprise=surprise, authors=authors, series=series)
 
     def _believed(self, share: float) -> tuple[float, float]:
         """The authors, and their surprise."""
         believed = 1 if self.is_suspect else (1 - self.pasted) * (1 - self.new_accounts)
         authors = round(self.authors * believed * share, 6)
+        return authors, self._surprise_of(authors)
+
+    def _surprise_of(self, authors: float) -> float:
         expected = np.array(self.expected_uses)
-        return authors, float(scoring.surprise(np.array(authors), expected, self.all_authors))
+        return float(scoring.surprise(np.array(authors), expected, self.all_authors))
 
 
 class MeasuredTerms:
@@ -143,10 +154,10 @@ class MeasuredTerms:
     def _farmed_share(self, index: int, sample: Sample, excess_new: float) -> float:
         """Of a term's new accounts. News brings first-time authors, so it takes a second sign."""
         new = excess_new * self._authors[index]
-        if new >= max(_FLOOD_SHARE * self._all_authors, _FEWEST_IN_FLOOD):
-            talking = self._crowds.talking_share(
-                index, sample.authors, beyond_slogan=new >= _LARGE_CROWD
-            )
+        is_large = new >= _LARGE_CROWD
+        is_alone = is_large and excess_new >= _ALONE_SHARE
+        if is_alone or new >= max(_FLOOD_SHARE * self._all_authors, _FEWEST_IN_FLOOD):
+            talking = self._crowds.talking_share(index, sample.authors, beyond_slogan=is_large)
             if talking < _TALKING_SHARE:
                 return 1.0
         return scoring.echo_share(sample.signatures)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from flows.trends.links import link_term
+from flows.trends.ranking.candidates import NAMING_SHARE
 from flows.trends.ranking.stories import Story
 from flows.trends.shard import Sighting
 from flows.trends.terms import denied_terms, term_spelled
@@ -33,17 +34,18 @@ class DeniedStories:
 
     @classmethod
     def among(cls, stories: Iterable[Story], denied: Set[int]) -> "DeniedStories":
-        """Those that have a denied term, or that mostly come from posts that have one."""
+        """Those that a denied term could name, or that mostly come from posts that have one.
+
+        Any other loses only such terms, or a few accounts could remove it by adding a denied word.
+        """
         named, telling, plain = cls(denied), set(denied), set()
         for story in stories:
-            witnesses = {sighting for term in story.terms for sighting in term.witnesses}
-            members = {term.candidate.term for term in story.terms}
-            if denied.isdisjoint(members) and not named.have_most_of(witnesses):
-                continue
-            plain |= members
-            telling |= {
-                term.candidate.term for term in story.terms if term.is_hashtag or not term.is_plain
-            }
+            names = {term.candidate.term for term in story.terms_with(NAMING_SHARE)}
+            goes_whole = not denied.isdisjoint(names) or named.have_most_of(story.witnesses)
+            for term in story.terms:
+                if goes_whole or named.have_most_of(term.witnesses):
+                    is_telling = term.is_hashtag or not term.is_plain
+                    (telling if is_telling else plain).add(term.candidate.term)
         return cls(telling, plain - telling)
 
     def have_post(self, terms: Collection[int]) -> bool:

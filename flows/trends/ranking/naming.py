@@ -3,13 +3,12 @@
 import math
 import re
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
 from flows.text.folding import fold_word
 from flows.trends.ranking.candidates import NAMING_SHARE, Candidate
-from flows.trends.ranking.shard_queries import commonest_spelling
+from flows.trends.ranking.shard_queries import Witnesses, commonest_spelling
 from flows.trends.shard import Sighting
 from flows.trends.terms import is_hashtag, spelled_terms, word_term
 from flows.trends.usage import RAREST, Usage
@@ -19,18 +18,22 @@ _COMMONEST = 10**-1.5
 _NAME_BONUS = 1.5
 # Two words that go together tell less than their sum.
 _SECOND_WORD_WEIGHT = 0.5
+# A word that is no name says less with no other beside it: "holed", "gunmen".
+_LONE_WORD_WEIGHT = 0.75
 # A word that is over one in 50,000, such as "proud"; a phrase such as "last night".
 _PLAIN_BELOW = 3.2
 _PLAIN_PHRASE_BELOW = 2.7
-# A term may name a story if it has this share of the authors of the story's broadest term.
+# A hashtag may name a story if it has this share of the authors of the story's broadest term.
 _HASHTAG_SHARE = 0.25
 _CAPITALISED = re.compile("[A-Z][a-z]{3,}")
 
 
 @dataclass(frozen=True)
 class Term:
-    """A candidate as visible posts spell it."""
+    """A candidate as visible posts have it."""
 
+    # As the shards count it, and less the share of its witnesses that are hidden.
+    counted: Candidate
     candidate: Candidate
     spelling: str
     witnesses: list[Sighting]
@@ -39,23 +42,27 @@ class Term:
     is_plain: bool
     # Its inflections, and the hashtag that is made of it, have one of these too.
     forms: frozenset[str]
-    # The stems of its rare words, also of those that a hashtag's capitals set apart.
-    rare_words: frozenset[str]
+    # The stems of each rare word, also of those that a hashtag's capitals set apart.
+    rare_words: dict[int, set[str]]
 
     @property
     def is_hashtag(self) -> bool:
         return is_hashtag(self.candidate.term)
 
 
-def read_term(candidate: Candidate, witnesses: list[Sighting], usage: Usage) -> Term:
+def read_term(candidate: Candidate, seen: Witnesses, usage: Usage) -> Term:
+    witnesses = seen.kept
     spelling = commonest_spelling(witnesses)
     parts = spelled_terms(spelling)
     words = [word for term, word in parts.items() if term != candidate.term] or [spelling]
     folded = [fold_word(word).lstrip("#") for word in words]
     *lesser, most = sorted(_information(folded, usage))
     information = most + _SECOND_WORD_WEIGHT * sum(lesser)
-    if _is_name(witnesses) and all(word[0].isupper() for word in words):
+    if is_name := _is_name(witnesses) and all(word[0].isupper() for word in words):
         information += _NAME_BONUS * len(words)
+    is_plain = information < (_PLAIN_PHRASE_BELOW if lesser else _PLAIN_BELOW)
+    if not (lesser or is_name or is_hashtag(candidate.term)):
+        information *= _LONE_WORD_WEIGHT
     whole = "".join(folded)
     forms = {whole, *usage.stems(whole)}
     if len(folded) == 2:
@@ -65,19 +72,13 @@ def read_term(candidate: Candidate, witnesses: list[Sighting], usage: Usage) -> 
     if is_hashtag(candidate.term):
         folded += map(fold_word, _CAPITALISED.findall(spelling))
     told = zip(folded, _information(folded, usage), strict=True)
-    rare = [
-        usage.stems(word) for word, amount in told if amount >= _PLAIN_BELOW and word_term(word)
-    ]
-    is_plain = information < (_PLAIN_PHRASE_BELOW if lesser else _PLAIN_BELOW)
-    return Term(
-        candidate,
-        spelling,
-        witnesses,
-        information,
-        is_plain,
-        frozenset(forms),
-        frozenset(chain(*rare)),
-    )
+    rare = {
+        term: usage.stems(word)
+        for word, amount in told
+        if amount >= _PLAIN_BELOW and (term := word_term(word))
+    }
+    left = candidate.thinned(seen.kept_share)
+    return Term(candidate, left, spelling, witnesses, information, is_plain, frozenset(forms), rare)
 
 
 def _is_name(witnesses: list[Sighting]) -> bool:

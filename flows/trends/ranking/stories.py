@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from flows.trends.ranking.candidates import Candidate
 from flows.trends.ranking.naming import Term, by_prominence
-from flows.trends.scoring import MIN_SURPRISE
+from flows.trends.shard import Sighting
 from flows.trends.terms import is_hashtag
 
 _MIN_OVERLAP = 0.5
@@ -30,9 +31,25 @@ _Rule = Callable[[list[Candidate], Candidate], bool]
 class Story:
     terms: list[Term]
 
-    @property
+    @cached_property
+    def trending(self) -> list[Candidate]:
+        """With none of these there is no story."""
+        return [term.candidate for term in self.terms if not term.candidate.only_names]
+
+    @cached_property
     def score(self) -> float:
-        return max(term.candidate.score for term in self.terms)
+        return max(candidate.score for candidate in self.trending)
+
+    def terms_with(self, share: float) -> list[Term]:
+        """Its name, and those that have that share of the authors of its broadest term."""
+        least = share * max(term.candidate.authors for term in self.terms)
+        name = self.by_prominence[0]
+        return [term for term in self.terms if term is name or term.candidate.authors >= least]
+
+    @cached_property
+    def witnesses(self) -> list[Sighting]:
+        """Of its main terms, or a few accounts with one long text would outnumber the rest."""
+        return [each for term in self.terms_with(_MIN_OVERLAP) for each in term.witnesses]
 
     @cached_property
     def by_prominence(self) -> list[Term]:
@@ -46,7 +63,7 @@ class Story:
         return any(
             candidate.surprise >= _PLAIN_SURPRISE
             or candidate.authors >= _PLAIN_SHARE * candidate.all_authors
-            for candidate in filter(_is_lifted, (term.candidate for term in self.terms))
+            for candidate in filter(_is_lifted, self.trending)
         )
 
 
@@ -63,8 +80,7 @@ def group_by_posts(candidates: list[Candidate], *, hashtags_only: bool) -> list[
         return groups.members
     # What is everywhere takes in lesser stories only once they are whole.
     stories = _joined([[candidate] for candidate in ranked], _is_same_story)
-    # A phrase that was brought in to name a story cannot be one.
-    return [group for group in _joined(stories, _is_part_of) if group[0].surprise >= MIN_SURPRISE]
+    return [group for group in _joined(stories, _is_part_of) if not group[0].only_names]
 
 
 class _Groups:
@@ -128,10 +144,14 @@ def _is_part_of(group: list[Candidate], leader: Candidate) -> bool:
 
 def merge_forms(stories: list[Story]) -> list[Story]:
     """Joins each story to the best one that has a main term in another form, or its rare word."""
+    rare_words = {word: stems for story in stories for word, stems in _rare_words(story)}
     merged: list[list[Term]] = []
     holders: dict[str, int] = {}
     for story in sorted(stories, key=lambda story: -story.score):
-        marks = _marks(story)
+        # A word that is news in one story may be too spread out to be a term of another.
+        words = {*dict(_rare_words(story)), *(_in_most_posts(story) & rare_words.keys())}
+        marks = {form for term in _marked(story) for form in term.forms}
+        marks.update(*(rare_words[word] for word in words))
         number = min((holders[mark] for mark in marks & holders.keys()), default=len(merged))
         if number == len(merged):
             merged.append([])
@@ -141,12 +161,18 @@ def merge_forms(stories: list[Story]) -> list[Story]:
     return list(map(Story, merged))
 
 
-def _marks(story: Story) -> set[str]:
-    least = _MIN_OVERLAP * max(term.candidate.authors for term in story.terms)
+def _marked(story: Story) -> list[Term]:
+    """Its main terms. Unrelated posts share plain words, so those count only as its name."""
     name = story.by_prominence[0]
-    # Unrelated posts share plain words, so those count only as a story's name.
-    main = [term for term in story.terms if term.candidate.authors >= least and not term.is_plain]
-    marks: set[str] = set()
-    for term in (name, *main):
-        marks |= term.forms | term.rare_words if _is_lifted(term.candidate) else term.forms
-    return marks
+    return [term for term in story.terms_with(_MIN_OVERLAP) if term is name or not term.is_plain]
+
+
+def _rare_words(story: Story) -> Iterator[tuple[int, set[str]]]:
+    for term in _marked(story):
+        if _is_lifted(term.candidate):
+            yield from term.rare_words.items()
+
+
+def _in_most_posts(story: Story) -> set[int]:
+    posts = Counter(chain(*(sighting.post_terms for sighting in story.witnesses)))
+    return {term for term, count in posts.items() if 2 * count > len(story.witnesses)}

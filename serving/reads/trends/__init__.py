@@ -193,7 +193,7 @@ def trend_detail(
 
 def _story_of(board: Board, term: int, witnesses: Witnesses) -> tuple[Candidate | None, list[str]]:
     for story in chain(*board.stories()):
-        for member in (each.candidate for each in story.terms):
+        for member in (each.counted for each in story.terms):
             if member.term == term and still_trends(member, witnesses, board.settings.min_authors):
                 named = board.named([story])
                 return member, [name for trend in named for name in (trend.term, *trend.related)]

@@ -92,18 +92,20 @@ def test_trends_merge_each_regions_own_counts(make_world, deploy):
     projections = (*TIMELINES[:2], "trends")
     world, alone = make_world(projections=projections), deploy(projections=projections)
     world.move("us", range(32))
-    events = [post(str(n), f"a{n}", n, f"#news w{n} x{n}") for n in range(40)]
+    events = [post(str(n), f"a{n}", n, f"#news w{n} x{n} a.com/news") for n in range(40)]
     alone.apply(events)
     position = world["eu"].send(events)
     for name in ("eu", "us"):
         world.reach(name, position)
 
-    def top(site):
-        found = site.get("/v1/trends", at="latest")
-        [it] = found["items"]
-        return it["term"], it["uses"], it["authors"], it["score"], found["freshness"]["degraded"]
+    def top(site, kind="all"):
+        found = site.get("/v1/trends", at="latest", kind=kind)
+        [item] = found["items"]
+        return *map(item.get, ("term", "uses", "authors", "score")), found["freshness"]["degraded"]
 
-    assert top(world["eu"]) == top(world["us"]) == top(alone)
+    for kind, term in (("all", "#news"), ("link", "https://a.com/news")):
+        assert top(world["eu"], kind) == top(world["us"], kind) == top(alone, kind)
+        assert top(alone, kind)[:3] == (term, 40, 40)
     world.cut.add("us")
     _, uses, *_, degraded = top(world["eu"])
     assert (5 < uses < 35, degraded) == (True, ["trends"])

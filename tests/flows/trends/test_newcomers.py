@@ -49,3 +49,12 @@ def test_new_accounts_with_nothing_of_their_own_stay_out(new_rig, kind):
     found, suspects = new_rig().feed(background(2) + FARMS[kind]).ranking()
     assert (planted(found), suspects[0].term) == ([], "#ad")
     assert suspects[0].head.new_accounts > 0.9
+
+
+@pytest.mark.parametrize(("regulars", "is_listed"), [(0, False), (20, True)])
+def test_a_large_crowd_of_first_timers_needs_regulars_or_talk_on_a_busy_site(
+    new_rig, regulars, is_listed
+):
+    crowd = [*FARM[:70], *(f"regular{n}" for n in range(regulars))]
+    posts = chatter("crowd", len(crowd), START, NOON, "#game", authors=crowd)
+    assert ("#game" in new_rig().feed(background(2, 2_000) + posts).authors()) == is_listed

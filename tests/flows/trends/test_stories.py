@@ -70,6 +70,7 @@ def test_a_common_word_alone_needs_a_strong_burst(new_rig):
         ([(20, "people are proud of Nathan Cirillo today")], "Nathan Cirillo"),
         ([(20, "people are proud of Trump")], "Trump"),
         ([(20, "#breaking #SydneySiege"), (5, "#breaking")], "#SydneySiege"),
+        ([(20, "holed, terror suspects"), (9, "holed")], "terror suspects"),
         ([(4, "first round"), (12, "what a round")], "first round"),
     ],
 )
@@ -98,6 +99,12 @@ def test_a_story_takes_in_one_that_overlaps_any_of_its_terms(new_rig):
     events = _said((20, "tornado"), (10, "tornado, Moore"), (9, "Moore, rubble"))
     [story] = planted(new_rig().feed(background() + events).trends())
     assert {"tornado", "Moore", "rubble"} <= {story.term, *story.related}
+
+
+def test_a_story_joins_one_whose_rare_word_is_in_most_of_its_posts(new_rig):
+    events = _said((20, "#SydneySiege"), (12, "siege, Lindt"), (9, "eclipse"))
+    events += chatter("usual", 60, START - 90 * MINUTE, START - 30 * MINUTE, "siege")
+    assert _names(new_rig().feed(background() + events)) == ["#SydneySiege", "eclipse"]
 
 
 def test_a_common_word_in_two_names_does_not_join_their_stories(new_rig):

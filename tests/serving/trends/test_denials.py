@@ -101,3 +101,29 @@ def test_what_is_taken_down_adds_nothing_to_a_trend(deploy, kind):
     assert board(api, "hashtag", limit=1) == {"#final": 12}
     own, listed = page(api, "#quake").json(), api.get("/v1/trends", at=AT)["items"][1]
     assert (own["authors"], own["uses"], own["score"]) == (8, 8, listed["score"])
+
+
+def test_a_few_accounts_cannot_remove_a_story_by_adding_a_denied_word(deploy):
+    api = deploy({"trends.denied_terms": ["zorblat"]}, projections=PROJECTIONS)
+    text = "#quake zorblat flimflam gewgaw bibelot gimcrack"
+    api.apply(burst("q", 60, "#quake") + burst("z", 6, text))
+    [story] = api.get("/v1/trends", at=AT)["items"]
+    assert (story["term"], story["related"]) == ("#quake", [])
+    assert {post_id[0] for post_id in story["sample_post_ids"]} == {"q"}
+
+
+def test_what_is_taken_down_neither_names_a_story_nor_scores_it(deploy):
+    def after_takedown(kept, gone):
+        api = deploy(projections=PROJECTIONS)
+        api.apply(kept + gone)
+        for each in gone:
+            api.command("PUT", f"admin/withheld/posts/{each['post_id']}", TAKEDOWN)
+        return api.get("/v1/trends", at=AT)["items"]
+
+    kept = burst("q", 20, "eclipse") + burst("t", 4, "eclipse, #slur")
+    [story] = after_takedown(kept, burst("g", 16, "eclipse, #slur"))
+    assert (story["term"], story["authors"], story["related"]) == ("eclipse", 24, ["#slur"])
+
+    kept = burst("q", 5, "eclipse, #sky") + burst("f", 12, "#final")
+    items = after_takedown(kept, burst("g", 24, "eclipse"))
+    assert [item["term"] for item in items] == ["#final", "#sky"]
