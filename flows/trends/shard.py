@@ -18,7 +18,7 @@ from flows.trends.counting.heavy_hitters import MAX_TERMS, EncodedHitters, Heavy
 from flows.trends.counting.latest import latest_time
 from flows.trends.counting.ledger import Ledger, acts_among
 from flows.trends.links import spelled_links
-from flows.trends.names import is_written_as_name
+from flows.trends.proper_names import is_written_as_name
 from flows.trends.sketch import Floats, Hashes
 from flows.trends.terms import ALL_TRAFFIC, counted_text, is_link, spelled_terms
 from flows.trends.windows import FIVE_MINUTES, HOUR, Window

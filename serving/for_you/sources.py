@@ -21,7 +21,7 @@ from serving.paging.hydration import shown_posts
 from serving.paging.pages import Candidates, fill
 from serving.pipelines.pipeline import Source
 from serving.pipelines.timeline import admit
-from serving.reads.trends import trending_post_ids
+from serving.reads.trends.boards import trending_post_ids
 from serving.visibility.accounts import home_sources
 
 _ASKED_FOLLOWS = 100

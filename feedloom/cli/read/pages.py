@@ -20,8 +20,9 @@ from serving.errors import Unavailable
 from serving.paging.pages import DEFAULT_LIMIT, MAX_LIMIT, Page
 from serving.reads.declaration import Read
 from serving.reads.search import SEARCH, Sort
-from serving.reads.trend_answers import Trends
-from serving.reads.trends import TRENDS, TrendKind
+from serving.reads.trends import TRENDS
+from serving.reads.trends.answers import Trends
+from serving.reads.trends.scope import TrendKind
 from serving.service import Service
 from serving.timelines.home import HOME
 from serving.timelines.user_posts import USER_POSTS

@@ -4,8 +4,8 @@ from feedloom.terminal import note, print_rows
 from serving.context import Freshness
 from serving.paging.items import ItemJson, decode_item
 from serving.paging.pages import Page
-from serving.reads.trend_answers import TrendItem, Trends
-from serving.reads.trends import TrendKind
+from serving.reads.trends.answers import TrendItem, Trends
+from serving.reads.trends.scope import TrendKind
 from serving.timelines.page import TimelinePage
 
 _TREND_HEADINGS = {"link": ("link", "authors", "in posts"), "post": ("post", "accounts", "text")}

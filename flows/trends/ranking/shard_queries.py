@@ -13,7 +13,7 @@ from flows.state.post_rules import Post
 from flows.trends import sketch
 from flows.trends.counting.heavy_hitters import HeavyHitters, unite
 from flows.trends.links import spelled_links
-from flows.trends.names import is_written_as_name
+from flows.trends.proper_names import is_written_as_name
 from flows.trends.ranking.candidates import Sample
 from flows.trends.shard import Overview, Sighting, TrendsShard
 from flows.trends.sketch import Floats

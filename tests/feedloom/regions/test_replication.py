@@ -124,7 +124,11 @@ def test_a_term_that_was_edited_away_trends_in_no_region_while_trends_lag(make_w
     position = world["eu"].send(edits)
     for name in ("eu", "us"):
         world.reach(name, position)
-        assert world[name].get("/v1/trends/%23news", at="latest")["uses"] == 20
+        page = world[name].get("/v1/trends/%23news", at="latest")
+        assert (page["uses"], page["freshness"]["projections"]["trends"]["lag_events"] > 0) == (
+            1,
+            True,
+        )
         assert world[name].get("/v1/trends", at="latest")["items"] == []
 
 

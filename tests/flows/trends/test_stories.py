@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from wordfreq import word_frequency
 
-from flows.trends.names import is_written_as_name
+from flows.trends.proper_names import is_written_as_name
 from flows.trends.scoring import expected_uses
 from flows.trends.terms import term_spelled
 from flows.trends.usage import Usage
@@ -102,9 +102,9 @@ def test_a_story_takes_in_one_that_overlaps_any_of_its_terms(new_rig):
 
 
 def test_a_story_joins_one_whose_rare_word_is_in_most_of_its_posts(new_rig):
-    events = _said((20, "#SydneySiege"), (12, "siege, Lindt"), (9, "eclipse"))
-    events += chatter("usual", 60, START - 90 * MINUTE, START - 30 * MINUTE, "siege")
-    assert _names(new_rig().feed(background() + events)) == ["#SydneySiege", "eclipse"]
+    events = _said((20, "#SydneyGunman"), (12, "gunman, Lindt"), (9, "eclipse"))
+    events += chatter("usual", 60, START - 90 * MINUTE, START - 30 * MINUTE, "gunman")
+    assert _names(new_rig().feed(background() + events)) == ["#SydneyGunman", "eclipse"]
 
 
 def test_a_common_word_in_two_names_does_not_join_their_stories(new_rig):

@@ -1,0 +1,99 @@
+"""What a read of trends is about, and the board that answers it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, Concatenate, Literal, ParamSpec, TypeVar
+
+from pydantic import Field
+
+from flows.trends.ranking import shard_queries
+from flows.trends.ranking.board import (
+    Board,
+)
+from flows.trends.terms import locale_of
+from flows.trends.windows import ALL_LOCALES, HOUR, Window, WindowName, plan_window
+from schemas import times
+from serving.context import ReadContext
+from serving.errors import BadRequest
+from serving.reads.trends.listed import listed_sightings, settings_with_denials
+from serving.reads.trends.posts import engagement_times
+
+P = ParamSpec("P")
+R = TypeVar("R")
+TrendKind = Literal["all", "hashtag", "link", "post"]
+Locale = Annotated[str, Field(description="`all`, or a language such as `en`.")]
+WindowEnd = Annotated[str, Field(description="An RFC 3339 time, `now` or `latest`.")]
+
+
+class Scope:
+    """`at` is an RFC 3339 time, `now` or `latest`."""
+
+    def __init__(
+        self,
+        context: ReadContext,
+        locale: str,
+        window: WindowName,
+        at: str,
+        kind: TrendKind = "all",
+    ) -> None:
+        self.locale, self.window = parse_locale(locale), window
+        moment = None if at == "latest" else _time(at)
+        ask = partial(ask_shards, context)
+        self.state = shard_queries.overview(ask)
+        self.latest, self.history_from = self.state.latest, self.state.horizons[HOUR]
+        if kind == "post":
+            engaged_at, self.history_from = engagement_times(context)
+            known = [time for time in (self.latest, engaged_at) if time is not None]
+            self.latest = max(known, default=None)
+        if moment is None:
+            moment = times.now() if self.latest is None else self.latest
+        self.at = times.format_time(moment)
+        # A window leaves out its end, but `latest` is meant to be in it.
+        self.end = moment + (at == "latest")
+        self.board = Board(
+            ask,
+            self.ending_at(self.end),
+            settings_with_denials(context),
+            partial(listed_sightings, context.viewer),
+            is_wary=any(context.viewer.withheld) or context.viewer.account_id is not None,
+        )
+
+    def ending_at(self, end: int) -> Window:
+        return plan_window(self.locale, self.window, end, self.state.horizons)
+
+
+def parse_locale(text: str) -> str:
+    locale = ALL_LOCALES if text.lower() == ALL_LOCALES else locale_of(text[:40])
+    if locale is None:
+        raise BadRequest(f"locale must be all or a two-letter language like en, not {text[:40]!r}")
+    return locale
+
+
+def _time(text: str) -> int:
+    try:
+        return times.now() if text == "now" else times.parse_time(text)
+    except ValueError as error:
+        raise BadRequest(f"at must be now, latest or a time: {error}") from None
+
+
+def ask_shards(
+    context: ReadContext,
+    method: Callable[Concatenate[Any, P], R],
+    /,
+    *args: P.args,
+    **kwargs: P.kwargs,
+) -> list[R]:
+    """Shards hold random shares of the posts, so some can rank terms while others are away."""
+    shards = context.shards("trends")
+    if context.regions is None:
+        gathered = shards.ask_all(method, *args, **kwargs)
+    else:
+        silent = context.silent_regions
+        gathered, is_whole = context.regions.ask_trends(shards, silent, method, *args)
+        if not is_whole:
+            context.degrade("trends")
+    if not gathered.answers:
+        return shards.complete(gathered)
+    if gathered.missing:
+        context.degrade("trends")
+    return list(gathered.answers.values())
