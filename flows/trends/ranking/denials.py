@@ -38,7 +38,7 @@ class DeniedStories:
 
         Any other loses only such terms, or a few accounts could remove it by adding a denied word.
         """
-        named, telling, plain = cls(denied), set(denied), set()
+        named, telling, plain = cls(denied), set(denied), set[int]()
         for story in stories:
             names = {term.candidate.term for term in story.terms_with(NAMING_SHARE)}
             goes_whole = not denied.isdisjoint(names) or named.have_most_of(story.witnesses)
