@@ -70,7 +70,7 @@ def test_a_common_word_alone_needs_a_strong_burst(new_rig):
         ([(20, "people are proud of Nathan Cirillo today")], "Nathan Cirillo"),
         ([(20, "people are proud of Trump")], "Trump"),
         ([(20, "#breaking #SydneySiege"), (5, "#breaking")], "#SydneySiege"),
-        ([(20, "holed, terror suspects"), (9, "holed")], "terror suspects"),
+        ([(15, "holed, terror suspects"), (14, "holed")], "terror suspects"),
         ([(4, "first round"), (12, "what a round")], "first round"),
     ],
 )
