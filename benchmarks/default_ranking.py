@@ -43,7 +43,7 @@ def _choices(events: Sequence[Event], until: int, readers: int) -> list[Choice]:
 def main(data: Path) -> None:
     ratings = ciao_ratings(data)
     trust = follows_in(data / "ciao/trust.tsv.gz", ratings[0].at)
-    choices = _choices(twitter_shares(data), parse_time("2010-09-24T06:00:00Z"), _READERS)
+    choices = _choices(twitter_shares(data), parse_time("2010-09-24T00:00:00Z"), _READERS)
     choices += _choices([*trust, *ratings], parse_time("2008-07-01T00:00:00Z"), _READERS)
     choices += _choices(tastes.generate(_SEED, 2_000).past, LATEST, _SYNTHETIC_READERS)
     print(json.dumps(fit(choices, BUILT_IN["1"]), indent=4))

@@ -20,6 +20,9 @@ Feature = Literal[
     "staleness",
     "network_staleness",
     "network_momentum",
+    "slow_age",
+    "slow_similar",
+    "slow_momentum",
     "more",
     "less",
 ]
@@ -108,7 +111,8 @@ class ForYouSettings(Section):
         ge=0,
         le=1,
         description="The greatest share of a page's `limit`, from 0 to 1, for posts from outside"
-        " the reader's network. Any but 0 yields when the network has too few posts.",
+        " the reader's network. Any but 0 yields when the network has too few posts"
+        " of the last week.",
     )
     diversity: float = Field(
         0.6,

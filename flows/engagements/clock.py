@@ -9,9 +9,11 @@ from msgspec import Struct
 from flows.engagements.facts import Array
 from schemas.times import HOUR
 
-# The newest so many acts set the clock, and span about two half-lives.
+# The newest so many acts set the clock, and span about a half-life.
 CLOCK_ACTS = 1_000
 SHORTEST_HALF_LIFE = 3 * HOUR
+# Doublings of that, to about four months.
+_SLOWEST = 10
 # The newest tenth is passed over, or a few live acts would make imported history seem ancient.
 _PASSED_OVER = 10
 # Or a weight would round to nothing.
@@ -21,6 +23,11 @@ _MOST_HALF_LIVES = 900
 class Clock(Struct, array_like=True, frozen=True):
     now: int
     half_life: int
+
+    @property
+    def slowness(self) -> float:
+        """From 0, where attention lasts hours as with news, to 1, where it lasts for months."""
+        return min(log2(self.half_life / SHORTEST_HALF_LIFE) / _SLOWEST, 1)
 
     def ages(self, times: Array) -> Array:
         """In half-lives."""
@@ -34,6 +41,6 @@ def clock_of(newest_times: Iterable[bytes]) -> Clock:
     if not len(times):
         return Clock(0, SHORTEST_HALF_LIFE)
     now = int(times[-1 - len(times) // _PASSED_OVER])
-    doublings = round(log2(max((now - int(times[0])) / 2 / SHORTEST_HALF_LIFE, 1)))
+    doublings = round(log2(max((now - int(times[0])) / SHORTEST_HALF_LIFE, 1)))
     half_life = SHORTEST_HALF_LIFE << doublings
     return Clock(now + -now % (half_life // 3), half_life)

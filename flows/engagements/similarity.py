@@ -3,39 +3,44 @@
 These are plain functions of the shards' answers, so a replay gets what a reader would have got.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from flows.engagements.clock import Clock
 from flows.engagements.facts import Array
 from flows.engagements.links import Links
 
-# An account with more acts than this has its votes thinned, or one that likes everything would be
-# everyone's nearest neighbour.
-_ORDINARY_ACTS = 100
 # This much weight votes for nothing, so that one slight neighbour is no landslide.
-_ABSTAINING = 10
-# A taste outlasts a burst of attention.
-_HALF_LIVES = 16
+_ABSTAINING = 0.02
 
 
-def nearest(on_posts: Links, limit: int) -> dict[str, int]:
-    """The accounts that have most of those posts, and how many. The more recent win ties."""
-    shared = np.bincount(on_posts.others, minlength=len(on_posts.ids))
-    latest = np.full(len(shared), np.iinfo(np.int64).min + 1)
-    np.maximum.at(latest, on_posts.others, on_posts.times)
-    best = np.lexsort((-latest, -shared))[:limit]
-    return dict(
-        zip(map(on_posts.ids.__getitem__, best.tolist()), shared[best].tolist(), strict=True)
-    )
+class Votes(NamedTuple):
+    # By post id, the percentage of the vote that it gets.
+    shares: dict[str, float]
+    # Places in `shares`, best first, where a vote fades with the age of its act.
+    order: Array
 
 
-def votes(of_neighbours: Links, shared: list[int], clock: Clock) -> Array:
-    """For each of their posts, the percentage of the vote that it gets.
+def nearest(on_posts: Links, limit: int, *, by_rarity: bool) -> dict[str, float]:
+    """The accounts that have most of those posts, and their overlaps. The more recent win ties.
 
-    A neighbour weighs the square of what it shares, and its vote fades with the age of its act.
+    A post counts as 1, or `by_rarity` as 1 over the root of all its acts: sharing a hit says little.
     """
-    weights = np.square(shared) / np.maximum(of_neighbours.totals / _ORDINARY_ACTS, 1)
+    weights = on_posts.totals[on_posts.asked] ** -0.5 if by_rarity else None
+    overlaps = np.bincount(on_posts.others, weights, len(on_posts.ids))
+    latest = np.full(len(overlaps), np.iinfo(np.int64).min + 1)
+    np.maximum.at(latest, on_posts.others, on_posts.times)
+    best = np.lexsort((-latest, -overlaps))[:limit]
+    account_ids = map(on_posts.ids.__getitem__, best.tolist())
+    return dict(zip(account_ids, overlaps[best].tolist(), strict=True))
+
+
+def votes(of_neighbours: Links, overlaps: list[float], clock: Clock) -> Votes:
+    """A neighbour weighs its squared cosine, or one that likes everything would lead every vote."""
+    weights = np.square(overlaps) / np.maximum(of_neighbours.totals, 1)
     weights *= 100 / (weights.sum() + _ABSTAINING)
-    fading = np.exp2(-clock.ages(of_neighbours.times) / _HALF_LIVES)
-    each = weights[of_neighbours.asked] * fading
-    return np.bincount(of_neighbours.others, each, len(of_neighbours.ids))
+    each, posts = weights[of_neighbours.asked], of_neighbours.others
+    shares = dict(zip(of_neighbours.ids, np.bincount(posts, each).tolist(), strict=True))
+    faded = np.bincount(posts, each / (1 + clock.ages(of_neighbours.times)))
+    return Votes(shares, (-faded).argsort(kind="stable"))

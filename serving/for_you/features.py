@@ -64,9 +64,12 @@ def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate
     momenta, clock = _momenta(request, post_ids, newest)
     stalenesses = np.log1p(clock.ages(np.array([post.at for post in posts]))).tolist()
     votes = request.taste.votes if request.taste else {}
+    slowness, momenta = clock.slowness, [log1p(each / _LEAST_MOMENTUM) for each in momenta]
     columns = zip(candidates, posts, counts, velocities, momenta, stalenesses, strict=True)
     for candidate, post, count, velocity, momentum, staleness in columns:
         in_network = float(candidate.source == IN_NETWORK)
+        age = log1p(max(newest - post.at, 0) / HOUR)
+        similar = log1p(votes.get(post.post_id, 0) / _LEAST_VOTE)
         candidate.features = {
             "in_network": in_network,
             "affinity": log1p(request.affinities.get(post.author_id, 0)),
@@ -75,12 +78,16 @@ def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate
             "popularity": log1p(count.likes + count.reposts + count.replies + count.quotes),
             "trending": float(post.post_id in request.trending),
             "reply": float(post.reply_to is not None),
-            "age": log1p(max(newest - post.at, 0) / HOUR),
-            "similar": log1p(votes.get(post.post_id, 0) / _LEAST_VOTE),
-            "momentum": log1p(momentum / _LEAST_MOMENTUM),
+            "age": age,
+            "similar": similar,
+            "momentum": momentum,
             "staleness": staleness,
             # The reader has had every chance to see an old post of the network, unlike others.
             "network_staleness": in_network * staleness,
-            "network_momentum": in_network * log1p(momentum / _LEAST_MOMENTUM),
+            "network_momentum": in_network * momentum,
+            # A slow site's posts stay of use for long, and its readers have less in common.
+            "slow_age": slowness * age,
+            "slow_similar": slowness * similar,
+            "slow_momentum": slowness * momentum,
         }
     return candidates

@@ -4,17 +4,23 @@ from collections import Counter
 from heapq import heapify, heappop, heappush
 from math import ceil
 
+from schemas.times import HOUR
 from serving.for_you.request import IN_NETWORK, ForYou
 from serving.pipelines.pipeline import Candidate
 
 _SUGGESTIONS = 3
+# An older post of the network has no place kept for it, and needs the score for one.
+_RECENT = 7 * 24 * HOUR
 
 
 def _outside_allowance(request: ForYou, candidates: list[Candidate]) -> int:
-    """The cap yields by as many posts as the network lacks, unless it allows none."""
+    """The cap yields by as many recent posts as the network lacks, unless it allows none."""
     if not (share := request.context.settings.for_you.max_out_of_network):
         return 0
-    return max(ceil(request.limit * share), request.limit - len(in_network(request, candidates)))
+    arrivals = [(entry, entry.shown.at) for entry in candidates if entry.shown is not None]
+    since = max((at for _, at in arrivals), default=0) - _RECENT
+    recent = in_network(request, [entry for entry, at in arrivals if at >= since])
+    return max(ceil(request.limit * share), request.limit - len(recent))
 
 
 def in_network(request: ForYou, candidates: list[Candidate]) -> set[str]:

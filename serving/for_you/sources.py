@@ -30,7 +30,7 @@ _EACH_FOLLOW = 4
 _MOST_OF_EACH_FOLLOW = 32
 _ENGAGED = 60
 # Of each similar reader, the last acts that vote.
-VOTES_EACH = 30
+_VOTES_EACH = 30
 _SIMILAR, _MOST_SIMILAR = 50, 1_000
 # Beyond a page, for what later stages drop.
 _SPARE_POPULAR = 10
@@ -122,14 +122,13 @@ def _similar(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
     if (taste := _taste(request)) is None:
         return Candidates([], None)
     engagements = taste.engagements
-    if not (shared := engagements.similar_readers(request.reader_id, taste.seeds)):
+    overlaps = engagements.similar_readers(request.reader_id, taste.seeds, by_rarity=True)
+    if not overlaps:
         return Candidates([], None)
-    theirs = engagements.acts_of(list(shared), VOTES_EACH)
-    counted = votes(theirs, list(shared.values()), engagements.clock)
-    taste.votes = dict(zip(theirs.ids, counted.tolist(), strict=True))
-    best = (-counted).argsort(kind="stable")[:_MOST_SIMILAR].tolist()
-    count = max(_SIMILAR, request.limit)
-    return _places(_first_new(request, taste, map(theirs.ids.__getitem__, best), count))
+    theirs = engagements.acts_of(list(overlaps), _VOTES_EACH)
+    taste.votes, order = votes(theirs, list(overlaps.values()), engagements.clock)
+    best = map(theirs.ids.__getitem__, order[:_MOST_SIMILAR].tolist())
+    return _places(_first_new(request, taste, best, max(_SIMILAR, request.limit)))
 
 
 def _languages(rows: list[PostRow]) -> list[str]:

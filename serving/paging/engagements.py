@@ -1,7 +1,6 @@
 """Reads `engagements` as one graph, whatever its shards, and finds a viewer's similar readers."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from itertools import islice
 from typing import TypeVar
 
@@ -21,7 +20,7 @@ T = TypeVar("T")
 OWN_ACTS, SEEDS = 1_000, 50
 # Of each of those posts, the last accounts to engage with it.
 ENGAGERS = 200
-NEIGHBOURS = 100
+NEIGHBOURS = 200
 
 
 def first_passing(
@@ -50,10 +49,14 @@ class Engagements:
         self._shards = shards = context.optional_shards("engagements")
         everywhere = dict.fromkeys(range(shards.shard_count), (until,))
         self._newest_times = shards.send(EngagementsShard.newest_times, everywhere)
+        self._clock: Clock | None = None
 
-    @cached_property
+    @property
     def clock(self) -> Clock:
-        return clock_of(self._shards.complete(self._newest_times.gathered()))
+        # Python 3.11's `cached_property` would hold one lock for all reads while this waits.
+        if self._clock is None:
+            self._clock = clock_of(self._shards.complete(self._newest_times.gathered()))
+        return self._clock
 
     def acts_of(self, account_ids: list[str], each: int) -> Links:
         parts = self._shards.ask_all(EngagementsShard.acts_of, account_ids, self._until, each)
@@ -83,8 +86,10 @@ class Engagements:
         """The newest of those that the viewer is shown."""
         return first_passing(own_post_ids, lambda ids: shown_posts(self._context, ids), SEEDS)
 
-    def similar_readers(self, account_id: str, seeds: list[PostRow]) -> dict[str, int]:
-        """The accounts that engaged with most of those posts, and with how many.
+    def similar_readers(
+        self, account_id: str, seeds: list[PostRow], *, by_rarity: bool = False
+    ) -> dict[str, float]:
+        """The `nearest` accounts by those posts, of those whose acts the viewer may see.
 
         What a protected account does is only for its followers.
         """
@@ -102,6 +107,7 @@ class Engagements:
                 and (other in accounts.unprotected or other in accounts.followed)
             ]
 
-        shared = nearest(self.acts_on([row.post_id for row in seeds], ENGAGERS), 4 * NEIGHBOURS)
-        shared.pop(account_id, None)
-        return {other: shared[other] for other in first_passing(shared, visible, NEIGHBOURS)}
+        on_seeds = self.acts_on([row.post_id for row in seeds], ENGAGERS)
+        overlaps = nearest(on_seeds, 4 * NEIGHBOURS, by_rarity=by_rarity)
+        overlaps.pop(account_id, None)
+        return {other: overlaps[other] for other in first_passing(overlaps, visible, NEIGHBOURS)}
