@@ -16,11 +16,11 @@ from benchmarks import tastes
 from benchmarks.product import encoded
 from benchmarks.real_engagements import ciao_ratings, follows_in, twitter_shares
 from connectors.filesystem.scratch import scratch_directory
-from feedloom.cli.ranking.fitting import Choice, choices_in, fit
-from feedloom.cli.ranking.history import History
-from feedloom.cli.ranking.replay import open_replay
 from feedloom.configuration import load_settings
 from feedloom.data_directory import open_backend
+from feedloom.ranking.fitting import Choice, choices_in, fit
+from feedloom.ranking.history import History
+from feedloom.ranking.replay import open_replay
 from schemas.events import Event
 from schemas.times import LATEST, parse_time
 from serving.for_you_settings import BUILT_IN

@@ -11,7 +11,7 @@ import httpx2
 from benchmarks import tastes
 from benchmarks.bench import Bench, Comparison, at_least, at_most
 from benchmarks.product import Product, timed_get
-from feedloom.cli.ranking.baselines import TOP, ndcg
+from feedloom.ranking.baselines import TOP, ndcg
 from schemas.events import Engagement, PostPublished
 from schemas.times import SECOND
 

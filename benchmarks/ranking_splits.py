@@ -13,7 +13,7 @@ from benchmarks.real_engagements import (
     History,
     next_engagements,
 )
-from feedloom.cli.ranking.baselines import TOP, Act, Baselines, acts_in, ndcg
+from feedloom.ranking.baselines import TOP, Act, Baselines, acts_in, ndcg
 from schemas.events import Relationship
 from schemas.times import format_time
 

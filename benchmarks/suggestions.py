@@ -11,7 +11,7 @@ from benchmarks.bench import Bench, Comparison, at_least
 from benchmarks.product import Product, prepared_product, timed_get
 from benchmarks.real_engagements import History, ciao_ratings, follows_in
 from benchmarks.workloads import START
-from feedloom.cli.ranking.baselines import ndcg
+from feedloom.ranking.baselines import ndcg
 
 _HELD_OUT = 0.1
 _READERS = 1_000

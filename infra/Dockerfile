@@ -8,7 +8,7 @@ WORKDIR /build
 # Dependencies first, so that a change of source does not fetch them again.
 COPY pyproject.toml constraints.txt ./
 RUN python -m venv /opt/feedloom \
-    && python -c "import tomllib; it = tomllib.load(open('pyproject.toml', 'rb'))['project']; extras = it['optional-dependencies']; print(*it['dependencies'], *extras['parquet'], *extras['postgres'], *extras['s3'], *extras['traces'], sep='\n')" > requirements.txt \
+    && python -c "import tomllib; it = tomllib.load(open('pyproject.toml', 'rb'))['project']; extras = it['optional-dependencies']; print(*it['dependencies'], *extras['parquet'], *extras['postgres'], *extras['rank'], *extras['s3'], *extras['traces'], sep='\n')" > requirements.txt \
     && /opt/feedloom/bin/pip install --no-cache-dir --only-binary :all: \
         --constraint constraints.txt --requirement requirements.txt
 

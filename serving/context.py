@@ -1,7 +1,7 @@
 """One read: its viewer, its shards, its deadline, and how fresh all that was."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import InitVar, dataclass, field
 from functools import cached_property, lru_cache
@@ -101,6 +101,7 @@ class ReadContext:
         self._relied_on: dict[str, None] = {}
         self._clients: dict[str, ShardClient] = {}
         self._degraded: list[str] = []
+        self._added_lags: dict[str, Lag] = {}
         # Set while the log or the outbox cannot be reached, when no lag can be measured.
         self.is_head_unknown = False
         # Set if that is because of the canonical store, which the read then does without.
@@ -216,12 +217,26 @@ class ReadContext:
         if projection not in self._degraded:
             self._degraded.append(projection)
 
+    def add_lags(self, projection: str, of_shards: Iterable[tuple[int, float]]) -> None:
+        """For a projection whose answers trail its commits: by how many events and seconds."""
+        events, seconds = zip(*of_shards, strict=True)
+        if any(events):
+            self._added_lags[projection] = Lag(sum(events), max(seconds))
+
     def freshness(self) -> Freshness:
         shared = _freshness(self.routing, tuple(self._relied_on), tuple(self._clients))
-        return Freshness(
+        freshness = Freshness(
             stale=shared.stale or self.is_head_unknown or self.is_store_down,
             lag_seconds=shared.lag_seconds,
             degraded=self._degraded,
             projections=shared.projections.copy(),
             partial=shared.partial.copy(),
         )
+        for projection, added in self._added_lags.items():
+            own = freshness.projections[projection]
+            seconds = max(own.lag_seconds, added.lag_seconds)
+            freshness.projections[projection] = Lag(own.lag_events + added.lag_events, seconds)
+            if projection in self._relied_on:
+                freshness.lag_seconds = max(freshness.lag_seconds, seconds)
+                freshness.stale |= seconds > self.routing.stale_after_seconds
+        return freshness

@@ -47,7 +47,7 @@ _MODULES = {
     "republish": "store.canonical",
     "audit": "store.canonical",
     "adopt-store": "store.adopt_store",
-    "rank": "ranking.commands",
+    "rank": "operate.rank",
     "capacity": "operate.capacity",
     "dead-letters": "operate.dead_letters",
     "log": "data.log",

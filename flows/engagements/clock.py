@@ -36,7 +36,7 @@ class Clock(Struct, array_like=True, frozen=True):
 
 
 def clock_of(newest_times: Iterable[bytes]) -> Clock:
-    """From each shard's `newest_times`. It moves in coarse steps, so it tells of no one act."""
+    """From each shard's newest times. It moves in coarse steps, so it tells of no one act."""
     times = np.sort(np.frombuffer(b"".join(newest_times), "<i8"))[-CLOCK_ACTS:]
     if not len(times):
         return Clock(0, SHORTEST_HALF_LIFE)

@@ -10,6 +10,8 @@ anew from the facts: at once while that is cheap, and otherwise between batches.
 import time
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from connectors.control import Stats
 from connectors.shard_store import Writes
 from flows.engagements import facts
@@ -17,7 +19,7 @@ from flows.engagements.clock import Clock
 from flows.engagements.facts import Facts, facts_in
 from flows.engagements.index import EngagementIndex, PopularPost
 from flows.engagements.links import PackedLinks
-from flows.engagements.surges import Engagers, Extent, Period, Surge
+from flows.engagements.surges import Engagers, Extent, Period, Surge, Trail
 from flows.shard import ProjectionSettings, Shard, query
 from schemas import times
 from schemas.events import Event
@@ -39,6 +41,12 @@ class _Indexed(NamedTuple):
     next_number: int
 
 
+class Newest(Struct, array_like=True):
+    # For `clock_of`.
+    times: bytes
+    trail: Trail
+
+
 class EngagementsShard(Shard[ProjectionSettings]):
     locks_late = True
 
@@ -48,6 +56,7 @@ class EngagementsShard(Shard[ProjectionSettings]):
             self._blocks += 1
             self._next_number = int.from_bytes(key[1:]) + len(Facts.decode(stored))
         self._rests_until, self._is_catching_up = 0.0, False
+        self._unindexed_since = 0
         self._index_from(Facts.decode(self.store.get(b"F")), 0)
 
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
@@ -55,6 +64,8 @@ class EngagementsShard(Shard[ProjectionSettings]):
         if block := facts_in(events, self.holds):
             writes.put(b"B" + self._next_number.to_bytes(8), block.encode())
             self.lock_queries()
+            if self._next_number == self._indexed.next_number:
+                self._unindexed_since = min(self.appended_at)
             self._blocks += 1
             self._next_number += len(block)
 
@@ -66,7 +77,12 @@ class EngagementsShard(Shard[ProjectionSettings]):
         self._is_catching_up = False
 
     def gauges(self) -> Stats:
-        return {"unindexed": self._next_number - self._indexed.next_number}
+        return {"unindexed": self._trail().facts}
+
+    def _trail(self) -> Trail:
+        lacking = self._next_number - self._indexed.next_number
+        waited = max(times.now() - self._unindexed_since, 0) if lacking else 0
+        return Trail(lacking, round(waited / times.SECOND, 3))
 
     def _index_from(self, known: Facts, number: int) -> _Indexed:
         started = time.thread_time()
@@ -110,9 +126,8 @@ class EngagementsShard(Shard[ProjectionSettings]):
         return self._index.of_posts(post_ids, until, each).packed()
 
     @query
-    def newest_times(self, until: int) -> bytes:
-        """For `clock_of`."""
-        return self._index.newest_times(until).astype("<i8").tobytes()
+    def newest(self, until: int) -> Newest:
+        return Newest(self._index.newest_times(until).astype("<i8").tobytes(), self._trail())
 
     @query
     def momenta(self, post_ids: list[str], until: int, clock: Clock) -> list[float]:
@@ -129,7 +144,8 @@ class EngagementsShard(Shard[ProjectionSettings]):
 
     @query
     def extent(self, limit: int) -> Extent:
-        return Extent(self._index.last_engagements(limit), self._indexed.facts.whole_from())
+        last = self._index.last_engagements(limit)
+        return Extent(last, self._indexed.facts.whole_from(), self._trail())
 
     @query
     def surges(

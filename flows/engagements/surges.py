@@ -1,5 +1,7 @@
 """Which posts have more engagers in a span of time than their own past predicts."""
 
+from typing import NamedTuple
+
 import numpy as np
 from msgspec import Struct
 
@@ -23,11 +25,19 @@ class Surge(Struct, array_like=True, gc=False):
     expected: float
 
 
+class Trail(NamedTuple):
+    """What a shard has committed that its answers lack, and how long ago the first of it came."""
+
+    facts: int
+    seconds: float
+
+
 class Extent(Struct, array_like=True):
     # The time, post and account of the newest engagements.
     last: list[tuple[int, str, str]]
     # Earlier ones may have been dropped.
     whole_from: int
+    trail: Trail
 
 
 class Engagers(Struct, array_like=True):

@@ -91,8 +91,7 @@ def _taste(request: ForYou) -> Taste | None:
     # A deployment may do without it.
     if request.taste is None and context.routing.cluster.plan("engagements") is not None:
         engagements = Engagements(context, request.at)
-        own = engagements.own_post_ids(request.reader_id)
-        request.taste = Taste(engagements, set(own), engagements.seeds(own))
+        request.taste = Taste(engagements, set(engagements.own_post_ids), engagements.seeds())
     return request.taste
 
 
@@ -122,7 +121,7 @@ def _similar(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
     if (taste := _taste(request)) is None:
         return Candidates([], None)
     engagements = taste.engagements
-    overlaps = engagements.similar_readers(request.reader_id, taste.seeds, by_rarity=True)
+    overlaps = engagements.similar_readers(taste.seeds, by_rarity=True)
     if not overlaps:
         return Candidates([], None)
     theirs = engagements.acts_of(list(overlaps), _VOTES_EACH)

@@ -92,8 +92,8 @@ def _shared_engagement(context: ReadContext) -> dict[str, float]:
         return {}
     try:
         engagements = Engagements(context, times.now())
-        seeds = engagements.seeds(engagements.own_post_ids(reader_id := context.reader_id()))
-        shared = engagements.similar_readers(reader_id, seeds)
+        seeds = engagements.seeds()
+        shared = engagements.similar_readers(seeds)
     except (Unavailable, ShardUnavailable):
         context.degrade("engagements")
         return {}

@@ -1,10 +1,11 @@
 """Reads `engagements` as one graph, whatever its shards, and finds a viewer's similar readers."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
-from flows.engagements.clock import Clock, clock_of
+from flows.engagements.clock import clock_of
 from flows.engagements.index import PopularPost
 from flows.engagements.links import Links, joined
 from flows.engagements.shard import EngagementsShard
@@ -37,10 +38,10 @@ def first_passing(
 
 
 class Engagements:
-    """As they stood at `until`. Each method raises if the projection is away."""
+    """As they stood at `until`, for the reader. It raises whenever the projection is away."""
 
     def __init__(self, context: ReadContext, until: int) -> None:
-        self._context, self._until = context, until
+        self._context, self._until, self._reader_id = context, until, context.reader_id()
         progress = context.routing.of("engagements")
         if not progress.is_alive:
             raise Unavailable("engagements is not running")
@@ -48,15 +49,13 @@ class Engagements:
             raise Unavailable("engagements lags")
         self._shards = shards = context.optional_shards("engagements")
         everywhere = dict.fromkeys(range(shards.shard_count), (until,))
-        self._newest_times = shards.send(EngagementsShard.newest_times, everywhere)
-        self._clock: Clock | None = None
-
-    @property
-    def clock(self) -> Clock:
-        # Python 3.11's `cached_property` would hold one lock for all reads while this waits.
-        if self._clock is None:
-            self._clock = clock_of(self._shards.complete(self._newest_times.gathered()))
-        return self._clock
+        pending = shards.send(EngagementsShard.newest, everywhere)
+        own = self.acts_of([self._reader_id], OWN_ACTS)
+        # What the reader last wrote or engaged with, newest first.
+        self.own_post_ids: list[str] = [own.ids[other] for other in own.others[::-1].tolist()]
+        newest = shards.complete(pending.gathered())
+        self.clock = clock_of(each.times for each in newest)
+        context.add_lags("engagements", [each.trail for each in newest])
 
     def acts_of(self, account_ids: list[str], each: int) -> Links:
         parts = self._shards.ask_all(EngagementsShard.acts_of, account_ids, self._until, each)
@@ -77,18 +76,11 @@ class Engagements:
         posts = [post for part in self._shards.complete(parts) for post in part]
         return sorted(posts, key=lambda post: (-post.momentum, -post.at, post.post_id))[:limit]
 
-    def own_post_ids(self, account_id: str) -> list[str]:
-        """What the account last wrote or engaged with, newest first."""
-        links = self.acts_of([account_id], OWN_ACTS)
-        return [links.ids[other] for other in links.others[::-1].tolist()]
+    def seeds(self) -> list[PostRow]:
+        """The newest of the reader's own acts that are of posts that they are shown."""
+        return first_passing(self.own_post_ids, partial(shown_posts, self._context), SEEDS)
 
-    def seeds(self, own_post_ids: list[str]) -> list[PostRow]:
-        """The newest of those that the viewer is shown."""
-        return first_passing(own_post_ids, lambda ids: shown_posts(self._context, ids), SEEDS)
-
-    def similar_readers(
-        self, account_id: str, seeds: list[PostRow], *, by_rarity: bool = False
-    ) -> dict[str, float]:
+    def similar_readers(self, seeds: list[PostRow], *, by_rarity: bool = False) -> dict[str, float]:
         """The `nearest` accounts by those posts, of those whose acts the viewer may see.
 
         What a protected account does is only for its followers.
@@ -109,5 +101,5 @@ class Engagements:
 
         on_seeds = self.acts_on([row.post_id for row in seeds], ENGAGERS)
         overlaps = nearest(on_seeds, 4 * NEIGHBOURS, by_rarity=by_rarity)
-        overlaps.pop(account_id, None)
+        overlaps.pop(self._reader_id, None)
         return {other: overlaps[other] for other in first_passing(overlaps, visible, NEIGHBOURS)}

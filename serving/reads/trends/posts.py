@@ -36,6 +36,7 @@ def _ask(context: ReadContext, method: Callable[..., Any], *arguments: Any) -> l
 def engagement_times(context: ReadContext) -> tuple[int | None, int]:
     """The newest engagement that the viewer may know of, and the time from which all are kept."""
     extents = _ask(context, EngagementsShard.extent, _LAST_ENGAGEMENTS)
+    context.add_lags("engagements", [extent.trail for extent in extents])
     acts = [act for extent in extents for act in extent.last]
     posts = listed_posts(context.viewer, {post_id for _, post_id, _ in acts})
     accounts = listed_accounts(context.viewer, {account_id for _, _, account_id in acts})

@@ -185,11 +185,11 @@ def test_the_clock_follows_the_pace_of_the_data_and_not_a_stray_act(tmp_path):
     with closing(Shards(tmp_path, 2)) as shards:
 
         def clock():
-            return clock_of(shard.newest_times(LATEST) for shard in shards.all)
+            return clock_of(shard.newest(LATEST).times for shard in shards.all)
 
         assert clock().half_life == 3 * HOUR
         shards.apply(likes(1_000, 24 * HOUR, START - 2_000 * 24 * HOUR))
-        assert 300 < clock().half_life / (24 * HOUR) < 600
+        assert 600 < clock().half_life / (24 * HOUR) < 1_200
         shards.apply([like for like in likes(3_000, HOUR // 1_000) if int(like.actor_id[1:]) > 999])
         shards.apply(
             [Engagement(type="like.created", at=START + 9_999 * HOUR, actor_id="z", post_id="p")]

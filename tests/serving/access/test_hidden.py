@@ -1,11 +1,14 @@
 """Two histories that differ only in what a viewer may not see give that viewer the same answers."""
 
 from base64 import urlsafe_b64decode
+from dataclasses import replace
 from random import Random
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+from flows.engagements.links import joined
 from schemas import times
 from tests.feedloom.media.uploads import picture, upload
 from tests.releases.recordings import differences
@@ -84,9 +87,15 @@ READS = {
 }
 # These are the same for every viewer, and so may count what one of them cannot see.
 TOTALS = {"counts", "followers", "following", "popularity", "velocity", "momentum"}
-TOTALS.add("network_momentum")  # `momentum` again, for a post of the network.
+TOTALS |= {"network_momentum", "slow_momentum"}  # `momentum` again.
 # So are these. They count only public posts, but also those that one viewer blocks or mutes.
 TREND_TOTALS = {"authors", "uses", "series", "discounts", "hours", "five_minutes", "latest"}
+
+
+def without_totals(*answers):
+    """A post's or an account's number of acts weighs a vote. Who votes, and for what, is kept."""
+    links = joined(*answers)
+    return replace(links, totals=np.ones_like(links.totals))
 
 
 @pytest.fixture
@@ -100,6 +109,7 @@ def small_bounds(monkeypatch):
         "serving.for_you.sources._SIMILAR": 6,
         "serving.paging.engagements.SEEDS": 5,
         "serving.paging.engagements.NEIGHBOURS": 4,
+        "serving.paging.engagements.joined": without_totals,
         "serving.for_you.sources._SPARE_POPULAR": 100,  # Totals choose which are popular.
         "serving.reads.notifications._BATCH": 9,
         "serving.reads.notifications._CHECKED_MEMBERS": 4,

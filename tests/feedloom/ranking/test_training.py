@@ -9,9 +9,9 @@ import pytest
 from typer.testing import CliRunner
 
 from feedloom.cli import app
-from feedloom.cli.ranking.fitting import FITTED, Choice, choices_in, fit
-from feedloom.cli.ranking.history import History
-from feedloom.cli.ranking.replay import open_replay
+from feedloom.ranking.fitting import FITTED, Choice, choices_in, fit
+from feedloom.ranking.history import History
+from feedloom.ranking.replay import open_replay
 from feedloom.shared_settings import with_shared
 from schemas import times
 from schemas.errors import FeedloomError

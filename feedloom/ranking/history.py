@@ -10,7 +10,7 @@ from pathlib import Path
 from random import Random
 
 from connectors.log import Offsets, read_through
-from feedloom.cli.ranking.baselines import Act, acts_in
+from feedloom.ranking.baselines import Act, acts_in
 from flows.backend import Backend
 from schemas.codec import Codec
 from schemas.events import AccountUpdated, Engagement, Event, PostEvent, PostPublished, actor_of

@@ -1,6 +1,6 @@
 import pytest
 
-from feedloom.cli.ranking.baselines import Act, Baselines, acts_in, ndcg
+from feedloom.ranking.baselines import Act, Baselines, acts_in, ndcg
 from schemas.times import HOUR
 from schemas.validation import validate
 from tests.support.deployment import START, event, post, repost

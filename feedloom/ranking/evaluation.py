@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
-from feedloom.cli.ranking.baselines import ndcg
-from feedloom.cli.ranking.replay import Replay
+from feedloom.ranking.baselines import ndcg
+from feedloom.ranking.replay import Replay
 from schemas.errors import FeedloomError
 from schemas.times import format_time
 from serving.for_you.trials import ranked_by

@@ -9,8 +9,8 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from feedloom.cli.ranking.baselines import Array
-from feedloom.cli.ranking.replay import Moment
+from feedloom.ranking.baselines import Array
+from feedloom.ranking.replay import Moment
 from schemas.errors import FeedloomError
 from serving.for_you_settings import Feature
 

@@ -12,10 +12,10 @@ from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
 
-from feedloom.cli.ranking.baselines import TOP, Act, Baselines
-from feedloom.cli.ranking.history import History, Split
 from feedloom.data_directory import open_backend
 from feedloom.publishing.publisher import prepare
+from feedloom.ranking.baselines import TOP, Act, Baselines
+from feedloom.ranking.history import History, Split
 from feedloom.settings import ALL_SETTINGS, Settings
 from flows.backend import Backend
 from flows.registry import PROJECTIONS

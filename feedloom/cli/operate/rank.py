@@ -1,9 +1,11 @@
 """`rank train|evaluate`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import wraps
+from inspect import Signature, signature
 from itertools import count
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option, Typer
 
@@ -11,10 +13,10 @@ from connectors.canonical.sql import CanonicalUnavailable
 from connectors.filesystem.scratch import scratch_directory
 from feedloom.cli.deployment import audit_command, open_deployment
 from feedloom.cli.options import Data, Json, parsed
-from feedloom.cli.ranking import evaluation, fitting
-from feedloom.cli.ranking.history import History
-from feedloom.cli.ranking.replay import Replay, open_replay
 from feedloom.publishing.relay import drain
+from feedloom.ranking import evaluation, fitting
+from feedloom.ranking.history import History
+from feedloom.ranking.replay import Replay, open_replay
 from feedloom.settings import Settings
 from feedloom.shared_settings import SHARED, Shared, with_shared
 from feedloom.terminal import counted, note, print_json, print_rows, printable
@@ -31,41 +33,55 @@ from serving.for_you_settings import BUILT_IN, DEFAULT_VERSION, Feature, ForYouS
 
 app = Typer(help="Fit For You's weights to your own log, and judge them.", no_args_is_help=True)
 
-Until = Annotated[
-    str | None, Option(metavar="TIME", help="Ignore the events from this time on (RFC 3339).")
-]
-Acts = Annotated[
-    int,
-    Option(min=100, max=5_000_000, help="How many of the newest posts and engagements to replay."),
-]
-Readers = Annotated[int, Option(min=1, max=5_000, help="The most readers at each split.")]
-_ACTS, _READERS = 300_000, 300
 _WEIGHTS = "for_you.weights"
 
 
-@app.command()
+class _Options(NamedTuple):
+    until: Annotated[
+        str | None, Option(metavar="TIME", help="Ignore the events from this time on (RFC 3339).")
+    ] = None
+    acts: Annotated[
+        int,
+        Option(
+            min=100, max=5_000_000, help="How many of the newest posts and engagements to replay."
+        ),
+    ] = 300_000
+    readers: Annotated[int, Option(min=1, max=5_000, help="The most readers at each split.")] = 300
+    data: Data = None
+    as_json: Json = False
+
+
+def _command(run: Callable[..., None]) -> Callable[..., None]:
+    """Typer has no groups of options, so this spreads out a first parameter of `_Options`."""
+
+    @wraps(run)
+    def command(**given: Any) -> None:
+        run(_Options(*map(given.pop, _Options._fields)), **given)
+
+    _, *own = signature(run).parameters.values()
+    vars(command)["__signature__"] = Signature([*own, *signature(_Options).parameters.values()])
+    return app.command()(command)
+
+
+@_command
 def train(
+    options: _Options,
     name: Annotated[
         str | None,
         Argument(metavar="[NAME]", help="The new version. Default: trained-1, or the next free."),
     ] = None,
-    until: Until = None,
-    acts: Acts = _ACTS,
-    readers: Readers = _READERS,
-    data: Data = None,
-    as_json: Json = False,
 ) -> None:
     """Fit a version on earlier splits of the log, judge it on later ones, and save it.
 
     No reader gets it until for_you.trial_version or for_you.version names it.
     """
     fitting.require_scipy()
-    with open_deployment(data) as (own, backend):
+    with open_deployment(options.data) as (own, backend):
         settings = with_shared(own, backend.documents())
         present = settings.for_you
         name = _new_name(present, name)
         prior = present.weights_of(present.version) or BUILT_IN[DEFAULT_VERSION]
-        with _replaying(settings, backend, until, acts, readers) as replay:
+        with _replaying(settings, backend, options) as replay:
             choices = list(fitting.choices_in(replay.moments(held_out=False)))
             weights = fitting.fit(choices, prior)
             with_new = present.model_copy(update={"weights": present.weights | {name: weights}})
@@ -73,7 +89,7 @@ def train(
         _save(backend, name, weights)
     if "weights" in own.for_you.model_fields_set:
         note(f"{_WEIGHTS} is set here too, which hides the shared one: add {name} to it.", "yellow")
-    if as_json:
+    if options.as_json:
         fitted = {"version": name, "weights": weights, "fitted_on": len(choices)}
         print_json(fitted | {"evaluation": judged})
         return
@@ -88,20 +104,16 @@ def train(
         print(printable(f"It did no better than {present.version}."))
 
 
-@app.command()
+@_command
 def evaluate(
+    options: _Options,
     versions: Annotated[
         list[str] | None,
         Argument(metavar="[VERSION]...", help="Default: all, with the one that is served first."),
     ] = None,
-    until: Until = None,
-    acts: Acts = _ACTS,
-    readers: Readers = _READERS,
-    data: Data = None,
-    as_json: Json = False,
 ) -> None:
     """Compare versions with simple baselines, by what readers went on to engage with."""
-    with open_deployment(data) as (own, backend):
+    with open_deployment(options.data) as (own, backend):
         settings = with_shared(own, backend.documents())
         present = settings.for_you
         known = [present.version, present.trial_version, *BUILT_IN, *present.weights]
@@ -114,9 +126,9 @@ def evaluate(
                     f"there is no version {version!r}{did_you_mean(version, names)}: choose from"
                     f" {', '.join(names)}, or a plugged-in scorer"
                 ) from None
-        with _replaying(settings, backend, until, acts, readers) as replay:
+        with _replaying(settings, backend, options) as replay:
             judged = evaluation.evaluate(replay, present, list(dict.fromkeys(versions or names)))
-    print_json(judged) if as_json else _print(judged)
+    print_json(judged) if options.as_json else _print(judged)
 
 
 def _new_name(settings: ForYouSettings, given: str | None) -> str:
@@ -130,9 +142,8 @@ def _new_name(settings: ForYouSettings, given: str | None) -> str:
 
 
 @contextmanager
-def _replaying(
-    settings: Settings, backend: Backend, until: str | None, acts: int, readers: int
-) -> Iterator[Replay]:
+def _replaying(settings: Settings, backend: Backend, options: _Options) -> Iterator[Replay]:
+    until, acts, readers, *_ = options
     end = parsed("--until", times.parse_time, until) if until else times.LATEST
     check_settings(settings.for_you)
     with suppress(CanonicalUnavailable):
