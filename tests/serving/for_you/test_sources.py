@@ -1,5 +1,7 @@
 """The sources `similar` and `popular`."""
 
+from math import expm1
+
 import pytest
 
 from tests.support.api import delete, edit, problem, update
@@ -46,10 +48,56 @@ def test_those_who_share_more_count_for_more_until_they_take_it_back(deploy, sha
     sources = {name: each["source"] for name, each in explained(api).items()}
     assert sources == {"theirs": "similar", "cousin's": "similar", "other": "popular"}
     api.apply([delete("answer", "twin", 60)])
-    assert similar(api)["theirs"] == pytest.approx(similar(api)["cousin's"], rel=0.01)
+    found = similar(api)  # Each now shares one post, of twin's three acts and cousin's two.
+    assert expm1(found["theirs"]) / expm1(found["cousin's"]) == pytest.approx(2 / 3)
     api.apply([edit("quote", "twin", 61, audience="followers")])
     api.apply([event("like.removed", 62, actor_id="cousin", post_id="one")])
     assert similar(api) == {}
+
+
+def test_sharing_a_rare_post_counts_for_more_than_sharing_a_hit(deploy):
+    api = deploy(projections=PROJECTIONS)
+    api.apply(
+        [
+            *(post(name, f"by {name}") for name in ("rare", "hit", "via rare", "via hit")),
+            *(like(name, "rare") for name in ("ada", "bo")),
+            *(like(name, "hit") for name in ("ada", "cy", *"123456")),
+            like("bo", "via rare"),
+            like("cy", "via hit"),
+        ]
+    )
+    found = similar(api)
+    assert expm1(found["via rare"]) / expm1(found["via hit"]) == pytest.approx(9 / 3)
+
+
+@pytest.mark.parametrize(("days", "outside"), [(6, 4), (8, 10)])
+def test_places_are_kept_only_for_the_networks_last_week(deploy, days, outside):
+    api = deploy(projections=PROJECTIONS)
+    api.apply(
+        [
+            *(follow("ada", f"friend{n}") for n in range(12)),
+            *(post(f"near{n}", f"friend{n}", -days * DAY) for n in range(12)),
+            *(post(f"far{n}", f"stranger{n}") for n in range(12)),
+            *(like(f"fan{n}", f"far{n}") for n in range(12)),
+        ]
+    )
+    assert sum(post_id.startswith("far") for post_id in explained(api, limit=10)) == outside
+
+
+def test_freshness_tells_when_a_large_shards_answers_trail(deploy, monkeypatch):
+    def lags(path, **parameters):
+        freshness = api.get(path, **parameters)["freshness"]
+        lag = freshness["projections"]["engagements"]
+        return lag["lag_events"], lag["lag_seconds"] > 0, freshness["lag_seconds"] > 0
+
+    api = deploy(projections=(*PROJECTIONS, "trends"))
+    api.apply(TASTES)
+    assert lags(PATH) == (0, False, False)
+    monkeypatch.setattr("flows.engagements.shard._FEW_FACTS", 0)
+    monkeypatch.setattr("flows.engagements.shard.EngagementsShard.maintain", lambda _: None)
+    api.apply([like("twin", "other")])
+    assert lags(PATH) == lags("/v1/users/ada/suggestions") == (1, True, False)
+    assert lags("/v1/trends", kind="post") == (1, True, True)
 
 
 def test_what_the_reader_may_not_see_makes_nobody_similar(deploy):
