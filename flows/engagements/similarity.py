@@ -25,7 +25,7 @@ class Votes(NamedTuple):
 def nearest(on_posts: Links, limit: int, *, by_rarity: bool) -> dict[str, float]:
     """The accounts that have most of those posts, and their overlaps. The more recent win ties.
 
-    A post counts as 1, or `by_rarity` as 1 over the root of all its acts: sharing a hit says little.
+    A post counts as 1, or `by_rarity` as 1 over the root of its acts: sharing a hit says little.
     """
     weights = on_posts.totals[on_posts.asked] ** -0.5 if by_rarity else None
     overlaps = np.bincount(on_posts.others, weights, len(on_posts.ids))
