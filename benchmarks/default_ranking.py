@@ -25,7 +25,7 @@ from schemas.events import Event
 from schemas.times import LATEST, parse_time
 from serving.for_you_settings import BUILT_IN
 
-_ACTS, _READERS, _SYNTHETIC_READERS = 300_000, 120, 40
+_ACTS, _READERS, _SYNTHETIC_READERS = 300_000, 200, 40
 _SEED = 101
 
 

@@ -17,6 +17,7 @@ Feature = Literal[
     "age",
     "similar",
     "momentum",
+    "engagement_age",
     "staleness",
     "network_staleness",
     "network_momentum",

@@ -4,6 +4,7 @@ An *act* joins an account to a post that it wrote or engaged with, once, at the 
 """
 
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -27,6 +28,13 @@ class PopularPost(Struct, array_like=True, gc=False):
     momentum: float
     # When it was written, or first engaged with if that is all that is known.
     at: int
+
+
+class Attention(NamedTuple):
+    # The accounts that engaged with a post, each halved for every half-life since.
+    momentum: float = 0.0
+    # Of all its acts, in half-lives.
+    mean_age: float = 0.0
 
 
 def primary_language(tag: str | None) -> str:
@@ -114,6 +122,7 @@ class EngagementIndex:
         self._is_engagement, self._post_languages = ~is_own, posts.languages
         acts = self._posts, self._times, is_own
         self._momenta = lru_cache(4)(partial(_momenta, *acts, len(self._ids)))
+        self._mean_ages = lru_cache(4)(partial(_mean_ages, *acts[:2], len(self._ids)))
         self._leaders: dict[tuple[int, Clock, tuple[str, ...]], Array] = {}
 
     def __len__(self) -> int:
@@ -144,9 +153,10 @@ class EngagementIndex:
     def newest_times(self, until: int) -> Array:
         return self._times[: self._end(until)][-CLOCK_ACTS:]
 
-    def momenta(self, post_ids: list[str], until: int, clock: Clock) -> Array:
-        momenta: Array = self._momenta(self._end(until), clock)[self._numbers(post_ids)]
-        return momenta
+    def attention(self, post_ids: list[str], until: int, clock: Clock) -> list[Attention]:
+        numbers, end = self._numbers(post_ids), self._end(until)
+        columns = self._momenta(end, clock)[numbers], self._mean_ages(end, clock)[numbers]
+        return list(map(Attention, *(column.tolist() for column in columns)))
 
     def popular(
         self, languages: list[str], until: int, clock: Clock, limit: int
@@ -228,3 +238,10 @@ def _momenta(posts: Array, times: Array, is_own: Array, size: int, end: int, clo
     weights = np.exp2(-clock.ages(times[:end]))
     weights[is_own[:end]] *= _PUBLISHING_WEIGHT
     return np.bincount(posts[:end], weights, size + 1)
+
+
+def _mean_ages(posts: Array, times: Array, size: int, end: int, clock: Clock) -> Array:
+    """By post number. It is 0 for one that has no acts."""
+    counts = np.bincount(posts[:end], minlength=size + 1)
+    means: Array = np.bincount(posts[:end], clock.ages(times[:end]), size + 1) / counts.clip(1)
+    return means

@@ -17,7 +17,7 @@ from connectors.shard_store import Writes
 from flows.engagements import facts
 from flows.engagements.clock import Clock
 from flows.engagements.facts import Facts, facts_in
-from flows.engagements.index import EngagementIndex, PopularPost
+from flows.engagements.index import Attention, EngagementIndex, PopularPost
 from flows.engagements.links import PackedLinks
 from flows.engagements.surges import Engagers, Extent, Period, Surge, Trail
 from flows.shard import ProjectionSettings, Shard, query
@@ -130,10 +130,9 @@ class EngagementsShard(Shard[ProjectionSettings]):
         return Newest(self._index.newest_times(until).astype("<i8").tobytes(), self._trail())
 
     @query
-    def momenta(self, post_ids: list[str], until: int, clock: Clock) -> list[float]:
-        """The accounts that engaged with each post, each halved for every half-life since."""
-        momenta: list[float] = self._index.momenta(post_ids, until, clock).tolist()
-        return momenta
+    def attention(self, post_ids: list[str], until: int, clock: Clock) -> list[Attention]:
+        """It is all zeros for a post of another shard."""
+        return self._index.attention(post_ids, until, clock)
 
     @query
     def popular(

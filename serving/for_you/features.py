@@ -6,6 +6,7 @@ import numpy as np
 
 from flows.counters.shard import CountersShard
 from flows.engagements.clock import SHORTEST_HALF_LIFE, Clock
+from flows.engagements.index import Attention
 from flows.query.client import ShardUnavailable
 from schemas.times import HOUR
 from serving.for_you.request import IN_NETWORK, ForYou
@@ -38,14 +39,14 @@ def learn_reader(request: ForYou, candidates: list[Candidate]) -> list[Candidate
     return candidates
 
 
-def _momenta(request: ForYou, post_ids: list[str], newest: int) -> tuple[list[float], Clock]:
+def _attention(request: ForYou, post_ids: list[str], newest: int) -> tuple[list[Attention], Clock]:
     """Ranking goes on without `engagements`."""
     if (taste := request.taste) is not None:
         try:
-            return taste.engagements.momenta(post_ids), taste.engagements.clock
+            return taste.engagements.attention(post_ids), taste.engagements.clock
         except ShardUnavailable:
             request.failed["popular"] = "skip"
-    return [0.0] * len(post_ids), Clock(newest, SHORTEST_HALF_LIFE)
+    return [Attention()] * len(post_ids), Clock(newest, SHORTEST_HALF_LIFE)
 
 
 def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
@@ -61,15 +62,16 @@ def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate
         request.fallback = "stale_features"
         return candidates
     velocities = map(sum, zip(*parts, strict=True))
-    momenta, clock = _momenta(request, post_ids, newest)
+    attentions, clock = _attention(request, post_ids, newest)
     stalenesses = np.log1p(clock.ages(np.array([post.at for post in posts]))).tolist()
     votes = request.taste.votes if request.taste else {}
-    slowness, momenta = clock.slowness, [log1p(each / _LEAST_MOMENTUM) for each in momenta]
-    columns = zip(candidates, posts, counts, velocities, momenta, stalenesses, strict=True)
-    for candidate, post, count, velocity, momentum, staleness in columns:
+    slowness = clock.slowness
+    columns = zip(candidates, posts, counts, velocities, attentions, stalenesses, strict=True)
+    for candidate, post, count, velocity, attention, staleness in columns:
         in_network = float(candidate.source == IN_NETWORK)
         age = log1p(max(newest - post.at, 0) / HOUR)
         similar = log1p(votes.get(post.post_id, 0) / _LEAST_VOTE)
+        momentum = log1p(attention.momentum / _LEAST_MOMENTUM)
         candidate.features = {
             "in_network": in_network,
             "affinity": log1p(request.affinities.get(post.author_id, 0)),
@@ -81,6 +83,7 @@ def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate
             "age": age,
             "similar": similar,
             "momentum": momentum,
+            "engagement_age": log1p(attention.mean_age),
             "staleness": staleness,
             # The reader has had every chance to see an old post of the network, unlike others.
             "network_staleness": in_network * staleness,

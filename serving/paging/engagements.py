@@ -6,7 +6,7 @@ from itertools import islice
 from typing import TypeVar
 
 from flows.engagements.clock import clock_of
-from flows.engagements.index import PopularPost
+from flows.engagements.index import Attention, PopularPost
 from flows.engagements.links import Links, joined
 from flows.engagements.shard import EngagementsShard
 from flows.engagements.similarity import nearest
@@ -65,9 +65,9 @@ class Engagements:
         parts = self._shards.ask_all(EngagementsShard.acts_on, post_ids, self._until, each)
         return joined(self._shards.complete(parts), each)
 
-    def momenta(self, post_ids: list[str]) -> list[float]:
-        parts = self._shards.ask_all(EngagementsShard.momenta, post_ids, self._until, self.clock)
-        return list(map(sum, zip(*self._shards.complete(parts), strict=True)))
+    def attention(self, post_ids: list[str]) -> list[Attention]:
+        parts = self._shards.ask_all(EngagementsShard.attention, post_ids, self._until, self.clock)
+        return list(map(max, zip(*self._shards.complete(parts), strict=True)))
 
     def popular(self, languages: list[str], limit: int) -> list[PopularPost]:
         """Unfiltered, and best first."""

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from random import Random
+from statistics import fmean
 
 import pytest
 
@@ -157,6 +158,10 @@ def test_answers_are_those_of_the_naive_model(tmp_path, monkeypatch, seed, count
                     weight *= 0.5 ** ((CLOCK.now - at) / CLOCK.half_life)
                     momenta[post_id] = momenta.get(post_id, 0) + weight
             assert shards.popular(until=until) == pytest.approx(momenta)
+            for post_id in POSTS:
+                ages = [CLOCK.now - at for pair, at in past.items() if pair[1] == post_id]
+                [found] = max(shard.attention([post_id], until, CLOCK) for shard in shards.all)
+                assert found.mean_age == pytest.approx(fmean(ages or [0]) / CLOCK.half_life)
             english = {name for name, post in posts.items() if post.lang in ("en", "EN-gb")}
             assert shards.popular(["en"], until).keys() == english & momenta.keys() != set()
 
