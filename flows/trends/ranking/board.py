@@ -8,13 +8,14 @@ and whether the posts are still visible, as the shards may lag.
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from flows.trends.counting.heavy_hitters import MAX_TERMS
 from flows.trends.ranking.candidates import Candidate, MeasuredTerms
 from flows.trends.ranking.denials import DeniedStories, terms_denied_by
+from flows.trends.ranking.lazy import lazy
 from flows.trends.ranking.naming import Term, read_term
 from flows.trends.ranking.shard_queries import (
     AskShards,
@@ -95,16 +96,16 @@ class Board:
     # Some posts stay counted though they are hidden, so each trend gets all its witnesses.
     is_wary: bool = False
 
-    @cached_property
+    @lazy
     def locales(self) -> Counter[str]:
         """The posts and reposts in each, at about the window's time."""
         return summed(self.ask(TrendsShard.locales, self.window))
 
-    @cached_property
+    @lazy
     def usage(self) -> Usage:
         return Usage.of(self.window.locale, self.locales)
 
-    @cached_property
+    @lazy
     def denied(self) -> DeniedStories:
         """Denied terms are ranked like any other, or their stories could not be known."""
         terms = terms_denied_by(self.settings.denied_terms)
@@ -126,7 +127,7 @@ class Board:
         nominations = self.ask(TrendsShard.nominate_widely, self.window)
         return self._judged(_best_supported(nominations, MAX_TERMS - 1))
 
-    @cached_property
+    @lazy
     def _nominees(self) -> list[int]:
         return _best_supported(self.ask(TrendsShard.nominate, self.window), _MAX_NOMINEES)
 
@@ -145,7 +146,7 @@ class Board:
         """Which terms form each story. With `hashtags_only` each hashtag opens its own."""
         return self._grouped(hashtags_only=True) if hashtags_only else self._stories
 
-    @cached_property
+    @lazy
     def _stories(self) -> Stories:
         return self._grouped(hashtags_only=False)
 
