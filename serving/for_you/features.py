@@ -83,7 +83,8 @@ def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate
             "age": age,
             "similar": similar,
             "momentum": momentum,
-            "engagement_age": log1p(attention.mean_age),
+            # Of a post that `engagements` lacks, only its writing is known.
+            "engagement_age": log1p(attention.mean_age) if attention.momentum else staleness,
             "staleness": staleness,
             # The reader has had every chance to see an old post of the network, unlike others.
             "network_staleness": in_network * staleness,
