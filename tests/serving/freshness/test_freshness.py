@@ -32,7 +32,8 @@ def test_idle_is_fresh_on_every_read_however_old_the_last_event(shared):
         used = freshness.pop("projections")
         assert freshness == {"stale": False, "lag_seconds": 0.0, "degraded": [], "partial": []}
         assert all(it == NO_LAG for it in used.values())
-        assert {"posts", "graph"} <= used.keys() <= {"posts", "graph", "counters", "trends", *names}
+        extras = {"counters", "trends"} | ({"engagements"} if "for-you" in path else set())
+        assert {"posts", "graph"} <= used.keys() <= {"posts", "graph", *extras, *names}
 
 
 def test_lag_is_the_age_of_the_oldest_unapplied_event_and_marks_only_reads_that_use_it(deploy):
