@@ -44,7 +44,7 @@ def calls():
         call["query"].update(params)
         call["body"].update(json or ())
         call["answers"].append(kind)
-        return Mock(position="0:0", media_id="?")
+        return Mock(position="0:0", media_id="?", items=[])
 
     with pytest.MonkeyPatch.context() as patch, Client() as client:
         patch.setattr(Transport, "request", note)

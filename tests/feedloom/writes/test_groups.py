@@ -83,7 +83,9 @@ def test_a_group_costs_no_more_queries_requests_or_commits_for_being_larger(api,
             assert set(run(api, *group)) == {200, 201}
         assert attempts.call_count == len(group)
         groups = [call for call in commits.call_args_list if call.args[0][0].messages]
-        return queries.call_count, requests.call_count, len(groups)
+        # The server's watch of the policy asks by the clock, whatever the group.
+        own = [call for call in queries.call_args_list if list(call.args[0]) != [("policy",)]]
+        return len(own), requests.call_count, len(groups)
 
     assert cost(range(1, 20)) == cost([0]) == (1, 8, 1)
 
