@@ -80,9 +80,8 @@ def assert_answers(deployment, answers):
         assert_counts_of_trends(deployment, address, answers.pop(address))
     renewed = with_new_cursors(deployment, answers)
     now = {address: answer(deployment, renewed.get(address, address)) for address in answers}
-    if letters := now.get(
-        "/v1/status/dead-letters"
-    ):  # A later projection rejects the same records.
+    # A later projection rejects the same records.
+    if letters := now.get("/v1/status/dead-letters"):
         letters["items"] = [
             each for each in letters["items"] if each["projection"] != "engagements"
         ]
