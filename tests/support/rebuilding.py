@@ -77,7 +77,8 @@ def generations(server):
 def rebuild_everything(cli, server, names):
     """Two at a time, from one shard to four."""
     client = Client(server, has_search="search" in names)
-    for pair in zip(names[::2], names[1::2], strict=True):
+    for first in range(0, len(names), 2):
+        pair = names[first : first + 2]
         for command in [cli.start("rebuild", name, "--shards", 4) for name in pair]:
             client.during(command)
             assert "\n  " not in command.log, "shadow reads differed"
