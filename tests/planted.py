@@ -28,9 +28,9 @@ BUGS = {
         PROPERTIES + "a_killed_fan_out_worker_leaves_resumable_work_and_no_gap",
     ),
     "a repeated like counts again": (
-        "flows/state/edges.py",
-        "int.from_bytes(stored) if stored else NEVER",
-        "NEVER",
+        "flows/counters/acts.py",
+        "edges.get(key) or held.get(key)",
+        "edges.get(key)",
         PROPERTIES + "replaying_any_event_twice_gives_the_same_projection",
     ),
     "a block by the author is not checked": (
