@@ -158,6 +158,9 @@ class EventLog(Protocol):
     def head(self) -> Offsets:
         """The offsets that a reader has once it is caught up."""
 
+    def acknowledged_head(self) -> Offsets:
+        """Cheaper, if the log is local. A reader may be past it by an append yet to return."""
+
     def earliest(self) -> Offsets:
         """The first offsets that can still be read."""
 

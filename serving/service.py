@@ -144,7 +144,7 @@ class Service:
         return None
 
     def _knows_every_store(self) -> bool:
-        return self._local.is_current() and self.outbox.is_current() and self._safety.is_current()
+        return self.outbox.is_current() and self._safety.is_current()
 
     def _offsets_past(self, positions: str) -> Offsets:
         if len(parts := positions.split(",")) > MAX_POSITIONS:
@@ -206,8 +206,6 @@ class Service:
 
     def _cluster_state(self) -> ClusterState:
         backlog = self.outbox.backlog  # First: a row that has left it is below the head.
-        if self.watch is None:
-            self._local.refresh()
         earlier = self._last_cluster
         cluster = ClusterState(self.watch or self._local, backlog).or_earlier(earlier)
         if cluster is not earlier:

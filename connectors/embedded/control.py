@@ -21,6 +21,7 @@ _SAFETY_PAGE = """
     SELECT coalesce((SELECT seq FROM sqlite_sequence), 0) + 1, NULL
     UNION ALL SELECT * FROM (SELECT * FROM safety WHERE sequence > ? ORDER BY sequence LIMIT ?)
 """
+_ALL_REPORTS = "SELECT report FROM reports"
 _decode_report = msgpack.Decoder(WorkerReport).decode
 _decode_entry = msgpack.Decoder(SafetyEntry).decode
 
@@ -29,7 +30,12 @@ class EmbeddedControl:
     def __init__(self, directory: Path) -> None:
         database = partial(Database, format_version=FORMAT_VERSION, unavailable=ControlUnavailable)
         # Reports follow every commit and are soon sent again, so they are not worth an fsync.
-        self._reports = database(directory / "reports.sqlite", _REPORTS, survive_power_loss=False)
+        self._reports = database(
+            directory / "reports.sqlite",
+            _REPORTS,
+            survive_power_loss=False,
+            mirrored=[_ALL_REPORTS],
+        )
         self._control = database(directory / "control.sqlite", _CONTROL)
         [(self._channel,)] = self._control.select("SELECT name FROM channel")
         # Servers ask whenever one report changes, and the others are as they last were.
@@ -40,7 +46,7 @@ class EmbeddedControl:
         self._reports.execute("REPLACE INTO reports VALUES (?, ?)", row)
 
     def reports(self) -> list[WorkerReport]:
-        rows, decoded = self._reports.select("SELECT report FROM reports"), self._decoded
+        rows, decoded = self._reports.select_mirrored(_ALL_REPORTS), self._decoded
         reports = {packed: decoded.get(packed) or _decode_report(packed) for (packed,) in rows}
         self._decoded = reports
         return list(reports.values())

@@ -11,13 +11,20 @@ from typing import Any
 
 from connectors.filesystem.locks import FileLock
 from connectors.filesystem.shared_counter import SharedCounter
+from connectors.filesystem.shared_note import SharedNote
+from connectors.greenlets import in_thread
 from schemas.errors import FeedloomError, refuse_later_format
 
 _BUSY_SECONDS = 30
 _VERSION_SECONDS = 0.25
+# In the lock file, past the count of commits.
+_NOTE_OFFSET = 8
 
 
 class Database:
+    """`mirrored` are small queries that servers repeat after each commit. The writer runs them once
+    and leaves their rows in shared memory, for `select_mirrored`."""
+
     def __init__(
         self,
         path: Path,
@@ -26,18 +33,22 @@ class Database:
         unavailable: type[FeedloomError] = FeedloomError,
         *,
         survive_power_loss: bool = True,
+        mirrored: Sequence[str] = (),
     ) -> None:
         self.path = path
+        self._mirrored = mirrored
         self._unavailable = unavailable
         # Two connections, so that a read never waits behind a write's fsync.
         self._read_lock, self._write_lock = threading.Lock(), threading.Lock()
         # SQLite's own busy handler polls, which lets one eager writer starve the others.
-        self._file_lock = FileLock(path.with_suffix(".lock"))
+        self._file_lock = FileLock(lock_path := path.with_suffix(".lock"))
         try:
             with self._file_lock:
                 self._writer = self._connect()
                 self._create(tables, format_version)
-                self._commits = SharedCounter(path.with_suffix(".lock"))
+                self._commits = SharedCounter(lock_path)
+                self._mirror = SharedNote(lock_path, _NOTE_OFFSET) if mirrored else None
+                self._update_mirror()  # A power cut or a restore may have left another's.
             sync = "FULL" if survive_power_loss else "NORMAL"
             self._writer.execute(f"PRAGMA synchronous = {sync}")
             self._reader = self._connect()
@@ -82,6 +93,16 @@ class Database:
         except sqlite3.Error as error:
             raise self._explain(error) from error
 
+    def select_mirrored(self, sql: str) -> list[Any]:
+        """With every transaction that has returned, but perhaps not one that `select` sees."""
+        assert self._mirror is not None
+        results: list[list[Any]] | None = self._mirror.read()
+        return results[self._mirrored.index(sql)] if results else in_thread(self.select, sql)
+
+    def _update_mirror(self) -> None:
+        if self._mirror is not None:
+            self._mirror.write([self._writer.execute(sql).fetchall() for sql in self._mirrored])
+
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         try:
@@ -89,6 +110,9 @@ class Database:
                 with self._writer:
                     self._writer.execute("BEGIN IMMEDIATE")
                     yield self._writer
+                    if self._mirror is not None:
+                        self._mirror.expire_in(_VERSION_SECONDS)
+                self._update_mirror()
                 self._commits.increment()
             self._commits.wake()
         except sqlite3.Error as error:
@@ -118,6 +142,8 @@ class Database:
             self._reader.close()
             self._writer.close()
             self._commits.close()
+            if self._mirror is not None:
+                self._mirror.close()
             self._file_lock.close()
 
 

@@ -11,6 +11,7 @@ from msgspec import msgpack
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from connectors.embedded.database import Database
+from connectors.greenlets import in_thread
 from connectors.log import (
     LogDamaged,
     LogUnavailable,
@@ -41,6 +42,11 @@ _TABLES = """
         records BLOB NOT NULL
     );
     CREATE UNIQUE INDEX batches_by_offset ON batches (partition, next_offset);
+"""
+_HEADS = "SELECT partition, next_offset FROM heads"
+_LATEST_BATCHES = """
+    SELECT partition, first_offset, next_offset, appended_at FROM batches
+    ORDER BY sequence DESC LIMIT 64
 """
 _BATCH_RECORDS = 2_048
 # To finish an append, a read may go this many times its limit of records past that.
@@ -75,7 +81,9 @@ class EmbeddedLog:
     def __init__(self, path: Path, partitions: int = 4, origin: Origin | None = None) -> None:
         self._partitions = partitions
         self.origin = origin or Origin()
-        self._database = Database(path, _TABLES, FORMAT_VERSION, LogUnavailable)
+        self._database = Database(
+            path, _TABLES, FORMAT_VERSION, LogUnavailable, mirrored=[_HEADS, _LATEST_BATCHES]
+        )
         self.log_id: str = self._database.select("SELECT log_id FROM identity")[0][0]
 
     def append(self, records: Sequence[Record]) -> Offsets:
@@ -93,7 +101,7 @@ class EmbeddedLog:
                 partition_runs.append((origin, offset, [value]))
         reached: Offsets = {}
         with self._database.transaction() as connection:
-            heads = dict(connection.execute("SELECT partition, next_offset FROM heads"))
+            heads = dict(connection.execute(_HEADS))
             appended_at = times.now()
             for partition, partition_runs in runs.items():
                 end = heads.get(partition, 0)
@@ -114,7 +122,10 @@ class EmbeddedLog:
         return self._database.version()
 
     def head(self) -> Offsets:
-        return dict(self._database.select("SELECT partition, next_offset FROM heads"))
+        return dict(self._database.select(_HEADS))
+
+    def acknowledged_head(self) -> Offsets:
+        return dict(self._database.select_mirrored(_HEADS))
 
     def earliest(self) -> Offsets:
         firsts = {p: self._column_at("first_offset", p, 0) for p in self.head()}
@@ -170,7 +181,10 @@ class EmbeddedLog:
             (self.log_id,) = connection.execute("SELECT log_id FROM identity").fetchone()
 
     def appended_at(self, partition: int, offset: int) -> int | None:
-        return self._column_at("appended_at", partition, offset)
+        for of_partition, first, end, at in self._database.select_mirrored(_LATEST_BATCHES):
+            if of_partition == partition and first <= offset < end:
+                return int(at)
+        return in_thread(self._column_at, "appended_at", partition, offset)
 
     def _column_at(self, column: str, partition: int, offset: int) -> int | None:
         rows = self._database.select(

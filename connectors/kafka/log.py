@@ -70,6 +70,9 @@ class KafkaLog:
     def head(self) -> Offsets:
         return self.truncations.head()
 
+    def acknowledged_head(self) -> Offsets:
+        return self.head()
+
     def earliest(self) -> Offsets:
         return self._topic.earliest()
 

@@ -35,6 +35,9 @@ class ArchivedLog:
     def head(self) -> Offsets:
         return self.live.head()
 
+    def acknowledged_head(self) -> Offsets:
+        return self.live.acknowledged_head()
+
     def earliest(self) -> Offsets:
         """Only of partitions that have lost more than the archive makes up for."""
         earliest = self.live.earliest()

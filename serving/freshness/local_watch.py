@@ -1,15 +1,11 @@
-"""A server's view of an embedded deployment. It asks a store only once that has changed."""
+"""A server's view of an embedded deployment, read again only once a store has changed."""
 
-import threading
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Generic, TypeVar
 
-from connectors.control import WorkerReport
 from connectors.greenlets import in_thread
-from connectors.log import Offsets
 from flows.backend import Backend
-from flows.control.documents import Documents
 
 T = TypeVar("T")
 
@@ -17,68 +13,28 @@ _MAX_ARRIVALS = 4_096
 
 
 class _Copy(Generic[T]):
-    def __init__(self, version: Callable[[], int | None], load: Callable[[], T], empty: T) -> None:
+    def __init__(self, version: Callable[[], int | None], load: Callable[[], T]) -> None:
         self._version = version
         self._load = load
-        self._loaded_version: int | None = None
-        self.value = empty
+        self._loaded: tuple[int | None, T] | None = None
 
-    def is_current(self) -> bool:
-        return self._loaded_version is not None and self._loaded_version == self._version()
-
-    def refresh(self) -> None:
-        if not self.is_current():
-            version = self._version()  # First, so that a change during the load is not missed.
-            self.value = self._load()
-            self._loaded_version = version
+    def __call__(self) -> T:
+        # First, so that a change during the load is not missed.
+        version, loaded = self._version(), self._loaded
+        if loaded is None or loaded[0] != version:
+            loaded = self._loaded = version, self._load()
+        return loaded[1]
 
 
 class LocalWatch:
-    """After `refresh`, it is as exact as asking the stores would have been."""
+    """It has all that was acknowledged. Heads and reports come from shared memory."""
 
     def __init__(self, backend: Backend) -> None:
         control, log = backend.control, backend.log
-        self._documents: _Copy[Documents] = _Copy(control.version, backend.documents, {})
-        self._reports: _Copy[list[WorkerReport]] = _Copy(
-            control.reports_version, backend.reports, []
-        )
-        self._head: _Copy[Offsets] = _Copy(log.version, backend.head, {})
-        self._arrival = lru_cache(_MAX_ARRIVALS)(
-            lambda partition, offset: in_thread(backend.appended_at, partition, offset)
-        )
-        self._lock = threading.Lock()
-
-    def reports(self) -> list[WorkerReport]:
-        return self._reports.value
-
-    def documents(self) -> Documents:
-        return self._documents.value
-
-    def head(self) -> Offsets:
-        return self._head.value
+        self.documents = _Copy(control.version, partial(in_thread, backend.documents))
+        self.reports = _Copy(control.reports_version, backend.reports)
+        self.head = _Copy(log.version, log.acknowledged_head)
+        self._arrival = lru_cache(_MAX_ARRIVALS)(backend.appended_at)
 
     def appended_at(self, partition: int, offset: int) -> int | None:
         return self._arrival(partition, offset)
-
-    def is_current(self) -> bool:
-        return (
-            self._documents.is_current() and self._reports.is_current() and self._head.is_current()
-        )
-
-    def refresh(self) -> None:
-        if not self.is_current():
-            in_thread(self._load)
-
-    def _load(self) -> None:
-        with self._lock:
-            if self.is_current():
-                return
-            for copy in (self._documents, self._reports, self._head):
-                copy.refresh()
-            # Lag will need these, and each would cost a read another trip to a thread.
-            ends = self.head().items()
-            for report in self.reports():
-                for shard in report.shards.values():
-                    for partition, end in ends:
-                        if (offset := shard.offsets.get(partition, 0)) < end:
-                            self._arrival(partition, offset)

@@ -14,6 +14,7 @@ from connectors.embedded.log import EmbeddedLog
 from connectors.log import LogDamaged, Record, Share
 from schemas.errors import FeedloomError
 from tests.support.logs import Tail, read_to, records
+from tests.support.processes import wait_until
 
 APPENDER = """
 import itertools, pathlib, sys
@@ -98,6 +99,27 @@ def test_a_read_ends_with_an_append_unless_that_is_far_over_its_limit(path):
         reader = log.reader({}, Share())
         sizes = [sum(len(batch.values) for batch in reader.read(40, 1 << 20, 0)) for _ in range(3)]
     assert sizes[:2] == [100, 100] and 0 < sizes[2] < 500
+
+
+def test_the_acknowledged_head_catches_up_with_a_writer_that_died_as_it_committed(path):
+    with closing(EmbeddedLog(path, partitions=1)) as log, closing(EmbeddedLog(path, 1)) as other:
+        other.append([Record(b"key", b"value")])
+        with patch.object(Database, "select", side_effect=AssertionError):
+            assert log.acknowledged_head() == {0: 1}
+            assert log.appended_at(0, 0) is not None
+        dying = patch.object(Database, "_update_mirror", side_effect=KeyboardInterrupt)
+        with dying, pytest.raises(KeyboardInterrupt):
+            other.append([Record(b"key", b"value")])
+        wait_until(lambda: log.acknowledged_head() == {0: 2})
+
+
+def test_a_lock_file_from_another_time_does_not_tell_the_head(path):
+    with closing(EmbeddedLog(path, partitions=1)) as log:
+        earlier = path.with_suffix(".lock").read_bytes()
+        log.append([Record(b"key", b"value")])
+    path.with_suffix(".lock").write_bytes(earlier)
+    with closing(EmbeddedLog(path)) as log:
+        assert log.acknowledged_head() == {0: 1}
 
 
 def test_a_waiting_reader_asks_nothing_until_an_append_wakes_it(path, monkeypatch):

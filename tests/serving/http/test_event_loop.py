@@ -21,7 +21,7 @@ HOME = "/v1/users/bo/home"
 
 @pytest.fixture(autouse=True)
 def versions_move_only_with_commits(monkeypatch):
-    monkeypatch.setattr("connectors.embedded.database._VERSION_SECONDS", 1e12)
+    monkeypatch.setattr("connectors.embedded.database._VERSION_SECONDS", 1e9)
 
 
 @pytest.fixture
@@ -58,6 +58,19 @@ def test_while_nothing_changes_a_read_asks_no_store_and_takes_no_thread(
     wait_until(is_quiet)
     monkeypatch.setattr(api.http.app.state.admission, "_threads", None)
     assert ids(api.home("cy")) == [own, "1"]
+    assert queries == []
+
+
+def test_beside_appends_and_reports_a_read_asks_no_store(deploy, queries):
+    api = deploy()
+    api.apply([follow("bo", "ada")])
+    api.home("bo")
+    queries.clear()
+    for number in range(3):
+        api.send([post(str(number), "ada", number)])
+        assert api.get(HOME)["freshness"]["projections"]["home"]["lag_events"] == 1
+        api.catch_up()
+        assert ids(api.home("bo"))[0] == str(number)
     assert queries == []
 
 
