@@ -1,5 +1,6 @@
 """Freshness and read latency at a quarter of capacity, and while a celebrity posts."""
 
+import gc
 from functools import partial
 from itertools import count
 from math import ceil
@@ -82,6 +83,7 @@ def run(bench: Bench) -> list[Comparison]:
         normal: list[live.Observed] = []
         viral: list[live.Observed] = []
         with live.running(product, follows) as system:
+            gc.freeze()  # Or this client's own collections would count as the server's time.
             celebrity = _CELEBRITY_POSTS, partial(system.post, "star")
             for _ in range(bench.repeats):
                 idle.append(median(system.read_ms() for _ in range(_IDLE_READS)))

@@ -76,7 +76,10 @@ async def run_on_loop(work: Callable[[], T], threads: Executor) -> T:
             step = runner.switch(awaited)
     _idle.runners.append(runner)
     if step.error is not None:
-        raise step.error
+        try:
+            raise step.error
+        finally:
+            del step  # The traceback holds this frame, and a cycle would wait for a collection.
     result: T = step.result
     return result
 

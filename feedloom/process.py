@@ -23,6 +23,8 @@ STOP_SECONDS = 10
 _SWITCH_SECONDS = 0.0002
 # Batches and pages are many short-lived objects with no cycles. The default scans them in vain.
 _ALLOCATIONS_PER_COLLECTION = 100_000
+# A collection of 100,000 cold objects takes over 0.1 s. Full ones are as rare as with the above.
+_BRIEF_COLLECTIONS = 10_000, 1, 500
 
 
 def set_up(label: str) -> None:
@@ -38,6 +40,12 @@ def set_up(label: str) -> None:
 def collect_garbage_seldom() -> None:
     gc.freeze()  # Or each full collection would walk all the imports, while requests wait.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+
+
+def collect_garbage_briefly() -> None:
+    """For a server, whose requests all wait while it collects."""
+    gc.freeze()
+    gc.set_threshold(*_BRIEF_COLLECTIONS)
 
 
 def _formatters() -> list[LineFormatter]:

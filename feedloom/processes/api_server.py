@@ -124,7 +124,7 @@ class HttpThread:
         self._thread = threading.Thread(target=self._server.run, args=([source],))
 
     def start(self) -> None:
-        process.collect_garbage_seldom()
+        process.collect_garbage_briefly()
         self._thread.start()
 
     @property

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, Protocol
@@ -172,8 +173,11 @@ class ClusterState:
                 if report.projection == projection and report.generation == generation:
                     found[report.replica].append(report)
             names = sorted(found, key=lambda name: (name != MAIN_REPLICA, name)) or [MAIN_REPLICA]
+            # A server makes many of these, and each cycle would wait for a collection.
+            cluster = copy(self)
+            cluster._replicas = {}
             self._replicas[projection, generation] = [
-                Progress(projection, generation, name, _of_latest_topology(found[name]), self)
+                Progress(projection, generation, name, _of_latest_topology(found[name]), cluster)
                 for name in names
             ]
         return self._replicas[projection, generation]

@@ -1,7 +1,9 @@
 """Timelines run on the event loop, which no shard or store may hold up."""
 
 import asyncio
+import gc
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -9,6 +11,7 @@ import httpx2
 import pytest
 
 from connectors.embedded.database import Database
+from connectors.log import Record
 from flows.posts.shard import PostsShard
 from flows.query import server as shard_server
 from tests.serving.access.callers import SETTINGS, acting, token
@@ -72,6 +75,24 @@ def test_beside_appends_and_reports_a_read_asks_no_store(deploy, queries):
         api.catch_up()
         assert ids(api.home("bo"))[0] == str(number)
     assert queries == []
+
+
+def test_reads_leave_none_of_their_state_for_the_garbage_collector(deploy):
+    api = deploy()
+    api.apply([follow("bo", "ada")])
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        for number in range(40):
+            api.backend.log.append([Record(b"key", b"no event")])
+            api.get(HOME)
+            assert api.http.get(HOME, params={"cursor": number}).status_code == 400
+        gc.collect()
+        left = Counter(type(each).__name__ for each in gc.garbage)
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert max(left["Routing"], left["Progress"], left["BadRequest"]) < 5, left.most_common(20)
 
 
 def test_no_read_asks_a_store_on_the_loop(deploy, queries):
