@@ -1,8 +1,19 @@
 """The parts of Bluesky's records that are read. Anyone can write anything into one."""
 
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct, field
+
+from schemas.times import parse_time
+
+
+def owner_of(uri: str | None, collection: str) -> str | None:
+    """The account in a record's `at://` URI, if it is of that collection."""
+    match (uri or "").split("/"):
+        case ["at:", "", owner, name, _] if name == collection:
+            return owner
+    return None
 
 
 class Reference(Struct):
@@ -11,6 +22,12 @@ class Reference(Struct):
 
 class Dated(Struct, kw_only=True):
     created_at: Any = field(default=None, name="createdAt")
+
+    def earlier(self, seen_at: int) -> int:
+        """`createdAt` is the client's claim, which must not pin a post to the top."""
+        with suppress(ValueError):
+            return min(parse_time(str(self.created_at)), seen_at)
+        return seen_at
 
 
 class Edge(Dated):

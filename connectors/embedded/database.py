@@ -23,7 +23,8 @@ _NOTE_OFFSET = 8
 
 class Database:
     """`mirrored` are small queries that servers repeat after each commit. The writer runs them once
-    and leaves their rows in shared memory, for `select_mirrored`."""
+    and leaves their rows in shared memory, for `select_mirrored`. `upgrade` is the script that
+    brings a file of an earlier format to this one."""
 
     def __init__(
         self,
@@ -34,6 +35,7 @@ class Database:
         *,
         survive_power_loss: bool = True,
         mirrored: Sequence[str] = (),
+        upgrade: str = "",
     ) -> None:
         self.path = path
         self._mirrored = mirrored
@@ -45,7 +47,7 @@ class Database:
         try:
             with self._file_lock:
                 self._writer = self._connect()
-                self._create(tables, format_version)
+                self._create(tables, format_version, upgrade)
                 self._commits = SharedCounter(lock_path)
                 self._mirror = SharedNote(lock_path, _NOTE_OFFSET) if mirrored else None
                 self._update_mirror()  # A power cut or a restore may have left another's.
@@ -60,13 +62,14 @@ class Database:
             self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
 
-    def _create(self, tables: str, format_version: int) -> None:
+    def _create(self, tables: str, format_version: int, upgrade: str) -> None:
         (found,) = self._writer.execute("PRAGMA user_version").fetchone()
         refuse_later_format(self.path, found, format_version)
-        if found == 0:
+        if found == 0 or (upgrade and found < format_version):
             self._writer.execute("PRAGMA journal_mode = WAL")
+            script = upgrade if found else tables
             self._writer.executescript(
-                f"BEGIN; {tables} PRAGMA user_version = {format_version}; COMMIT;"
+                f"BEGIN; {script} PRAGMA user_version = {format_version}; COMMIT;"
             )
 
     def _explain(self, error: Exception) -> FeedloomError:

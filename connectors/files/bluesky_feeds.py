@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from connectors.bluesky import records
-from connectors.bluesky.mapping import earlier, published
+from connectors.bluesky.mapping import published
 from connectors.files.content import Content
 from connectors.files.format import Format
 from connectors.files.mapping.deduplication import without_repeats
@@ -68,7 +68,7 @@ def _events(fields: Any) -> Iterator[Event]:
     except msgspec.ValidationError as error:
         raise ValueError(str(error)[:200]) from None
     post, seen_at = item.post, parse_time(item.post.indexed_at)
-    yield published(post.record, post.uri, post.author.did, earlier(post.record, seen_at))
+    yield published(post.record, post.uri, post.author.did, post.record.earlier(seen_at))
     yield from post.author.seen(seen_at)
     if item.reason and (reposter := item.reason.by):
         at = parse_time(item.reason.indexed_at)

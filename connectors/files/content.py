@@ -3,7 +3,7 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from io import BufferedReader
 from itertools import chain
@@ -62,7 +62,7 @@ class Content:
         else:
             scratch = self.stack.enter_context(scratch_directory())
             record_index = RecordIndex(scratch / "memory.sqlite")
-        return self.stack.enter_context(closing(record_index))
+        return self.stack.enter_context(record_index)
 
     def temporary_file(self) -> BinaryIO:
         return self.stack.enter_context(TemporaryFile(dir=self.options.scratch))

@@ -12,6 +12,7 @@ _KIND = "retweet"
 def retweeted(
     record_index: RecordIndex, actor_id: str, retweet_id: str, post_id: str, at: int
 ) -> Iterator[Event]:
+    record_index.begin_message()
     key = actor_id, _KIND, retweet_id
     deleted_at = record_index.get(key).deleted_at
     record_index.put(key, IndexedRecord(post_id, at=at, deleted_at=deleted_at))
@@ -24,6 +25,7 @@ def retweeted(
 
 
 def deleted(record_index: RecordIndex, author_id: str, tweet_id: str, at: int) -> Iterator[Event]:
+    record_index.begin_message()
     key = author_id, _KIND, tweet_id
     known = record_index.get(key)
     yield make("post.deleted", at, post_id=tweet_id, author_id=author_id)

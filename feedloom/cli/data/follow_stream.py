@@ -75,8 +75,8 @@ def follow_stream(
         stream.cursor = Cursor(parsed("--from", times.parse_time, start))
     with (
         open_deployment(data, needs_store=False) as (settings, backend),
-        closing(RecordIndex(settings.data / BLUESKY)) as record_index,
         closing(Loader(backend, with_shared(settings, backend.documents()).safety)) as loader,
+        RecordIndex(settings.data / BLUESKY, loader.flush) as record_index,
         process.stop_signals() as stopping,
     ):
         if start is None:
@@ -90,7 +90,6 @@ def follow_stream(
         saved_at = reported_at = time.monotonic()
 
         def save() -> Cursor | None:
-            loader.flush()
             if stream.cursor is not None and stream.cursor != saved:
                 record_index.save((name, stream.cursor))
             return stream.cursor
@@ -111,6 +110,7 @@ def follow_stream(
                 events = counted(loader.appended, "event")
                 note(f"{events}, up to {_time_of(stream.cursor)}")
         save()
+        loader.flush()
         result = StreamSummary(
             summary.rows,
             loader.appended,

@@ -131,8 +131,10 @@ def ingest(
 
 def _load(sources: list[Source], options: Options, data: Path | None) -> ImportSummary:
     with open_deployment(data, needs_store=False) as (settings, backend):
-        options = replace(options, record_index=lambda: RecordIndex(settings.data / BLUESKY))
         loader = Loader(backend, with_shared(settings, backend.documents()).safety)
+        options = replace(
+            options, record_index=lambda: RecordIndex(settings.data / BLUESKY, loader.flush)
+        )
         try:
             with closing(loader), progress_bars(DownloadColumn()) as bars:
                 importer = Importer(
