@@ -1,7 +1,7 @@
 """`python -m benchmarks.default_ranking PUBLIC_DATA` fits For You's built-in weights again.
 
-It is `feedloom rank train` on two public sets together, each cut off before the first split that
-a benchmark reports on. Neither has a follow graph that foretells much, so a smaller sample of
+It is `feedloom rank train` on two public sets together, each cut off so that a benchmark has
+later splits to report on. Neither has a follow graph that foretells much, so a smaller sample of
 synthetic readers, from a seed that no benchmark uses, joins them for the weights of the network.
 """
 
@@ -25,7 +25,9 @@ from schemas.events import Event
 from schemas.times import LATEST, parse_time
 from serving.for_you_settings import BUILT_IN
 
-_ACTS, _READERS, _SYNTHETIC_READERS = 300_000, 200, 40
+_ACTS, _READERS, _SYNTHETIC_READERS = 300_000, 200, 70
+# A quiet day, and one with five times the traffic.
+_ENDS_OF_SHARES = ("2010-09-24T00:00:00Z", "2010-09-25T18:00:00Z")
 _SEED = 101
 
 
@@ -43,7 +45,10 @@ def _choices(events: Sequence[Event], until: int, readers: int) -> list[Choice]:
 def main(data: Path) -> None:
     ratings = ciao_ratings(data)
     trust = follows_in(data / "ciao/trust.tsv.gz", ratings[0].at)
-    choices = _choices(twitter_shares(data), parse_time("2010-09-24T00:00:00Z"), _READERS)
+    shares = twitter_shares(data)
+    choices = [
+        choice for end in _ENDS_OF_SHARES for choice in _choices(shares, parse_time(end), _READERS)
+    ]
     choices += _choices([*trust, *ratings], parse_time("2008-07-01T00:00:00Z"), _READERS)
     choices += _choices(tastes.generate(_SEED, 2_000).past, LATEST, _SYNTHETIC_READERS)
     print(json.dumps(fit(choices, BUILT_IN["1"]), indent=4))

@@ -7,7 +7,7 @@ from benchmarks.ranking_splits import OURS, beside, judge
 from benchmarks.real_engagements import twitter_shares
 from schemas.times import HOUR, format_time, parse_time
 
-# The sources' bounds and the features were chosen on earlier splits than these.
+# The weights were fitted on what precedes the fourth.
 _SPLITS = ("24T06", "24T18", "25T06", "25T18", "26T00", "26T12")
 
 

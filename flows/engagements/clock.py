@@ -18,11 +18,19 @@ _SLOWEST = 10
 _PASSED_OVER = 10
 # Or a weight would round to nothing.
 _MOST_HALF_LIVES = 900
+# A burst fades this many times as fast: by half in a quarter of an hour, with news.
+_BURST_PACE = 12
 
 
 class Clock(Struct, array_like=True, frozen=True):
     now: int
     half_life: int
+    # `now` in the smaller steps of `of_bursts`.
+    finer_now: int = 0
+
+    @property
+    def of_bursts(self) -> "Clock":
+        return Clock(self.finer_now, self.half_life // _BURST_PACE)
 
     @property
     def slowness(self) -> float:
@@ -43,4 +51,5 @@ def clock_of(newest_times: Iterable[bytes]) -> Clock:
     now = int(times[-1 - len(times) // _PASSED_OVER])
     doublings = round(log2(max((now - int(times[0])) / SHORTEST_HALF_LIFE, 1)))
     half_life = SHORTEST_HALF_LIFE << doublings
-    return Clock(now + -now % (half_life // 3), half_life)
+    step = half_life // 3
+    return Clock(now + -now % step, half_life, now + -now % (step // _BURST_PACE))

@@ -33,8 +33,8 @@ class PopularPost(Struct, array_like=True, gc=False):
 class Attention(NamedTuple):
     # The accounts that engaged with a post, each halved for every half-life since.
     momentum: float = 0.0
-    # Of all its acts, in half-lives.
-    mean_age: float = 0.0
+    # The same, by the clock of bursts.
+    burst: float = 0.0
 
 
 def primary_language(tag: str | None) -> str:
@@ -121,8 +121,7 @@ class EngagementIndex:
         is_own = self._accounts == posts.authors[self._posts]
         self._is_engagement, self._post_languages = ~is_own, posts.languages
         acts = self._posts, self._times, is_own
-        self._momenta = lru_cache(4)(partial(_momenta, *acts, len(self._ids)))
-        self._mean_ages = lru_cache(4)(partial(_mean_ages, *acts[:2], len(self._ids)))
+        self._momenta = lru_cache(8)(partial(_momenta, *acts, len(self._ids)))
         self._leaders: dict[tuple[int, Clock, tuple[str, ...]], Array] = {}
 
     def __len__(self) -> int:
@@ -155,7 +154,7 @@ class EngagementIndex:
 
     def attention(self, post_ids: list[str], until: int, clock: Clock) -> list[Attention]:
         numbers, end = self._numbers(post_ids), self._end(until)
-        columns = self._momenta(end, clock)[numbers], self._mean_ages(end, clock)[numbers]
+        columns = (self._momenta(end, each)[numbers] for each in (clock, clock.of_bursts))
         return list(map(Attention, *(column.tolist() for column in columns)))
 
     def popular(
@@ -238,10 +237,3 @@ def _momenta(posts: Array, times: Array, is_own: Array, size: int, end: int, clo
     weights = np.exp2(-clock.ages(times[:end]))
     weights[is_own[:end]] *= _PUBLISHING_WEIGHT
     return np.bincount(posts[:end], weights, size + 1)
-
-
-def _mean_ages(posts: Array, times: Array, size: int, end: int, clock: Clock) -> Array:
-    """By post number. It is 0 for one that has no acts."""
-    counts = np.bincount(posts[:end], minlength=size + 1)
-    means: Array = np.bincount(posts[:end], clock.ages(times[:end]), size + 1) / counts.clip(1)
-    return means

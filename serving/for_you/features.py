@@ -15,8 +15,8 @@ from serving.paging.hydration import shown_posts
 from serving.pipelines.pipeline import Candidate
 
 _RECENT_ENGAGEMENTS = 100
-# The units of `similar` and `momentum`. Most posts have less than 1, and differ by their ratio.
-_LEAST_VOTE, _LEAST_MOMENTUM = 0.05, 0.02
+# The units of three features. Most posts have less than 1, and differ by their ratio.
+_LEAST_VOTE, _LEAST_MOMENTUM, _LEAST_BURST = 0.05, 0.02, 0.5
 
 
 def learn_reader(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
@@ -83,8 +83,7 @@ def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate
             "age": age,
             "similar": similar,
             "momentum": momentum,
-            # Of a post that `engagements` lacks, only its writing is known.
-            "engagement_age": log1p(attention.mean_age) if attention.momentum else staleness,
+            "burst": log1p(attention.burst / _LEAST_BURST),
             "staleness": staleness,
             # The reader has had every chance to see an old post of the network, unlike others.
             "network_staleness": in_network * staleness,

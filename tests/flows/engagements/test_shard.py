@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from random import Random
-from statistics import fmean
 
 import pytest
 
@@ -20,7 +19,7 @@ from tests.support.deployment import START
 
 ACCOUNTS = [f"a{number}" for number in range(12)]
 POSTS = [f"p{number}" for number in range(40)]
-CLOCK = Clock(START + 30 * HOUR, 3 * HOUR)
+CLOCK = Clock(START + 30 * HOUR, 3 * HOUR, START + 16 * HOUR)
 
 
 class Shards:
@@ -159,9 +158,15 @@ def test_answers_are_those_of_the_naive_model(tmp_path, monkeypatch, seed, count
                     momenta[post_id] = momenta.get(post_id, 0) + weight
             assert shards.popular(until=until) == pytest.approx(momenta)
             for post_id in POSTS:
-                ages = [CLOCK.now - at for pair, at in past.items() if pair[1] == post_id]
+                author_id = posts[post_id].author_id if post_id in posts else None
+                burst = sum(
+                    0.5 ** (max(CLOCK.finer_now - at, 0) / (HOUR / 4))
+                    / (8 if account_id == author_id else 1)
+                    for (account_id, acted_on), at in past.items()
+                    if acted_on == post_id
+                )
                 [found] = max(shard.attention([post_id], until, CLOCK) for shard in shards.all)
-                assert found.mean_age == pytest.approx(fmean(ages or [0]) / CLOCK.half_life)
+                assert found.burst == pytest.approx(burst)
             english = {name for name, post in posts.items() if post.lang in ("en", "EN-gb")}
             assert shards.popular(["en"], until).keys() == english & momenta.keys() != set()
 
@@ -199,7 +204,7 @@ def test_the_clock_follows_the_pace_of_the_data_and_not_a_stray_act(tmp_path):
         shards.apply(
             [Engagement(type="like.created", at=START + 9_999 * HOUR, actor_id="z", post_id="p")]
         )
-        assert clock() == Clock(START + 3 * HOUR, 3 * HOUR)
+        assert clock() == Clock(START + 3 * HOUR, 3 * HOUR, START + 35 * HOUR // 12)
 
 
 def test_a_large_index_is_renewed_between_batches_and_not_by_queries(tmp_path, monkeypatch):

@@ -87,7 +87,7 @@ READS = {
 }
 # These are the same for every viewer, and so may count what one of them cannot see.
 TOTALS = {"counts", "followers", "following", "popularity", "velocity", "momentum"}
-TOTALS |= {"network_momentum", "slow_momentum", "engagement_age"}  # Also of all a post's acts.
+TOTALS |= {"network_momentum", "slow_momentum", "burst"}  # Also of all a post's acts.
 # So are these. They count only public posts, but also those that one viewer blocks or mutes.
 TREND_TOTALS = {"authors", "uses", "series", "discounts", "hours", "five_minutes", "latest"}
 
