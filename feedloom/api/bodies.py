@@ -13,11 +13,13 @@ from pydantic import BaseModel, ValidationError
 from schemas.limits import MAX_JSON_BYTES, MAX_REQUEST_BYTES
 from schemas.validation import did_you_mean
 from serving.errors import BadRequest, TooLarge, TooSlow, Unprocessable, UnsupportedMediaType
+from serving.http.responses import REFERENCE
 
 T = TypeVar("T")
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 BODY_SECONDS = 60
+_REFERENCE = REFERENCE.format(name="{model}")
 _MAX_REPORTED_ERRORS = 10
 
 
@@ -91,5 +93,5 @@ def _error(detail: Any, model: type[BaseModel]) -> dict[str, str | None]:
 @cache
 def documented(model: type[BaseModel], *, is_required: bool = True) -> dict[str, Any]:
     """For a route's `openapi_extra`."""
-    content = {"application/json": {"schema": model.model_json_schema()}}
+    content = {"application/json": {"schema": model.model_json_schema(ref_template=_REFERENCE)}}
     return {"requestBody": {"required": is_required, "content": content}}

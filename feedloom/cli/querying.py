@@ -20,10 +20,16 @@ from serving.timelines.sources import AuthorIndex
 
 
 @contextmanager
-def open_service(settings: Settings, backend: Backend, needs: Sequence[str]) -> Iterator[Service]:
+def open_server(settings: Settings, backend: Backend, needs: Sequence[str]) -> Iterator[Server]:
     """The projections in `needs` are caught up first."""
     current = with_shared(settings, backend.documents())
     with caught_up(settings, backend, needs), closing(Server(backend, current)) as server:
+        yield server
+
+
+@contextmanager
+def open_service(settings: Settings, backend: Backend, needs: Sequence[str]) -> Iterator[Service]:
+    with open_server(settings, backend, needs) as server:
         yield server.reads
 
 

@@ -49,6 +49,13 @@ def _attention(request: ForYou, post_ids: list[str], newest: int) -> tuple[list[
     return [Attention()] * len(post_ids), Clock(newest, SHORTEST_HALF_LIFE)
 
 
+def _is_from_network(request: ForYou, candidate: Candidate) -> bool:
+    """A feed's posts may be anyone's."""
+    if not request.is_of_feed or (shown := candidate.shown) is None:
+        return candidate.source == IN_NETWORK
+    return (shown.reposted_by or shown.row.author_id) in request.context.viewer.accounts.followed
+
+
 def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
     posts = [candidate.post for candidate in candidates if candidate.post is not None]
     if request.fallback is not None or not posts:
@@ -68,7 +75,7 @@ def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate
     slowness = clock.slowness
     columns = zip(candidates, posts, counts, velocities, attentions, stalenesses, strict=True)
     for candidate, post, count, velocity, attention, staleness in columns:
-        in_network = float(candidate.source == IN_NETWORK)
+        in_network = float(_is_from_network(request, candidate))
         age = log1p(max(newest - post.at, 0) / HOUR)
         similar = log1p(votes.get(post.post_id, 0) / _LEAST_VOTE)
         momentum = log1p(attention.momentum / _LEAST_MOMENTUM)

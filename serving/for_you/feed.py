@@ -24,17 +24,18 @@ from serving.for_you.feedback import add_opinions, read_feedback
 from serving.for_you.request import IN_NETWORK, ForYou
 from serving.for_you.scoring import score, scorer_of
 from serving.for_you.selection import in_network, select, suggest_accounts
-from serving.for_you.sources import SOURCES
+from serving.for_you.sources import SOURCES, SOURCES_OF_FEEDS
 from serving.for_you.trials import log_both, versions_for
 from serving.for_you_settings import ForYouSettings
 from serving.metrics import Metric
 from serving.paging.items import Scoring, present, with_fields
 from serving.paging.pages import DEFAULT_LIMIT, Candidates, Page
 from serving.pipelines.pipeline import Candidate, Pipeline, Stage, filtering
+from serving.pipelines.timeline import Timeline
 from serving.reads.declaration import Cursor, Limit, Read
 from serving.reads.handles import named
 from serving.timelines.home import HOME, open_home, pull_home
-from serving.tokens import mark_of, marks_in
+from serving.tokens import Cursors, mark_of, marks_in
 
 Outcome = Literal["ranked", "source_failed", "stale_features", "scorer_failed"]
 Languages = Annotated[
@@ -164,6 +165,7 @@ def _rank(
     position: _Position,
     feedback: ReaderFeedback,
     limit: int,
+    within: Timeline | None,
     window: int,
     *,
     is_pulled: bool = False,
@@ -171,9 +173,14 @@ def _rank(
     settings = context.settings.for_you
     pipeline = _pipeline(settings.sources, settings.filters)
     start = Place(-position.at - 1, "\U0010ffff")
-    home, is_lossy = pull_home(context) if is_pulled else open_home(context, start, window)
+    if within is not None:
+        home, is_lossy = within, False
+    else:
+        home, is_lossy = pull_home(context) if is_pulled else open_home(context, start, window)
+    of_home = {field.name: getattr(home, field.name) for field in fields(home) if field.init}
     request = ForYou(
-        **{field.name: getattr(home, field.name) for field in fields(home) if field.init},
+        **of_home | {"reader_id": context.viewer.account_id or ""},
+        is_of_feed=within is not None,
         at=position.at,
         version=position.version,
         limit=limit,
@@ -186,16 +193,19 @@ def _rank(
     request.places = partial(_not_passed, request, home.places)
     candidates = [
         Candidate(place, source.name)
-        for source in pipeline.sources
+        for source in (pipeline.sources if within is None else SOURCES_OF_FEEDS)
         for place in source.ask(request, start, plugins.MAX_PLACES).places
+        if within is None or source.name == IN_NETWORK
     ]
     request.proposed.update(candidate.source for candidate in candidates)
     return request, pipeline.run(request, candidates)
 
 
-def _fill(context: ReadContext, position: _Position, limit: int) -> tuple[ForYou, list[Candidate]]:
+def _fill(
+    context: ReadContext, position: _Position, limit: int, within: Timeline | None = None
+) -> tuple[ForYou, list[Candidate]]:
     """It looks further back while too little of the network passes the filters."""
-    rank = partial(_rank, context, position, read_feedback(context), limit)
+    rank = partial(_rank, context, position, read_feedback(context), limit, within)
     window, is_pulled = _FIRST_WINDOW, False
     while True:
         request, page = rank(window, is_pulled=is_pulled)
@@ -203,7 +213,7 @@ def _fill(context: ReadContext, position: _Position, limit: int) -> tuple[ForYou
             break
         if request.proposed[IN_NETWORK] == window < _WIDEST_WINDOW:
             window = min(4 * window, _WIDEST_WINDOW)
-        elif is_pulled:
+        elif is_pulled or within is not None:
             break
         else:  # A muted account, or the reader, may have flooded the inbox.
             is_pulled = True
@@ -236,11 +246,26 @@ def for_you(
 ) -> ForYouPage:
     """Ranked posts from the reader's network and beyond it."""
     languages = tuple(sorted(set(map(primary_language, (lang or "").replace(",", " ").split()))))
-    cursors, reader_id = context.cursors("for-you", *languages), context.reader_id()
+    cursors = context.cursors("for-you", *languages)
+    return ranked_page(context, cursors, cursor, limit, explain=explain, languages=languages)
+
+
+def ranked_page(
+    context: ReadContext,
+    cursors: Cursors,
+    cursor: str | None,
+    limit: int,
+    *,
+    explain: bool = False,
+    languages: tuple[str, ...] = (),
+    within: Timeline | None = None,
+) -> ForYouPage:
+    """`within` is a feed, whose posts are then the only candidates. That needs no viewer."""
+    reader_id = context.reader_id() if within is None else context.viewer.account_id or ""
     version = versions_for(context.settings.for_you, reader_id)[0]
     first = _Position(version, times.now(), languages)
     position = cursors.read(cursor, _Position) if cursor else first
-    request, page = _fill(context, position, min(limit, MAX_POSTS - position.shown))
+    request, page = _fill(context, position, min(limit, MAX_POSTS - position.shown), within)
     context.metrics.count(Metric.RANKINGS, request.fallback or "ranked")
 
     items = present(context, [candidate.shown for candidate in page if candidate.shown is not None])

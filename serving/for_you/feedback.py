@@ -15,7 +15,9 @@ from serving.pipelines.pipeline import Candidate
 
 def read_feedback(context: ReadContext) -> ReaderFeedback:
     """Without `counters` there is none, and the page is not ranked either."""
-    reader_id, own = context.reader_id(), context.viewer.own
+    if (reader_id := context.viewer.account_id) is None:
+        return ReaderFeedback()
+    own = context.viewer.own
     parts = ask_counters(context, CountersShard.feedback, reader_id) or ()
     feedback = next((part for part in parts if part.seen or part.opinions), ReaderFeedback())
     if own is not None and own.has_unapplied_acts:

@@ -30,7 +30,10 @@ class Taste:
 
 @dataclass(kw_only=True)
 class ForYou(Timeline):
+    # Empty where a feed is ranked for nobody.
     reader_id: str
+    # It ranks a feed, which stands for the network. Other sources then only tell of its posts.
+    is_of_feed: bool = False
     # The traversal's snapshot: nothing later is a candidate.
     at: int
     version: str

@@ -70,7 +70,7 @@ def select(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
 
 def suggest_accounts(request: ForYou, page: list[Candidate]) -> list[Candidate]:
     """Authors whom the reader does not follow, by how many followed accounts engage with them."""
-    if request.marks or request.fallback is not None:
+    if request.marks or request.is_of_feed or request.fallback is not None:
         return page
     accounts, fans = request.context.viewer.accounts, dict[str, set[str]]()
     for candidate in sorted(request.scored, key=lambda candidate: -candidate.score):

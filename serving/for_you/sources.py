@@ -178,3 +178,5 @@ SOURCES = (
     Source("trending", _trending, deadline_seconds=2, on_failure="skip"),
     Source("popular", _popular, deadline_seconds=2, on_failure="skip"),
 )
+# The others leave nothing behind that is a feature of a post.
+SOURCES_OF_FEEDS = tuple(source for source in SOURCES if source.name != "popular")

@@ -8,7 +8,6 @@ from serving.paging.counts import counts_of
 from serving.paging.flags import flags_of
 from serving.paging.hydration import shown_posts
 from serving.paging.items import VisiblePost
-from serving.pipelines.filters import shown_by_place
 from serving.pipelines.pipeline import Candidate
 from serving.pipelines.timeline import load_facts
 from serving.tokens import mark_of
@@ -34,7 +33,7 @@ def hydrate(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
 def once_by_its_route(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
     """Keeps one candidate a post: in network as home would, else the first proposed."""
     inside = [candidate for candidate in candidates if candidate.source == IN_NETWORK]
-    routes, duplicates = shown_by_place(request.facts, [candidate.place for candidate in inside])
+    routes, duplicates = request.judge(request.facts, [candidate.place for candidate in inside])
     request.context.metrics.count(Metric.TIMELINE_DUPLICATES, amount=duplicates)
     kept: dict[str, Candidate] = {}
     for candidate, route in zip(inside, routes, strict=True):
@@ -62,7 +61,8 @@ def not_engaged_with(request: ForYou, candidates: list[Candidate]) -> list[Candi
     """Drops what the reader ever liked or reposted, and what their posts in the home answer."""
     post_ids = [candidate.place.post_id for candidate in candidates]
     counts_of(request.context, post_ids)  # The reader's acts come with them.
-    flags = flags_of(request.context, post_ids) or []
+    if (flags := flags_of(request.context, post_ids)) is None:
+        return candidates
     own = (row.post for row in request.facts.posts.values() if row.author_id == request.reader_id)
     answered = {post_id for post in own for post_id in (post.reply_to, post.quote_of)}
     return [

@@ -41,7 +41,8 @@ class Engagements:
     """As they stood at `until`, for the reader. It raises whenever the projection is away."""
 
     def __init__(self, context: ReadContext, until: int) -> None:
-        self._context, self._until, self._reader_id = context, until, context.reader_id()
+        self._context, self._until = context, until
+        self._reader_id = context.viewer.account_id or ""
         progress = context.routing.of("engagements")
         if not progress.is_alive:
             raise Unavailable("engagements is not running")

@@ -16,6 +16,8 @@ from serving.pipelines.pipeline import Request
 from serving.visibility.accounts import Accounts
 from serving.visibility.reply_targets import ReplyTargets
 
+Judge = Callable[[Facts, Sequence[Place]], tuple[list[VisiblePost | None], int]]
+
 
 @dataclass
 class Timeline(Request):
@@ -35,6 +37,9 @@ class Timeline(Request):
     looked_at: str | None = None
     # Set where only some of `source_hashes` bring reposts.
     reposter_hashes: bytes | None = None
+    # What each place shows. A feed has rules of its own, which may read the posts' text.
+    judge: Judge = shown_by_place
+    needs_text: bool = False
 
 
 def reply_targets_of(timeline: Timeline, rows: Iterable[PostRow]) -> dict[str, str | None]:
@@ -77,8 +82,10 @@ def admit(
     """What each place shows, if anything. Those in `columns_only` cannot be presented."""
     if not places and not columns_only:
         return []
+    if timeline.needs_text:
+        places, columns_only = [*places, *columns_only], ()
     facts = load_facts(timeline, places, columns_only)
-    shown, duplicates = shown_by_place(facts, [*places, *columns_only])
+    shown, duplicates = timeline.judge(facts, [*places, *columns_only])
     timeline.coverage.filtered += shown.count(None)
     if duplicates:
         timeline.context.metrics.count(Metric.TIMELINE_DUPLICATES, amount=duplicates)

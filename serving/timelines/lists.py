@@ -69,7 +69,12 @@ def members_of(
     return members if sees_private or is_shared(context, owner_id, with_pending(record)) else []
 
 
-def _sources(context: ReadContext, list_id: str, owner_id: str | None) -> list[str]:
+def list_sources(members: set[str], accounts: Accounts) -> set[str]:
+    """Those whose posts and reposts the viewer gets from a list."""
+    return members & accounts.unhidden & (accounts.followed | accounts.unprotected)
+
+
+def _members(context: ReadContext, list_id: str, owner_id: str | None) -> list[str]:
     limit = MAX_LIST_MEMBERS + 1
     if owner_id is None:
         return context.shards("graph").ask(list_id, GraphShard.members, list_id, limit)
@@ -88,13 +93,9 @@ def list_timeline(
     """Posts and reposts of a list's members, newest first."""
     owner_id = owner or context.end_user_id
     cursors = context.cursors("list", list_id, *filter(None, [owner_id]))
-    found = _sources(context, list_id, owner_id)
+    found = _members(context, list_id, owner_id)
     members = set(found[:MAX_LIST_MEMBERS])
-    index = AuthorIndex(context, Coverage(len(members)))
-
-    def sources(accounts: Accounts) -> set[str]:
-        return members & accounts.unhidden & (accounts.followed | accounts.unprotected)
-
+    index, sources = AuthorIndex(context, Coverage(len(members))), partial(list_sources, members)
     places, targets = partial(index.pull, members), ReplyTargets(context.shards("posts"))
     timeline = Timeline(
         context, index.coverage, places, index.actors, sources, hashes_of(members), targets

@@ -9,8 +9,8 @@ from connectors.canonical.store import Subject
 from connectors.canonical.subjects import UPDATE_KINDS
 from feedloom.writes.command import Command
 from feedloom.writes.commands.bodies import Body, accepting
-from feedloom.writes.commands.handles import claim_handle, reclaim_handle
-from feedloom.writes.commands.uploads import attach_avatar
+from feedloom.writes.commands.fields.handles import claim_handle, reclaim_handle
+from feedloom.writes.commands.fields.uploads import attach_avatar
 from feedloom.writes.unit_of_work import Result, UnitOfWork
 from flows.graph.accounts import fold_handle
 from flows.state.future_times import ALLOWED_SKEW

@@ -13,8 +13,8 @@ from connectors.canonical.store import Subject
 from connectors.canonical.subjects import CORE_POST_KINDS, EDIT_KINDS
 from feedloom.writes.command import Command
 from feedloom.writes.commands.bodies import Body, accepting
-from feedloom.writes.commands.entities import check_mentions, from_text
-from feedloom.writes.commands.uploads import attach_to_post
+from feedloom.writes.commands.fields.entities import check_mentions, from_text
+from feedloom.writes.commands.fields.uploads import attach_to_post
 from feedloom.writes.group_reads import hint_visibility
 from feedloom.writes.state import CommandState
 from feedloom.writes.unit_of_work import Result, UnitOfWork

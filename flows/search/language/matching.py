@@ -209,6 +209,10 @@ class Matcher:
     def matches(self, reading: TokenizedPost) -> bool:
         return is_searchable(reading.post) and self._holds(self._query, reading, True)
 
+    def holds(self, reading: TokenizedPost) -> bool:
+        """Even of a post that no search finds."""
+        return self._holds(self._query, reading, True)
+
     def _holds(self, query: Query, reading: TokenizedPost, is_wanted: bool) -> bool:
         if isinstance(query, Phrase):
             return reading.has(query)

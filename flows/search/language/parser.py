@@ -39,6 +39,7 @@ _FLAGS = {flag.name: flag for flag in (Filter("is:reply"), Filter("has:link"), F
 class QueryError(FeedloomError):
     def __init__(self, cause: str, position: int) -> None:
         super().__init__(f"cannot read the query at character {position + 1}: {cause}")
+        self.cause = cause
         # In code points, from 0.
         self.position = position
 

@@ -34,7 +34,7 @@ class Search:
         self.readings: dict[str, TokenizedPost] = {}
         self._phrases = wanted_phrases(self.query)
         self._plain_words = plain_words(self.query)
-        self._accounts = _accounts(context, filter_values(self.query, "from", "to"))
+        self._accounts = accounts_named(context, filter_values(self.query, "from", "to"))
         self._needs_parents = bool(filter_values(self.query, "to"))
         self._matcher = Matcher(self.query, self._accounts)
         self._settings = context.settings.of("search", SearchSettings)
@@ -127,7 +127,7 @@ class Search:
         return reading.highlights(self._phrases + forms)
 
 
-def _accounts(context: ReadContext, names: set[str]) -> dict[str, list[str]]:
+def accounts_named(context: ReadContext, names: set[str]) -> dict[str, list[str]]:
     """A name stands for the account with that id, and for the one with that handle.
 
     `to:` must not tell whose handle it is where a read of that handle would be a 404.

@@ -13,7 +13,7 @@ from msgspec import Struct
 from flows.search.hits import BEST, Hit, past
 from serving.paging.items import VisiblePost
 from serving.paging.pages import Candidates, Filled, fill
-from serving.reads.search.engagement import FIRST, Standing, TopMatches
+from serving.reads.search.engagement import FIRST, MostEngaged, Standing, TopMatches
 from serving.reads.search.marks import marks_of, recent_marks
 from serving.reads.search.matches import Search
 from serving.tokens import MARK_BYTES, Cursors, mark_of, marks_in
@@ -42,20 +42,25 @@ _REST = Standing(0, BEST)
 
 
 def page(search: Search, cursors: Cursors, cursor: str | None, limit: int) -> Filled[_Progress]:
+    return ranked(TopMatches(search), cursors, cursor, limit)
+
+
+def ranked(
+    matches: MostEngaged, cursors: Cursors, cursor: str | None, limit: int
+) -> Filled[_Progress]:
     progress = cursors.read(cursor, _Progress) if cursor else _Progress()
-    matches = TopMatches(search)
     if progress.start >= _REST:
-        return _rest(search, matches, progress, limit)
+        return _rest(matches, progress, limit)
     room = MAX_RANKED - len(progress.ranked) // MARK_BYTES
     passed = marks_in(progress.ranked)
     left = [each for each in matches.engaged() if mark_of(each.hit.post_id) not in passed]
-    source, admit = partial(_next_of, left), partial(_admit, search, matches, passed)
-    found = fill(search.context, source, admit, _Step(progress.start), min(limit, room))
-    ranked = progress.ranked + marks_of(found.shown)
+    source, admit = partial(_next_of, left), partial(_admit, matches, passed)
+    found = fill(matches.context, source, admit, _Step(progress.start), min(limit, room))
+    marks = progress.ranked + marks_of(found.shown)
     if found.resume_after is not None and len(found.shown) < room:
         start = progress.start if len(found.shown) == limit else found.resume_after.start
-        return Filled(found.shown, _Progress(start, ranked))
-    rest = _rest(search, matches, _Progress(_REST, ranked), limit - len(found.shown))
+        return Filled(found.shown, _Progress(start, marks))
+    rest = _rest(matches, _Progress(_REST, marks), limit - len(found.shown))
     return Filled(found.shown + rest.shown, rest.resume_after)
 
 
@@ -69,17 +74,15 @@ def _step_past(standing: Standing) -> _Step:
     return _Step(Standing(standing.rank, past(standing.hit)), standing.hit)
 
 
-def _rest(
-    search: Search, matches: TopMatches, progress: _Progress, limit: int
-) -> Filled[_Progress]:
+def _rest(matches: MostEngaged, progress: _Progress, limit: int) -> Filled[_Progress]:
     def source(after: _Step, count: int) -> Candidates[_Step]:
         found = matches.unranked(after.start.hit, count)
         steps = [_step_past(Standing(0, hit)) for hit in found.places]
         resume = None if found.resume is None else _Step(Standing(0, found.resume))
         return Candidates(steps, resume, found.is_partial)
 
-    admit = partial(_admit, search, matches, marks_in(progress.ranked + progress.later))
-    found = fill(search.context, source, admit, _Step(progress.start), limit)
+    admit = partial(_admit, matches, marks_in(progress.ranked + progress.later))
+    found = fill(matches.context, source, admit, _Step(progress.start), limit)
     if found.resume_after is None:
         return Filled(found.shown, None)
     later = recent_marks(progress.later, found.shown)
@@ -87,6 +90,6 @@ def _rest(
 
 
 def _admit(
-    search: Search, matches: TopMatches, passed: frozenset[bytes], steps: Sequence[_Step]
+    matches: MostEngaged, passed: frozenset[bytes], steps: Sequence[_Step]
 ) -> list[VisiblePost | None]:
-    return search.admit_hits([step.hit for step in steps], matches.weights, passed)
+    return matches.admit([step.hit for step in steps], passed)
