@@ -22,6 +22,7 @@ from connectors.storage.settings import StorageSettings
 from feedloom.cluster_settings import ClusterSettings
 from feedloom.media.settings import MediaSettings
 from feedloom.monitoring.settings import MonitoringSettings
+from feedloom.webhook.settings import WebhookSettings
 from feedloom.writes.settings import CommandSettings
 from flows.registry import PROJECTIONS
 from flows.shard import ProjectionSettings
@@ -126,6 +127,7 @@ class Settings(Section):
     quotas: QuotaSettings = QuotaSettings()
     commands: CommandSettings = CommandSettings()
     media: MediaSettings = MediaSettings()
+    webhook: WebhookSettings = WebhookSettings()
     log: LogSettings = LogSettings()
     storage: StorageSettings = StorageSettings()
     kafka: KafkaSettings = KafkaSettings()

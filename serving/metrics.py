@@ -56,6 +56,16 @@ class Metric(Enum):
     RELAY_WAITING_ROWS = _gauge("relay", "Rows that wait in an application's outbox.")
     RELAY_AGE_SECONDS = _gauge("relay", "How long the relay has seen the oldest of them wait.")
     RELAY_SET_ASIDE_ROWS = _gauge("relay", "Rows of that outbox that were refused.")
+    WEBHOOK_UP = _gauge("", "0 if no server sends the webhook. Absent while it is off.")
+    WEBHOOK_LAG_EVENTS = _gauge("", "Events that the webhook has yet to deal with.")
+    WEBHOOK_LAG_SECONDS = _gauge("", "Age of the oldest of them, or of a notification that waits.")
+    WEBHOOK_WAITING = _gauge("", "Notifications that are being sent, or will be tried again.")
+    WEBHOOK_REQUESTS = _counter(
+        "outcome",
+        "The webhook's requests, `delivered` or `failed`. Every server reports the same.",
+        is_collected=True,
+    )
+    WEBHOOK_DROPPED = _counter("", "Notifications that it gave up on.", is_collected=True)
     ID_GENERATOR = _gauge("", "The generator number that this server has leased, or -1.")
     ID_LEASE_SECONDS = _gauge("", "How far ahead its ids are reserved. A post renews it.")
     ID_CLOCK_BEHIND_SECONDS = _gauge("", "How far its clock is behind the last id that it made.")

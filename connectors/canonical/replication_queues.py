@@ -1,4 +1,4 @@
-"""Queues for other regions, written in a command's own transaction.
+"""Queues for other regions and the webhook, written in a command's own transaction.
 
 They are the table `shipments`, where `lane` is the queue and `parcel` the payload.
 As in the outbox, a row leaves once it has been delivered, and no cursor can pass over one.
@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from connectors.canonical.queue_head import QueueHead
 from connectors.canonical.sql import Sql
 
+WEBHOOK_QUEUE = "webhook"
 _HEAD = QueueHead("shipments", "parcel", max_rows=2_000, max_bytes=4 * 1024 * 1024)
 
 
@@ -30,9 +31,9 @@ class ReplicationQueues:
             transaction.execute(f"DELETE FROM shipments WHERE id IN ({marks})", numbers)
 
     def revise(self, revise: Callable[[bytes], bytes]) -> None:
-        """Rewrites every payload that waits, in any queue."""
-        after = 0
-        while rows := _HEAD.select(self._sql, "id, parcel", "id > ?", after):
+        """Rewrites every payload that waits for a region."""
+        after, later = 0, f"lane != '{WEBHOOK_QUEUE}' AND id > ?"
+        while rows := _HEAD.select(self._sql, "id, parcel", later, after):
             changes = [(new, number) for number, old in rows if (new := revise(old)) != old]
             with self._sql.transaction(b"\0shipped", is_durable=True) as transaction:
                 for change in changes:

@@ -48,6 +48,14 @@ def pipeline_readings(observation: Observation, status: Status, data: Path) -> I
         yield Metric.RELAY_WAITING_ROWS, (name,), relay.waiting_rows
         yield Metric.RELAY_AGE_SECONDS, (name,), relay.age_seconds
         yield Metric.RELAY_SET_ASIDE_ROWS, (name,), relay.set_aside_rows
+    if (webhook := status.webhook) is not None:
+        yield Metric.WEBHOOK_UP, (), webhook.up
+        yield Metric.WEBHOOK_LAG_EVENTS, (), webhook.lag_events
+        yield Metric.WEBHOOK_LAG_SECONDS, (), webhook.lag_seconds
+        yield Metric.WEBHOOK_WAITING, (), webhook.waiting
+        yield Metric.WEBHOOK_REQUESTS, ("delivered",), webhook.delivered
+        yield Metric.WEBHOOK_REQUESTS, ("failed",), webhook.failed_requests
+        yield Metric.WEBHOOK_DROPPED, (), webhook.dropped
     for partition, offset in status.log.offsets.items():
         yield Metric.LOG_HEAD_OFFSET, (partition,), offset
     if observation.safety_entries is not None:

@@ -10,6 +10,7 @@ from feedloom.monitoring.monitor import Monitor, Observation
 from feedloom.monitoring.relays import RelayStatus, relay_problems, relay_statuses
 from feedloom.monitoring.settings import MonitoringSettings
 from feedloom.monitoring.verdicts import Verdict
+from feedloom.webhook.status import WebhookStatus, webhook_problems, webhook_status
 from flows.backend import Backend
 from flows.control.cluster_state import Progress, State, state_of
 from flows.control.plans import Generation, Plan, Rebuild, Shadowed
@@ -114,6 +115,8 @@ class Status(Struct):
     warnings: list[str]
     # What needs an operator. `status --check` fails if there is any.
     problems: list[str]
+    # Null unless one is set up.
+    webhook: WebhookStatus | None = None
 
 
 def status(backend: Backend) -> Status:
@@ -144,7 +147,9 @@ def status_of(backend: Backend, observation: Observation) -> Status:
     problems = _problems(observation, projections) + new_losses
     relays = relay_statuses(cluster.documents, cluster.now)
     problems += relay_problems(relays)
-    return Status(caught_up, log, outbox, relays, projections, warnings + old_losses, problems)
+    problems += webhook_problems(webhook := webhook_status(cluster, log.id))
+    warnings += old_losses
+    return Status(caught_up, log, outbox, relays, projections, warnings, problems, webhook)
 
 
 def _problems(observation: Observation, projections: dict[str, ProjectionStatus]) -> list[str]:

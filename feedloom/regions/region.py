@@ -111,7 +111,7 @@ class Region:
         """Gives a command's change its epoch, and what must go to the other regions with it."""
         facts = [(subject, put.value, put.expires_at) for subject, put in change.puts.items()]
         change.epoch = grant.epoch
-        change.payloads = queue_entries(self.others, "facts", Payload(*grant, times.now(), facts))
+        change.payloads += queue_entries(self.others, "facts", Payload(*grant, times.now(), facts))
         if suppressions:
             payload = Payload(*grant, times.now(), [], suppressions)
             change.payloads += queue_entries(self.others, "safety", payload)

@@ -9,10 +9,11 @@ from flows.state.post_rules import Post
 from schemas.events import PostEdited, PostPublished
 from schemas.times import DAY
 
-# The last two come from the canonical store, and are in no shard.
 Kind = Literal[
     "mention", "reply", "quote", "like", "repost", "follow", "follow_request", "follow_accepted"
 ]
+# These come from the canonical store, and are in no shard.
+STORED_KINDS = ("follow_request", "follow_accepted")
 
 _KIND_PARTS = {kind: id_part(kind) for kind in get_args(Kind)}
 
@@ -29,6 +30,11 @@ class Group(Struct, array_like=True, frozen=True, order=True, gc=False):
     is_on_post: bool
     # The day, the post that mentions, replies or quotes, or the account that accepted.
     detail: str = ""
+
+    @property
+    def post_id(self) -> str | None:
+        """What was liked or reposted, or the post that mentions, replies or quotes."""
+        return None if self.kind in ("follow", *STORED_KINDS) else self.detail or self.anchor
 
     @property
     def key(self) -> bytes:

@@ -69,6 +69,19 @@ def read_members(
     return (member for member in members if member[0] >= start)
 
 
+def read_edge(store: ShardStore, head: Head, actor: bytes) -> bytes | None:
+    """One account's like or repost of the head's post, or its follow on any day, if that stands."""
+    if head.pack is not None:
+        edge = head.pack.get(actor)
+    else:
+        edge = store.get(_edges_prefix(head.group) + actor)
+    return with_origin(edge) if edge and is_made(edge) else None
+
+
+def _edges_prefix(group: Group) -> bytes:
+    return b"E" + group.kind[0].encode() + id_part(group.anchor)
+
+
 class MemberChanges:
     """Of one transaction. They keep each head's count and rank true."""
 
@@ -115,7 +128,7 @@ class MemberChanges:
     def _merge_rows(self, offers: list[tuple[Group, Edges]], *, are_new: bool = False) -> None:
         keys: list[bytes] = []
         for group, edges in offers:
-            start = b"E" + group.kind[0].encode() + id_part(group.anchor)
+            start = _edges_prefix(group)
             keys += [start + actor for actor in edges]
         stored = [None] * len(keys) if are_new else self._store.get_many(keys)
         rows, put = zip(keys, stored, strict=True), self._writes.put

@@ -26,6 +26,10 @@ class Member(Struct, array_like=True, gc=False):
     # 0 unless it came late.
     arrived_at: int = 0
 
+    @property
+    def origin(self) -> bytes:
+        return origin_of(self.first_at, self.arrived_at)
+
 
 def origin_of(at: int, appended_at: int) -> bytes:
     return _ORIGIN.pack(at + BIAS, appended_at if appended_at > at + PROMPT else 0)

@@ -15,9 +15,10 @@ from msgspec import Struct, msgpack
 
 from connectors.control import Stats
 from connectors.shard_store import Writes
-from flows.notifications.groups import Group, anchor_key, anchors_of
+from flows.notifications.edges import edge_rank
+from flows.notifications.groups import Group, anchor_key, anchors_of, follows_of
 from flows.notifications.heads import Head, OpenHeads, decode_head
-from flows.notifications.members import MemberChanges, member_key, read_members
+from flows.notifications.members import MemberChanges, member_key, read_edge, read_members
 from flows.notifications.origins import Member, origin_of, read_member
 from flows.shard import ProjectionSettings, Shard, query
 from flows.state.keys import id_part, read_signed
@@ -144,6 +145,18 @@ class NotificationsShard(Shard[ProjectionSettings]):
             head = decode_head(stored)
             found.append(Proposal(place, head.group, head.count, self._newest(head, members)))
         return found
+
+    @query
+    def proposal_by(self, group: Group, actor_id: str, members: int) -> Proposal | None:
+        """The group as if that account alone had acted. A post's has so many of its versions."""
+        head = self._head(group)
+        if group.kind not in ("like", "repost", "follow"):
+            return Proposal(b"", group, head.count, self._newest(head, members))
+        if (edge := read_edge(self.store, head, actor := actor_id.encode())) is None:
+            return None
+        member = read_member(edge_rank(edge) + actor, edge[8:])
+        group = follows_of(group.anchor, member.at) if group.kind == "follow" else group
+        return Proposal(b"", group, 1, [member])
 
     @query
     def members(self, group: Group, limit: int) -> list[Member]:

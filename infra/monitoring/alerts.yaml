@@ -48,6 +48,23 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "The outbox of {{ $labels.relay }} has rows that were refused"
+      - alert: FeedloomWebhookDown
+        expr: max by (job) (feedloom_webhook_up) == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "No server sends the webhook"
+      - alert: FeedloomWebhookBehind
+        expr: max by (job) (feedloom_webhook_lag_seconds) > 120
+        for: 3m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Notifications wait for the webhook's endpoint"
+      - alert: FeedloomWebhookDropping
+        expr: max by (job) (increase(feedloom_webhook_dropped_total[15m])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "The webhook has given up on notifications"
       - alert: FeedloomCanonicalStoreDown
         expr: min by (job) (feedloom_canonical_up) == 0
         for: 1m

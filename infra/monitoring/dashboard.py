@@ -77,6 +77,7 @@ _ROWS = {
         Panel("Outbox age", "s", _level("outbox_age_seconds")),
         Panel("Relay backlog", "short", _level("relay_waiting_rows", "relay")),
         Panel("Relay rows set aside", "short", _level("relay_set_aside_rows", "relay")),
+        Panel("Webhook lag", "s", _level("webhook_lag_seconds")),
         Panel("Over quota", "reqps", _rate("over_quota_requests_total", "quota")),
     ],
     "Timelines": [

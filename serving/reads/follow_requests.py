@@ -52,19 +52,22 @@ def _asked(context: ReadContext, kind: str, after: str | None = None) -> Iterato
             yield subject[2], msgpack.decode(fact.value)
 
 
-def _newest(context: ReadContext, kind: str) -> dict[str, int]:
+def _newest(context: ReadContext, kind: str, only: str | None) -> dict[str, int]:
+    if only is not None:
+        at = CanonicalReader(context.backend).value((kind, context.reader_id(), only), int)
+        return {} if at is None else {only: at}
     found = islice(_asked(context, kind), context.settings.reads.max_candidates)
     return dict(nlargest(_NOTIFIED, found, key=itemgetter(1)))
 
 
-def newest_waiting(context: ReadContext) -> dict[str, int]:
+def newest_waiting(context: ReadContext, only: str | None = None) -> dict[str, int]:
     """Who waits for the reader's approval, and since when."""
-    return _waiting(context, context.reader_id(), _newest(context, "request"))
+    return _waiting(context, context.reader_id(), _newest(context, "request", only))
 
 
-def newest_accepted(context: ReadContext) -> dict[str, int]:
+def newest_accepted(context: ReadContext, only: str | None = None) -> dict[str, int]:
     """Whom the reader asked to follow and now follows, and since when."""
-    reader_id, asked = context.reader_id(), _newest(context, "asked")
+    reader_id, asked = context.reader_id(), _newest(context, "asked", only)
     context.viewer.load_accounts(asked)
     follows = [(reader_id, other) for other in asked if other in context.viewer.accounts.followed]
     stamps = follow_stamps(context.shards("graph"), follows)

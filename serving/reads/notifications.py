@@ -8,7 +8,7 @@ from itertools import chain
 from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
-from flows.notifications.groups import MAX_MENTIONS, Group, Kind, anchors_of
+from flows.notifications.groups import MAX_MENTIONS, STORED_KINDS, Group, Kind, anchors_of
 from flows.notifications.origins import Member
 from flows.notifications.shard import NotificationsShard, Proposal
 from flows.posts.rendering import PostRow
@@ -18,6 +18,7 @@ from flows.state.post_rules import Post
 from schemas.times import format_time
 from serving.canonical_reader import CanonicalReader, LastRead
 from serving.context import Freshness, ReadContext
+from serving.paging.counts import ask_counts
 from serving.paging.items import Author, ItemJson, VisiblePost, present
 from serving.paging.pages import DEFAULT_LIMIT
 from serving.reads.declaration import Cursor, Limit, Read
@@ -31,7 +32,6 @@ MAX_UNREAD = 100
 _CHECKED_MEMBERS, _MOST_CHECKED_MEMBERS = 30, 500
 _NAMED_ACTORS = 3
 _BATCH = 110
-_WITHOUT_POST = ("follow", "follow_request", "follow_accepted")
 
 
 class Notification(Struct):
@@ -110,11 +110,6 @@ def _load_more_members(context: ReadContext, proposal: Proposal, most: int) -> l
     return _visible_members(context, proposal)
 
 
-def _subject_id(proposal: Proposal) -> str | None:
-    group = proposal.group
-    return None if group.kind in _WITHOUT_POST else group.detail or group.anchor
-
-
 def _reason(post: Post, reader_id: str, authors: dict[str, str]) -> Kind | None:
     """A post gives its recipient one notification, of the first kind that holds."""
     replied_to = post.reply_to_author_id or authors.get(post.reply_to or "")
@@ -137,12 +132,12 @@ def _first_version(context: ReadContext, proposal: Proposal, post: Post) -> list
     return versions[-1:]
 
 
-def _from_store(context: ReadContext, reader_id: str) -> list[Proposal]:
+def _from_store(context: ReadContext, reader_id: str, only: str | None = None) -> list[Proposal]:
     """Requests to follow are not events, so no shard knows of them."""
     if context.backend.canonical is None:
         return []
-    groups = {Group("follow_request", reader_id, False): newest_waiting(context)}
-    for other, at in newest_accepted(context).items():
+    groups = {Group("follow_request", reader_id, False): newest_waiting(context, only)}
+    for other, at in newest_accepted(context, only).items():
         groups[Group("follow_accepted", reader_id, False, other)] = {other: at}
     proposals = []
     for group, acts in groups.items():
@@ -157,7 +152,7 @@ def _check_groups(
     context: ReadContext, reader_id: str, found: list[Proposal]
 ) -> Iterator[_CheckedGroup]:
     viewer = context.viewer
-    rows = viewer.shown_rows(filter(None, map(_subject_id, found)))
+    rows = viewer.shown_rows(filter(None, (proposal.group.post_id for proposal in found)))
     referred = {
         post_id for row in rows.values() for post_id in (row.reply_to, row.quote_of) if post_id
     }
@@ -165,15 +160,15 @@ def _check_groups(
     viewer.load_accounts(member.actor_id for proposal in found for member in proposal.members)
 
     for proposal in found:
-        group, row = proposal.group, rows.get(_subject_id(proposal) or "")
+        group, row = proposal.group, rows.get(proposal.group.post_id or "")
         post = row.post if row else None
-        if post is None and group.kind not in _WITHOUT_POST:
+        if post is None and group.post_id is not None:
             continue
         members = _visible_members(context, proposal)
         if len(members) < _NAMED_ACTORS and proposal.count > len(proposal.members):
             members = _load_more_members(context, proposal, _MOST_CHECKED_MEMBERS)
         count = proposal.count - len(proposal.members) + len(members)
-        is_valid = group.kind in _WITHOUT_POST
+        is_valid = group.post_id is None
         if group.kind in ("like", "repost"):
             is_valid = post is not None and post.author_id == reader_id
         elif post is not None and post.author_id != reader_id:
@@ -245,6 +240,42 @@ def _count_exactly(context: ReadContext, page: list[_CheckedGroup]) -> None:
             group.count = len(_load_more_members(context, proposal, proposal.count)) or group.count
 
 
+def _present(context: ReadContext, page: list[_CheckedGroup], mark: LastRead) -> list[Notification]:
+    items = iter(present(context, [VisiblePost(group.row) for group in page if group.row]))
+    return [
+        Notification(
+            xxh3_64_hexdigest(group.proposal.group.key),
+            group.proposal.group.kind,
+            format_time(group.members[0].at),
+            [named(context, member.actor_id) for member in group.members[:_NAMED_ACTORS]],
+            group.count,
+            next(items) if group.row else None,
+            group.is_unread(mark),
+        )
+        for group in page
+    ]
+
+
+def notification_by(
+    context: ReadContext, group: Group, actor_id: str
+) -> tuple[Member, Notification] | None:
+    """One account's act, if the reader's page would show it, in a group that has no other."""
+    reader_id = context.reader_id()
+    if group.post_id is not None:
+        ask_counts(context, [group.post_id])  # Beside the other requests.
+    if group.kind in STORED_KINDS:
+        found = [each for each in _from_store(context, reader_id, actor_id) if each.group == group]
+    else:
+        proposal = context.shards("notifications").ask(
+            group.anchor, NotificationsShard.proposal_by, group, actor_id, _CHECKED_MEMBERS
+        )
+        found = [proposal] if proposal else []
+    for checked in _check_groups(context, reader_id, found):
+        if (member := checked.members[0]).actor_id == actor_id:
+            return member, _present(context, [checked], LastRead())[0]
+    return None
+
+
 def notifications(
     context: ReadContext, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Notifications:
@@ -259,19 +290,7 @@ def notifications(
     _count_exactly(context, page)
     backend = context.backend
     mark = CanonicalReader(backend).last_read(reader_id) if backend.canonical else LastRead()
-    items = iter(present(context, [VisiblePost(group.row) for group in page if group.row]))
-    shown = [
-        Notification(
-            xxh3_64_hexdigest(group.proposal.group.key),
-            group.proposal.group.kind,
-            format_time(group.members[0].at),
-            [named(context, member.actor_id) for member in group.members[:_NAMED_ACTORS]],
-            group.count,
-            next(items) if group.row else None,
-            group.is_unread(mark),
-        )
-        for group in page
-    ]
+    shown = _present(context, page, mark)
     unread = sum(group.is_unread(mark) for group in checked[:MAX_UNREAD])
     return Notifications(shown, next_cursor, None if cursor else unread, context.freshness())
 

@@ -2,6 +2,7 @@ from msgspec import structs
 from prometheus_client.parser import text_string_to_metric_families
 
 from connectors.dead_letters import DeadLetter
+from feedloom.webhook.checkpoint import turn_on
 from flows.control.plans import Generation, Rebuild, Shadowed, plan_of
 from schemas import times
 from tests.support.api import EVERYTHING
@@ -35,5 +36,6 @@ def full_deployment(deploy):
     deployment.backend.dead_letters.add([DeadLetter("graph", 0, 0, "bad", b"", 0)])
     outbox = {"waiting_rows": 0, "age_seconds": 0, "set_aside_rows": 0}
     deployment.command("PUT", "events/relays/app", outbox)
+    turn_on(deployment.backend)
 
     return deployment

@@ -23,11 +23,13 @@ from feedloom.processes.live_server import live_server
 from feedloom.processes.store_guard import StoreGuard
 from feedloom.processes.supervised_worker import WORKER_MODULE
 from feedloom.processes.supervisor import Supervisor
+from feedloom.processes.webhook.supervised import SupervisedSender
 from feedloom.publishing.relay import drain
 from feedloom.server import Server
 from feedloom.settings import Settings
 from feedloom.storage.schedule import Schedule
 from feedloom.terminal import counted, note, print_json, print_result
+from feedloom.webhook.checkpoint import turn_off, turn_on
 from flows.backend import Backend
 from flows.registry import PROJECTIONS
 from schemas import times
@@ -78,9 +80,11 @@ def serve(
         backend = stack.enter_context(closing(open_backend(settings)))
         guard = stack.enter_context(closing(StoreGuard(backend)))
         _, http = _open_api(stack, settings, backend, stopping)
+        poll_webhook = _open_webhook(stack, settings, backend)
         _announce(http, settings, as_json)
         while not stopping.wait(_WATCH_SECONDS):
             http.check()
+            poll_webhook()
             guard.check()
 
 
@@ -96,12 +100,14 @@ def run_everything(
         guard = stack.enter_context(closing(StoreGuard(backend)))
         supervisor = _open_supervisor(stack, settings, backend, list(PROJECTIONS), once=False)
         server, http = _open_api(stack, settings, backend, stopping)
+        poll_webhook = _open_webhook(stack, settings, backend)
         stack.enter_context(alongside(server, stopping))
         _start_workers(supervisor, server, stopping)
         _announce(http, settings, as_json)
         while not stopping.wait(_WATCH_SECONDS):
             supervisor.poll()
             http.check()
+            poll_webhook()
             guard.check()
 
 
@@ -118,6 +124,15 @@ def _open_api(
     http = ApiServer(server, settings) if is_alone else ApiPool(server, settings, stopping)
     stack.callback(http.close)
     return server, http
+
+
+def _open_webhook(stack: ExitStack, settings: Settings, backend: Backend) -> Callable[[], None]:
+    """Before the first write is taken. Gives what keeps the sender running."""
+    with suppress(FeedloomError):  # After an outage, the sender sets its own start.
+        (turn_off if settings.webhook.url is None else turn_on)(backend)
+    if settings.webhook.url is None:
+        return lambda: None
+    return stack.enter_context(closing(SupervisedSender("the webhook's sender", settings))).poll
 
 
 def _announce(http: "ApiServer | ApiPool", settings: Settings, as_json: bool) -> None:

@@ -10,6 +10,7 @@ from feedloom.monitoring.history import LagSample
 from feedloom.monitoring.relays import RelayStatus
 from feedloom.monitoring.status import ProjectionStatus, Status
 from feedloom.terminal import printable
+from feedloom.webhook.status import WebhookStatus
 from serving.context import Lag
 
 TREND_SAMPLES = 20
@@ -58,7 +59,19 @@ def render(status: Status, samples: Sequence[LagSample] = ()) -> Group:
         *(Text(printable(warning), "yellow") for warning in status.warnings),
         *(Text(printable(line)) for line in details),
         *(_relay_line(name, relay) for name, relay in status.relays.items()),
+        *([_webhook_line(status.webhook)] if status.webhook else []),
     )
+
+
+def _webhook_line(webhook: WebhookStatus) -> Text:
+    line = (
+        f"webhook: {webhook.lag_seconds:,.1f} s behind, {webhook.waiting:,} waiting,"
+        f" {webhook.delivered:,} delivered, {webhook.dropped:,} dropped"
+    )
+    line += "" if webhook.up else "; no server sends it"
+    if webhook.last_error_at is not None:
+        line += f"; at {webhook.last_error_at[:19]}Z {webhook.last_error}"
+    return Text(printable(line), "" if webhook.up else "red")
 
 
 def _relay_line(name: str, relay: RelayStatus) -> Text:

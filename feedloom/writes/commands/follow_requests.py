@@ -1,5 +1,6 @@
 """Asks to follow a protected account."""
 
+from feedloom.webhook.follow_requests import request_entries
 from feedloom.writes.unit_of_work import Result, UnitOfWork
 from flows.state.edges import is_present, stamp_time
 from schemas import times
@@ -37,6 +38,8 @@ def ask_to_follow(work: UnitOfWork, target: str, reposts: bool | None) -> Result
         at = work.time_after(stamp_time(stamp))
         work.put(request, at, at + _REQUEST_LIFETIME)
         note_asked(work, target, at)
+        documents = work.state.sources.context().routing.cluster.documents
+        work.change.payloads += request_entries(documents, work.actor_id, target, at)
     return Result(202)
 
 
