@@ -39,6 +39,9 @@ Audience = Literal["public", "unlisted", "followers"]
 AccountStatus = Literal["active", "suspended", "deleted"]
 FeedbackKind = Literal["seen", "more", "less"]
 
+# An account with this label is shown to no reader without a viewer.
+NO_UNAUTHENTICATED = "!no-unauthenticated"
+
 # The schema of every type `x.NAME`.
 APP_EVENTS = "x"
 _APP_TYPE = re.compile(r"x\.[a-z][a-z0-9_.-]{0,63}")
@@ -174,9 +177,13 @@ class PostEdited(_Event):
     tags: Names | None = None
     langs: Languages | None = None
     alt_texts: AltTexts | None = None
+    # While true, the post quotes nothing.
+    quote_detached: StrictBool | None = None
+    # While true, the post is as if deleted.
+    withdrawn: StrictBool | None = None
 
     def __post_init__(self) -> None:
-        if _edited_values(self).count(None) == len(EDITABLE_FIELDS):
+        if _edited_values(self).count(None) == len(EDIT_FIELDS):
             raise ValueError(f"an edit needs {any_of(EDITABLE_FIELDS)}")
         if self.alt_texts and self.media:
             check_alt_texts(self.alt_texts, self.media)
@@ -243,6 +250,16 @@ class ListChange(_Event):
 
 
 @dataclass(kw_only=True)
+class ListBlock(_Event):
+    """A block of whoever is in the list at the time of a read."""
+
+    type: Literal["list_block.created", "list_block.removed"]
+    actor_id: Id
+    owner_id: Id
+    list_id: Id
+
+
+@dataclass(kw_only=True)
 class AppEvent(_Event):
     """An application's own event, which only its own projections read."""
 
@@ -303,7 +320,7 @@ class Feedback(_Event):
 PostEvent = PostPublished | PostEdited | PostDeleted
 ListEvent = ListChange | ListUpdated | ListDeleted
 # Each makes or removes one thing. See `flows.state.edges`.
-EdgeEvent = Engagement | Relationship | ListChange | Bookmark | FilterChange
+EdgeEvent = Engagement | Relationship | ListChange | ListBlock | Bookmark | FilterChange
 BuiltInEvent = PostEvent | AccountUpdated | EdgeEvent | ListEvent | Feedback
 Event = BuiltInEvent | AppEvent
 
@@ -319,6 +336,7 @@ KEY_FIELDS = (
     "actor_id",
     "target_id",
     "list_id",
+    "owner_id",
     "account_id",
     "subject_id",
 )
@@ -330,9 +348,12 @@ def _content_fields(event_class: type) -> dict[str, EventField]:
 
 
 POST_FIELDS = _content_fields(PostPublished)
-EDITABLE_FIELDS = _content_fields(PostEdited)
+EDIT_FIELDS = _content_fields(PostEdited)
+EDITABLE_FIELDS = {name: field for name, field in EDIT_FIELDS.items() if name in POST_FIELDS}
+# Each takes something away until it is false again. It is not its author's, so no command sets it.
+POST_SWITCHES = tuple(name for name in EDIT_FIELDS if name not in POST_FIELDS)
 ACCOUNT_FIELDS = _content_fields(AccountUpdated)
-_edited_values = attrgetter(*EDITABLE_FIELDS)
+_edited_values = attrgetter(*EDIT_FIELDS)
 _updated_values = attrgetter(*ACCOUNT_FIELDS)
 
 

@@ -24,6 +24,8 @@ MAX_FEEDBACK_POSTS = 200
 # The posts that an account last marked `seen`, and `more` or `less`. Older ones are forgotten.
 MAX_SEEN = 1_000
 MAX_OPINIONS = 300
+# The lists that one account blocks whole. With more, it blocks everyone.
+MAX_BLOCKED_LISTS = 256
 # That one read may wait for.
 MAX_POSITIONS = 16
 # Of a command: room for an event and its escapes. Each fault in it costs hundreds of bytes.

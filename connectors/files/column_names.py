@@ -2,7 +2,14 @@
 
 import re
 
-from schemas.events import ACCOUNT_FIELDS, APP_EVENTS, EDITABLE_FIELDS, EVENT_CLASSES, is_app_type
+from schemas.events import (
+    ACCOUNT_FIELDS,
+    APP_EVENTS,
+    EDITABLE_FIELDS,
+    EVENT_CLASSES,
+    POST_SWITCHES,
+    is_app_type,
+)
 from schemas.fields import EventField
 
 
@@ -109,6 +116,7 @@ _CONTENT = {
     "content_warning": _names("content_warning spoiler_text cw"),
     "langs": _names("langs languages"),
 }
+_SWITCHES = {name: (plain(name),) for name in POST_SWITCHES}
 
 Names = dict[str, tuple[str, ...]]
 
@@ -169,7 +177,7 @@ def usual_names(type: str) -> Names:
         }
     if kind == "post":
         changed = {"at": ("at", f"{verb}at", "updatedat", *_AT)}
-        return _POST | (_CONTENT if verb == "edited" else {}) | _EVERY | changed
+        return _POST | (_CONTENT | _SWITCHES if verb == "edited" else {}) | _EVERY | changed
     if kind == "account":
         return {
             "account_id": (*USER, "id", *HANDLE),
@@ -200,6 +208,8 @@ def usual_names(type: str) -> Names:
         return {"actor_id": _ACTOR, "post_id": POST, "kind": _names("kind feedback"), **_EVERY}
     if kind == "filter":
         names = {"actor_id": _ACTOR, "phrase": _names("phrase keyword word term")}
+    elif kind == "list_block":
+        names = {"actor_id": _ACTOR, "owner_id": _accounts("owner"), "list_id": ("listid", "list")}
     elif kind == "list":
         names = {
             "list_id": ("listid", "list"),

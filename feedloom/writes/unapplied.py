@@ -25,6 +25,7 @@ from schemas.events import (
     Engagement,
     Event,
     FilterChange,
+    ListBlock,
     ListChange,
     ListEvent,
     PostEvent,
@@ -64,6 +65,8 @@ def subjects_of(event: Event) -> list[Subject]:
         if isinstance(event, ListChange):
             subjects.append(("member", event.actor_id, event.list_id, event.target_id))
         return subjects
+    if isinstance(event, ListBlock):
+        return [("list_block", event.actor_id)]
     if isinstance(event, FilterChange):
         return [("filter", event.actor_id, event.phrase)]
     kind = event.type.partition(".")[0]

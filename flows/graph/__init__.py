@@ -10,10 +10,12 @@ from flows.graph.shard import GraphShard
 from flows.graph.verification import VERIFICATION, VERIFICATION_V2
 from flows.graph.version_2 import GraphShardV2
 from flows.projection import Projection
-from schemas.events import AccountUpdated, FilterChange, ListEvent, Relationship
+from schemas.events import AccountUpdated, FilterChange, ListBlock, ListEvent, Relationship
 
 
-def _owners(event: Relationship | AccountUpdated | FilterChange | ListEvent) -> tuple[str, ...]:
+def _owners(
+    event: Relationship | AccountUpdated | FilterChange | ListBlock | ListEvent,
+) -> tuple[str, ...]:
     if isinstance(event, ListEvent):
         return (event.list_id,)
     if isinstance(event, AccountUpdated):
@@ -32,7 +34,7 @@ _LATEST = Projection(
     version=3,
     event_types=frozenset(
         f"{kind}.{verb}"
-        for kind in ("follow", "block", "mute", "filter")
+        for kind in ("follow", "block", "mute", "filter", "list_block")
         for verb in ("created", "removed")
     )
     | {

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from schemas.events import ACCOUNT_FIELDS, AccountStatus, AccountUpdated
+from schemas.events import ACCOUNT_FIELDS, NO_UNAUTHENTICATED, AccountStatus, AccountUpdated
 from schemas.fields import with_fields
 from schemas.times import EARLIEST
 
@@ -36,6 +36,12 @@ class Account(Struct, array_like=True, gc=False):
     data_at: int = _UNSET
     labels: tuple[str, ...] | None = None
     labels_at: int = _UNSET
+    # How many lists it blocks, so that a read asks about those of no other account.
+    list_blocks: int = 0
+
+    @property
+    def needs_viewer(self) -> bool:
+        return self.labels is not None and NO_UNAUTHENTICATED in self.labels
 
     def take(self, event: AccountUpdated, names: Iterable[str] = ACCOUNT_FIELDS) -> None:
         for name in names:

@@ -113,10 +113,12 @@ class ListTable:
         edges = present_edges(self._store, _members_prefix(list_id, owner_id), after)
         return (edge for edge in edges if edge[1] > since)
 
-    def member_stamp(self, list_id: str, owner_id: str, member_id: str) -> int:
-        """Of the membership's own events."""
-        key = _members_prefix(list_id, owner_id) + member_id.encode()
-        return int.from_bytes(self._store.get(key) or b"")
+    def member_stamps(self, list_id: str, owner_id: str, account_ids: list[str]) -> dict[str, int]:
+        """Of each membership's own events, where it has any."""
+        prefix = _members_prefix(list_id, owner_id)
+        rows = self._store.get_many([prefix + each.encode() for each in account_ids])
+        found = zip(account_ids, rows, strict=True)
+        return {member: int.from_bytes(row) for member, row in found if row}
 
     def members_of_any_owner(self, list_id: str) -> Iterator[str]:
         """In order of id."""

@@ -1,14 +1,14 @@
 """A shard of `graph` and its queries.
 
 A account                 its fields
-E account, other          the edges between the two, as the account sees them
 T handle, account         when the account last took this handle
 H handle, -at, account    the same, newest first
 
-`filters`, `lists`, `lookalikes`, `names`, `hidden_reposts` and the packs of edges have keys of
+`filters`, `lists`, `lookalikes`, `names`, `edges` and the packs of edges have keys of
 their own.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from heapq import nsmallest
 from itertools import compress, islice
@@ -18,9 +18,11 @@ from msgspec import Raw, Struct, msgpack
 from msgspec.structs import replace
 
 from connectors.shard_store import MIB, Writes
-from flows.graph import hidden_reposts
 from flows.graph.account_index import AccountIndex
 from flows.graph.accounts import Account, fold_handle
+from flows.graph.edges import hidden_reposts, list_blocks
+from flows.graph.edges.list_blocks import OwnedList
+from flows.graph.edges.table import FOLLOW, HIDING, SLOTS, EdgeTable, edge_prefix
 from flows.graph.filters import FilterTable
 from flows.graph.lists import ListRecord, ListTable
 from flows.graph.lookalikes import LOOKALIKES, holders_of
@@ -36,16 +38,15 @@ from flows.graph.viewer_edges import (
 )
 from flows.shard import ProjectionSettings, Shard, query
 from flows.state.change_feed import ChangedKeys
-from flows.state.edges import NEVER, edge_stamp, is_present
+from flows.state.edges import NEVER, is_present
 from flows.state.keys import id_hash, id_part, read_signed, signed_part
 from flows.state.lru_cache import BoundedCache
 from flows.state.packs import Packs
 from flows.state.query_cache import ReadThrough
 from flows.state.rows import rows_by_id
-from schemas.events import AccountUpdated, Event, FilterChange, ListEvent, Relationship
+from schemas.events import AccountUpdated, Event, FilterChange, ListBlock, ListEvent, Relationship
+from schemas.limits import MAX_BLOCKED_LISTS
 
-_FOLLOW, _BLOCK, _MUTE, _BLOCKED_BY = range(4)
-_SLOTS = {"follow": _FOLLOW, "block": _BLOCK, "mute": _MUTE}
 _EDGE_CACHE_BYTES = 32 * MIB
 _ACCOUNT_CACHE_BYTES = 32 * MIB
 _MAX_SENT_EDGE_BYTES = 96 * 1_024
@@ -56,8 +57,6 @@ ACCOUNTS_PER_CALL = 2_000
 HOLDERS_PER_PAGE = 100
 _SAMPLED_EDGES = 2_000
 _SCANNED_EDGES = 5_000
-# While there are none, no follow or read pays for them.
-_HIDING = "follows_without_reposts"
 _decode_account = msgpack.Decoder(Account).decode
 
 
@@ -81,6 +80,7 @@ class GraphShard(Shard[ProjectionSettings]):
     def load(self) -> None:
         self._viewer_edges: BoundedCache[str, ViewerEdges] = BoundedCache(_EDGE_CACHE_BYTES)
         self._encoded_accounts = ReadThrough(_ACCOUNT_CACHE_BYTES, self._load_encoded)
+        self._edges = EdgeTable(self.store, self.holds)
         self._filters = FilterTable(self.store)
         self._lists = ListTable(self.store)
         self._lookalikes = AccountIndex(LOOKALIKES, self.store, self.transaction)
@@ -90,24 +90,26 @@ class GraphShard(Shard[ProjectionSettings]):
 
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
         edges = [event for event in events if isinstance(event, Relationship)]
-        self._apply_edges(edges, writes)
+        self._edges.apply(edges, self.counters, writes)
         viewers = {edge.actor_id for edge in edges}
         viewers.update(edge.target_id for edge in edges if edge.type.startswith("block."))
         self._outdate_packs(viewers, writes)
         updates = [event for event in events if isinstance(event, AccountUpdated)]
-        self._apply_accounts(updates, writes)
+        blocks = [event for event in events if isinstance(event, ListBlock)]
+        gains = list_blocks.apply_list_blocks(self.store, blocks, writes)
+        self._apply_accounts(updates, gains, writes)
         self._lists.apply([event for event in events if isinstance(event, ListEvent)], writes)
         filters = [event for event in events if isinstance(event, FilterChange)]
         self._filters.apply(filters, writes)
         self.lock_queries()
         self._filters.forget(change.actor_id for change in filters)
-        self._encoded_accounts.forget(updated := [update.account_id for update in updates])
+        self._encoded_accounts.forget(updated := [*gains, *(each.account_id for each in updates)])
         self.change_feed.add(updated)
         for viewer in viewers:
             self._viewer_edges.discard(viewer)
 
     def _outdate_packs(self, viewers: set[str], writes: Writes) -> None:
-        self.packs.outdate(map(_edge_prefix, filter(self.holds, viewers)), writes)
+        self.packs.outdate(map(edge_prefix, filter(self.holds, viewers)), writes)
 
     def maintain(self) -> None:
         for index in self.indexes:
@@ -121,56 +123,15 @@ class GraphShard(Shard[ProjectionSettings]):
     def has_backlog(self) -> bool:
         return self.packs.has_backlog
 
-    def _apply_edges(self, events: list[Relationship], writes: Writes) -> None:
-        offers: list[tuple[bytes, int, int]] = []
-        for event in events:
-            actor, target = event.actor_id, event.target_id
-            if actor == target:
-                continue
-            slot = _SLOTS[event.type.partition(".")[0]]
-            if self.holds(actor):
-                offers.append((_edge_prefix(actor) + target.encode(), slot, edge_stamp(event)))
-            if slot == _BLOCK and self.holds(target):
-                key = _edge_prefix(target) + actor.encode()
-                offers.append((key, _BLOCKED_BY, edge_stamp(event)))
-
-        keys = [key for key, _, _ in offers]
-        edges = {
-            key: list(STAMPS.unpack(stored)) if stored else [NEVER] * 4
-            for key, stored in zip(keys, self.store.get_many(keys), strict=True)
-        }
-        before = {key: stamps[_FOLLOW] for key, stamps in edges.items()}
-        for key, slot, stamp in offers:
-            stamps = edges[key]
-            if stamp > stamps[slot]:
-                if slot == _FOLLOW:
-                    self.counters["follows"] += is_present(stamp) - is_present(stamps[slot])
-                stamps[slot] = stamp
-                writes.put(key, STAMPS.pack(*stamps))
-        if self.counters[_HIDING] or any(event.reposts is False for event in events):
-            self._apply_hidden_reposts(events, before, edges, writes)
-
-    def _apply_hidden_reposts(
-        self,
-        events: list[Relationship],
-        before: dict[bytes, int],
-        after: dict[bytes, list[int]],
-        writes: Writes,
+    def _apply_accounts(
+        self, events: list[AccountUpdated], list_block_gains: Counter[str], writes: Writes
     ) -> None:
-        """A follow's winning event decides. Of two at one time, the one that hides does."""
-        follows: dict[tuple[str, str], bool] = {}
-        for event in events:
-            key, stamp = _edge_prefix(event.actor_id) + event.target_id.encode(), edge_stamp(event)
-            if event.type.startswith("follow.") and key in after and after[key][_FOLLOW] == stamp:
-                if event.reposts is False:
-                    follows[event.actor_id, event.target_id] = True
-                elif stamp > before[key] and is_present(before[key]):
-                    follows.setdefault((event.actor_id, event.target_id), False)
-        self.counters[_HIDING] += hidden_reposts.set_hidden(self.store, follows, writes)
-
-    def _apply_accounts(self, events: list[AccountUpdated], writes: Writes) -> None:
-        account_ids = [event.account_id for event in events]
+        account_ids = [*list_block_gains, *(event.account_id for event in events)]
         accounts = rows_by_id(self.store, b"A", account_ids, _decode_account)
+        for account_id, gain in list_block_gains.items():
+            account = accounts.setdefault(account_id, Account())
+            account.list_blocks += gain
+            writes.put(b"A" + account_id.encode(), msgpack.encode(account))
         taken: dict[tuple[bytes, bytes], int] = {}
         for event in events:
             encoded_id = event.account_id.encode()
@@ -233,8 +194,8 @@ class GraphShard(Shard[ProjectionSettings]):
     def _edges_to_send(self, account_id: str) -> Any:
         """Most packs go as they are stored, and RocksDB's cache is enough for those."""
         pack = None
-        if not self.counters[_HIDING] and self._viewer_edges.get(account_id) is None:
-            pack = self.packs.stored(_edge_prefix(account_id))
+        if not self.counters[HIDING] and self._viewer_edges.get(account_id) is None:
+            pack = self.packs.stored(edge_prefix(account_id))
             if pack is not None and len(pack) <= _MAX_SENT_PACK_BYTES:
                 return Raw(pack)
         if (edges := self._edges_of(account_id, pack)).size_bytes > _MAX_SENT_EDGE_BYTES:
@@ -244,7 +205,7 @@ class GraphShard(Shard[ProjectionSettings]):
     def _ties(self, viewer: str, others: list[str]) -> Ties:
         if (cached := self._viewer_edges.get(viewer)) is not None and cached.is_whole:
             return cached.ties(others)
-        prefix = _edge_prefix(viewer)
+        prefix = edge_prefix(viewer)
         keys = [prefix + other.encode() for other in others]
         rows = zip(keys, self.store.get_many(keys), strict=True)
         followed, barred = ties_in([(key, stored) for key, stored in rows if stored], len(prefix))
@@ -252,12 +213,12 @@ class GraphShard(Shard[ProjectionSettings]):
 
     @query
     def edges(self, account_id: str, other: str) -> Edges:
-        stored = self.store.get(_edge_prefix(account_id) + other.encode())
+        stored = self.store.get(edge_prefix(account_id) + other.encode())
         return Edges(*STAMPS.unpack(stored)) if stored else Edges()
 
     @query
     def edges_with(self, account_id: str, others: list[str]) -> list[Edges]:
-        prefix = _edge_prefix(account_id)
+        prefix = edge_prefix(account_id)
         rows = self.store.get_many([prefix + other.encode() for other in others])
         return [Edges(*STAMPS.unpack(row)) if row else Edges() for row in rows]
 
@@ -266,7 +227,7 @@ class GraphShard(Shard[ProjectionSettings]):
         self, account_id: str, kind: Literal["follow", "block", "mute"], after: str, limit: int
     ) -> tuple[list[tuple[str, int]], str | None]:
         """The next of that kind by id, each with its stamp, and where to go on from."""
-        start, slot, found = len(prefix := _edge_prefix(account_id)), _SLOTS[kind], []
+        start, slot, found = len(prefix := edge_prefix(account_id)), SLOTS[kind], []
         rows = self.store.scan(prefix, after.encode() + b"\x00")
         for scanned, (key, stored) in enumerate(rows, 1):
             if is_present(stamp := STAMPS.unpack(stored)[slot]):
@@ -285,12 +246,12 @@ class GraphShard(Shard[ProjectionSettings]):
 
     @query
     def follow_stamps(self, follows: list[tuple[str, str]]) -> list[int]:
-        keys = [_edge_prefix(follower) + followed.encode() for follower, followed in follows]
-        return [STAMPS.unpack(row)[_FOLLOW] if row else NEVER for row in self.store.get_many(keys)]
+        keys = [edge_prefix(follower) + followed.encode() for follower, followed in follows]
+        return [STAMPS.unpack(row)[FOLLOW] if row else NEVER for row in self.store.get_many(keys)]
 
     @query
     def following(self, account_id: str) -> list[str]:
-        prefix = _edge_prefix(account_id)
+        prefix = edge_prefix(account_id)
         return [other.decode() for other in ties_in(self.store.scan_all(prefix), len(prefix))[0]]
 
     @query
@@ -308,7 +269,7 @@ class GraphShard(Shard[ProjectionSettings]):
         self, account_id: str, after: str, limit: int
     ) -> tuple[list[str], str | None]:
         """Those among the next edges, by id, and where to go on from."""
-        start = len(prefix := _edge_prefix(account_id))
+        start = len(prefix := edge_prefix(account_id))
         rows = list(islice(self.store.scan(prefix, after.encode() + b"\x00"), limit))
         followed = [other.decode() for other in ties_in(rows, start)[0]]
         return followed, rows[-1][0][start:].decode() if len(rows) == limit else None
@@ -343,7 +304,41 @@ class GraphShard(Shard[ProjectionSettings]):
 
     @query
     def member_stamp(self, list_id: str, owner_id: str, member_id: str) -> int:
-        return self._lists.member_stamp(list_id, owner_id, member_id)
+        return self._lists.member_stamps(list_id, owner_id, [member_id]).get(member_id, NEVER)
+
+    @query
+    def memberships(
+        self, asked: list[tuple[list[OwnedList], list[str]]]
+    ) -> list[tuple[int, dict[str, int]]]:
+        """For each list in turn: its deletion's stamp, and those that the accounts have in it."""
+        return [
+            self._memberships(owned, account_ids) for lists, account_ids in asked for owned in lists
+        ]
+
+    def _memberships(self, owned: OwnedList, account_ids: list[str]) -> tuple[int, dict[str, int]]:
+        owner_id, list_id = owned
+        deletion = self._lists.record(list_id, owner_id).deletion_stamp
+        return deletion, self._lists.member_stamps(list_id, owner_id, account_ids)
+
+    @query
+    def blocked_lists(self, account_ids: list[str]) -> dict[str, list[OwnedList]]:
+        """One more than the bound, if an account is past it."""
+        return {
+            each: [
+                owned for owned, _ in self.list_blocks_after(each, ("", ""), MAX_BLOCKED_LISTS + 1)
+            ]
+            for each in account_ids
+        }
+
+    @query
+    def list_blocks_after(
+        self, account_id: str, after: OwnedList, limit: int
+    ) -> list[tuple[OwnedList, int]]:
+        return list_blocks.blocked_lists(self.store, account_id, after, limit)
+
+    @query
+    def list_block_stamps(self, account_id: str, lists: list[OwnedList]) -> list[int]:
+        return list_blocks.list_block_stamps(self.store, account_id, lists)
 
     @query
     def skeleton_holders(self, skeletons: list[str]) -> list[str] | None:
@@ -376,8 +371,8 @@ class GraphShard(Shard[ProjectionSettings]):
 
     def _edges_of(self, account_id: str, pack: bytes | None = None) -> ViewerEdges:
         if (cached := self._viewer_edges.get(account_id)) is None:
-            cached = unpack_edges(pack or self.packs.get(_edge_prefix(account_id)))
-            if self.counters[_HIDING]:
+            cached = unpack_edges(pack or self.packs.get(edge_prefix(account_id)))
+            if self.counters[HIDING]:
                 cached.without_reposts = hidden_reposts.hidden_hashes(self.store, account_id)
             self._viewer_edges.put(account_id, cached, cached.size_bytes)
         return cached
@@ -408,7 +403,3 @@ class GraphShard(Shard[ProjectionSettings]):
             ends = (key[len(prefix) :] for key, _ in page)
             holders[handle] = [Holder(-read_signed(end[:8]), end[8:].decode()) for end in ends]
         return holders
-
-
-def _edge_prefix(account_id: str) -> bytes:
-    return b"E" + id_part(account_id)

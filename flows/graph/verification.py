@@ -44,6 +44,7 @@ def _differences(comparison: Comparison, lists: list[Table]) -> Iterator[Differe
         Table("handle holder", b"H", (an_id, a_rank, last_id)),
         Table("word of a name", b"D"),
         Table("handle's skeleton", b"S", (an_id, last_id)),
+        Table("list block", b"B", (an_id, an_id, last_id), show_stored_stamp),
         Table("filter", b"W", (an_id, last_id), show_stored_stamp),
         *lists,
     )

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 from connectors.shard_store import Writes
+from flows.graph.edges.list_blocks import OwnedList
 from flows.graph.shard import GraphShard
 from flows.shard import query
 from flows.state.edges import merge_edges, present_edges
@@ -25,6 +26,15 @@ class GraphShardV2(GraphShard):
 
     def _outdate_packs(self, viewers: set[str], writes: Writes) -> None:
         """It makes none, as 0.1.0 may open it again, and would not keep them current."""
+
+    def _memberships(self, owned: OwnedList, account_ids: list[str]) -> tuple[int, dict[str, int]]:
+        """A block of a list errs on hiding: it takes in the members whose owner is not known."""
+        deletion, stamps = super()._memberships(owned, account_ids)
+        rows = self.store.get_many(
+            [b"L" + id_part(owned[1]) + each.encode() for each in account_ids]
+        )
+        found = zip(account_ids, rows, strict=True)
+        return deletion, {member: int.from_bytes(row) for member, row in found if row} | stamps
 
     @query
     def members(self, list_id: str, limit: int) -> list[str]:

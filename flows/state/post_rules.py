@@ -11,6 +11,7 @@ from connectors.shard_store import ShardStore, Writes
 from flows.state.keys import id_part
 from flows.state.rows import rows_by_id
 from schemas.events import (
+    EDIT_FIELDS,
     EDITABLE_FIELDS,
     POST_FIELDS,
     Audience,
@@ -44,6 +45,8 @@ class Post(Struct, array_like=True, frozen=True, gc=False):
     deleted: bool = False
     # The time of the edit that gave it its text.
     edited_at: int | None = None
+    # What `quote_of` was, while the quote is detached.
+    detached_quote: str | None = None
     data: str | None = None
     content_warning: str | None = None
     labels: tuple[str, ...] = ()
@@ -54,7 +57,7 @@ class Post(Struct, array_like=True, frozen=True, gc=False):
 
 @with_fields(
     (name, tuple[int, field.plain_type] | None, None)  # type: ignore[name-defined]
-    for name, field in EDITABLE_FIELDS.items()
+    for name, field in EDIT_FIELDS.items()
 )
 class Changes(Struct, array_like=True, gc=False):
     """One claimed author's delete of a post, and the time and value of each field's last edit."""
@@ -62,15 +65,17 @@ class Changes(Struct, array_like=True, gc=False):
     text: tuple[int, str] | None = None
     audience: tuple[int, Audience] | None = None
     deleted: bool = False
+    quote_detached: tuple[int, bool] | None = None
+    withdrawn: tuple[int, bool] | None = None
 
-    def take(self, event: PostEdited | PostDeleted, names: Iterable[str] = EDITABLE_FIELDS) -> None:
+    def take(self, event: PostEdited | PostDeleted, names: Iterable[str] = EDIT_FIELDS) -> None:
         if isinstance(event, PostDeleted):
             self.deleted = True
             return
         for name in names:
             if (value := getattr(event, name)) is not None:
                 held = getattr(self, name)
-                if held is None or EDITABLE_FIELDS[name].wins((event.at, value), held):
+                if held is None or EDIT_FIELDS[name].wins((event.at, value), held):
                     setattr(self, name, (event.at, value))
 
     @property
@@ -81,13 +86,19 @@ class Changes(Struct, array_like=True, gc=False):
         values = {name: value for name, (at, value) in self.edits.items() if at >= post.at}
         if self.text is not None and "text" in values:
             values["edited_at"] = self.text[0]
+        if (detached := self.quote_detached) is not None:
+            quoted = post.quote_of or post.detached_quote
+            values["quote_of"] = None if detached[1] else quoted
+            values["detached_quote"] = quoted if detached[1] else None
+        if self.withdrawn is not None:
+            values["deleted"] = self.withdrawn[1]
         if self.deleted:
             values |= _DELETED
         return replace(post, **values)
 
 
 _FIRST_NAMES = Post.__struct_fields__[: Post.__struct_fields__.index("deleted")]
-_LAST_NAMES = Post.__struct_fields__[len(_FIRST_NAMES) + 2 :]
+_LAST_NAMES = Post.__struct_fields__[len(_FIRST_NAMES) + 3 :]
 _first_values, _last_values = attrgetter(*_FIRST_NAMES), attrgetter(*_LAST_NAMES)
 _DELETED = {"deleted": True} | {
     name: _ERASED[name] for name in ("text", *_LAST_NAMES) if name in _ERASED
@@ -95,7 +106,7 @@ _DELETED = {"deleted": True} | {
 
 
 def published(event: PostPublished) -> Post:
-    values: tuple[Any, ...] = (*_first_values(event), False, None, *_last_values(event))
+    values: tuple[Any, ...] = (*_first_values(event), False, None, None, *_last_values(event))
     return Post(*values)
 
 
@@ -115,6 +126,7 @@ def winning_publish(one: Post, other: Post) -> Post:
 
 
 def _fixed_precedence(post: Post) -> list[tuple[Any, ...]]:
+    post = replace(post, quote_of=post.detached_quote) if post.detached_quote else post
     return [field.precedence(getattr(post, field.name)) for field in _FIXED_FIELDS]
 
 

@@ -14,6 +14,7 @@ from connectors.canonical.store import Subject
 from flows.author.shard import AuthorShard
 from flows.counters.acts import ACTS, Act
 from flows.counters.shard import CountersShard
+from flows.graph.edges.list_blocks import OwnedList
 from flows.graph.lists import ListRecord
 from flows.graph.shard import GraphShard
 from flows.places import TOP, Place
@@ -29,6 +30,7 @@ from schemas.events import (
     Engagement,
     Event,
     FilterChange,
+    ListBlock,
     ListChange,
     ListUpdated,
     PostEdited,
@@ -57,6 +59,7 @@ def exported(read: Reading) -> Iterator[Sequence[Event]]:
     yield read(_account)
     for kind in ("block", "mute", "follow"):
         yield from _steps(read, partial(_relationships, kind), "")
+    yield from _steps(read, _list_blocks, ("", ""))
     yield from _steps(read, _filters, "")
     for lists in _steps(read, _lists, ""):
         for list_id, updates in lists:
@@ -112,6 +115,16 @@ def _relationships(
     ], resume
 
 
+def _list_blocks(after: OwnedList, context: ReadContext) -> tuple[list[Event], OwnedList | None]:
+    actor_id, graph = context.reader_id(), context.shards("graph")
+    found = graph.ask(actor_id, GraphShard.list_blocks_after, actor_id, after, _STEP_EDGES)
+    made = partial(ListBlock, type="list_block.created", actor_id=actor_id)
+    return [
+        made(at=stamp_time(stamp), owner_id=owner_id, list_id=list_id)
+        for (owner_id, list_id), stamp in found
+    ], _last_if_full(found, _STEP_EDGES)
+
+
 def _filters(after: str, context: ReadContext) -> tuple[list[Event], str | None]:
     actor_id, graph = context.reader_id(), context.shards("graph")
     found = graph.ask(actor_id, GraphShard.filters_after, actor_id, after, _STEP_EDGES)
@@ -160,6 +173,9 @@ def _events_of(post: Post) -> Iterator[Event]:
     """As it now stands. No text that an edit has replaced comes back."""
     ids: dict[str, Any] = {"post_id": post.post_id, "author_id": post.author_id}
     fields = {name: getattr(post, name) for name in POST_FIELDS}
+    if post.detached_quote is not None:
+        fields["quote_of"] = post.detached_quote
+        yield PostEdited(at=post.at, **ids, quote_detached=True)
     if post.alt_texts and post.media:  # Edits may have left them unmatched, which no publish may.
         fields["alt_texts"] = (*post.alt_texts, *[""] * len(post.media))[: len(post.media)]
     if len(to_json_line(PostPublished(at=post.at, **ids, **fields))) > MAX_EVENT_BYTES:

@@ -56,7 +56,8 @@ def _targets(
             if viewer.accounts.loaded[other].status == "active":
                 item = dated_account(context, other, stamp_time(stamp))
                 # Or muting would be a way to read a profile that is kept from the viewer.
-                if is_present(between.blocked_by) or other in viewer.withheld.accounts:
+                is_blocked = is_present(between.blocked_by) or other in viewer.list_barred.blocking
+                if is_blocked or other in viewer.withheld.accounts:
                     item.display_name, item.avatar, item.data = None, None, shown_object(None)
                 shown.append((other, item))
         return shown, resume

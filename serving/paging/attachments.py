@@ -54,11 +54,17 @@ def _size_of(context: ReadContext, upload: re.Match[str]) -> _Size:
     return _Size()
 
 
+def _is_shared(context: ReadContext, owner_id: str) -> bool:
+    """A shared address has no viewer."""
+    accounts = context.viewer.accounts.loaded
+    return bool(context.settings.media.cache_seconds) and not accounts[owner_id].needs_viewer
+
+
 def avatar_url(context: ReadContext, account_id: str, reference: str) -> str | None:
     if not _UPLOAD.fullmatch(reference):
         return _web_address(reference)
     # Only the viewer's own list of blocks shows an account that is barred.
-    if context.settings.media.cache_seconds or account_id not in context.viewer.accounts.unbarred:
+    if _is_shared(context, account_id) or account_id not in context.viewer.accounts.unbarred:
         return context.image_urls.shared(reference)
     return context.image_urls.public(reference)
 
@@ -69,7 +75,7 @@ def _signer_for(context: ReadContext, row: PostRow) -> Callable[[str], str]:
         return urls.private
     # Until it is applied, nobody but its author can see it.
     is_pending = viewer.own is not None and row.post_id in viewer.own.post_ids
-    return urls.shared if context.settings.media.cache_seconds and not is_pending else urls.public
+    return urls.shared if _is_shared(context, row.author_id) and not is_pending else urls.public
 
 
 def attachments_of(context: ReadContext, row: PostRow) -> list[Attachment]:

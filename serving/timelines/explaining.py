@@ -6,6 +6,7 @@ from flows.home.settings import HomeSettings
 from flows.places import Place
 from flows.posts.rendering import PostRow
 from flows.posts.shard import PostsShard
+from schemas.events import NO_UNAUTHENTICATED
 from schemas.times import LATEST, format_time
 from serving.context import ReadContext
 from serving.freshness.coverage import Coverage
@@ -73,6 +74,8 @@ def _visibility(context: ReadContext, post: PostRow, result: Explanation) -> Non
     if reader_id is not None:
         blocks = _blocks(context, author_id)
         result.note("no block", not blocks, ", and ".join(blocks))
+    elif author.account.needs_viewer:
+        result.note("has a reader", False, f"{author_id} has the label {NO_UNAUTHENTICATED}")
     reach = f"its audience is {post.audience}"
     if author.account.protected:
         reach += f", and {author_id} is protected"

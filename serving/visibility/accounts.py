@@ -16,7 +16,7 @@ class AccountView(Struct, gc=False):
     """An account, and its relation to the viewer."""
 
     account: Account
-    # Inactive, withheld, or either of the two blocks the other.
+    # Inactive, withheld, only for viewers while there is none, or either blocks the other.
     is_barred: bool
     is_muted: bool
     # The viewer is this account, or follows it.

@@ -10,6 +10,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from flows.graph.accounts import Account
+from flows.graph.edges.list_blocks import OwnedList
 from flows.graph.lists import ListRecord
 from flows.graph.shard import GraphShard
 from flows.graph.viewer_edges import Edges
@@ -21,16 +22,25 @@ from flows.state.edges import NEVER, edge_stamp, is_present
 from flows.state.keys import shard_of
 from flows.state.post_rules import RESTRICTIVENESS, Changes, Post
 from schemas.events import (
+    NO_UNAUTHENTICATED,
     AccountUpdated,
     Event,
     FilterChange,
+    ListBlock,
+    ListChange,
     ListDeleted,
     ListUpdated,
     PostEdited,
     Relationship,
 )
 from serving.visibility.safety_channel import SafetyMirror
-from serving.visibility.suppressions import POST_CONTENT, PROFILE_CONTENT, content_of, unknown
+from serving.visibility.suppressions import (
+    POST_CONTENT,
+    PROFILE_CONTENT,
+    content_of,
+    switched_on,
+    unknown,
+)
 
 # Who follows, and whom.
 Follow = tuple[str, str]
@@ -76,7 +86,10 @@ class PendingSuppressions:
         authors = {
             post.post_id: post.author_id
             for post, edits in pending
-            if any(_narrows(edit, post) or content_of(edit).keys() - {"text"} for edit in edits)
+            if any(
+                _narrows(edit, post) or switched_on(edit) or content_of(edit).keys() - {"text"}
+                for edit in edits
+            )
         }
         calls = {
             shard: ({post_id: authors[post_id] for post_id in post_ids},)
@@ -100,6 +113,31 @@ class PendingSuppressions:
             for event in self._past_graph(("account", account_id)):
                 assert isinstance(event, AccountUpdated)
                 accounts[account_id] = _updated(accounts[account_id], event)
+        for account_id in [other for other in accounts if ("list_block", other) in held]:
+            # Only so that it is asked about. `blocked_lists` says which they are.
+            account = accounts[account_id]
+            accounts[account_id] = replace(account, list_blocks=account.list_blocks + 1)
+
+    def blocked_lists(self, account_id: str) -> list[OwnedList]:
+        """The account's new ones, less those that `graph` knows to be unblocked since."""
+        events = self._past_graph(("list_block", account_id))
+        if not (made := [event for event in events if isinstance(event, ListBlock)]):
+            return []
+        lists = [(event.owner_id, event.list_id) for event in made]
+        stamps = self._graph.ask(account_id, GraphShard.list_block_stamps, account_id, lists)
+        offers = zip(lists, made, stamps, strict=True)
+        return [owned for owned, event, stamp in offers if edge_stamp(event) > stamp]
+
+    def members(self, owned: OwnedList, account_ids: list[str]) -> list[tuple[str, int]]:
+        """Those that are being added to the list, each with its stamp."""
+        if (subject := ("member", *owned)) not in self._subjects:
+            return []
+        wanted = set(account_ids)
+        return [
+            (event.target_id, edge_stamp(event))
+            for event in self._past_graph(subject)
+            if isinstance(event, ListChange) and event.target_id in wanted
+        ]
 
     def filters(self, viewer_id: str) -> list[str]:
         """The viewer's new phrases, less those that `graph` knows to be removed since."""
@@ -203,7 +241,7 @@ def _with_content(
 ) -> Post | None:
     changes, unheld = replace(applied, audience=None), []
     for edit in edits:
-        known = []
+        known = switched_on(edit)
         for name, value in content_of(edit).items():
             if value == unknown(POST_CONTENT[name]):
                 unheld.append((name, edit.at))
@@ -216,17 +254,19 @@ def _with_content(
 
 
 def _updated(stored: Account, update: AccountUpdated) -> Account:
-    """A field whose new value is not held is left blank."""
+    """A field whose new value is not held is left blank, but for the label that hides."""
     account, taken = replace(stored), []
     if update.status != "active":
         taken.append("status")
     if update.protected:
         taken.append("protected")
     for name, value in content_of(update).items():
-        if value != unknown(PROFILE_CONTENT[name]):
+        is_unheld_label = name == "labels" and value[:1] == unknown(PROFILE_CONTENT[name])
+        if value != unknown(PROFILE_CONTENT[name]) and not is_unheld_label:
             taken.append(name)
         elif update.at >= getattr(account, f"{name}_at"):
-            setattr(account, name, None)
+            hides = is_unheld_label and (stored.needs_viewer or NO_UNAUTHENTICATED in value)
+            setattr(account, name, (NO_UNAUTHENTICATED,) if hides else None)
             setattr(account, f"{name}_at", update.at)
     account.take(update, taken)
     return account

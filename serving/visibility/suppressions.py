@@ -16,9 +16,13 @@ from flows.state.future_times import ALLOWED_SKEW
 from schemas.events import (
     ACCOUNT_FIELDS,
     EDITABLE_FIELDS,
+    NO_UNAUTHENTICATED,
+    POST_SWITCHES,
     AccountUpdated,
     Event,
     FilterChange,
+    ListBlock,
+    ListChange,
     ListDeleted,
     ListUpdated,
     PostDeleted,
@@ -50,6 +54,8 @@ _SUPPRESSING_TYPES = _SUPPRESSING_EDGES | {
     "filter.created",
     "list.updated",
     "list.deleted",
+    "list.member_added",
+    "list_block.created",
 }
 _READ_RECORDS = 10_000
 _READ_BYTES = 16 * 1024 * 1024
@@ -68,12 +74,16 @@ def content_of(event: PostEdited | AccountUpdated) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(event, name)) is not None}
 
 
+def switched_on(event: PostEdited) -> list[str]:
+    return [name for name in POST_SWITCHES if getattr(event, name)]
+
+
 def subject_of(event: Event) -> Subject | None:
     """None for an event that hides nothing."""
     if isinstance(event, PostDeleted):
         return "delete", event.post_id, event.author_id
     if isinstance(event, PostEdited) and (
-        content_of(event) or event.audience not in (None, "public")
+        content_of(event) or switched_on(event) or event.audience not in (None, "public")
     ):
         return "edit", event.post_id, event.author_id
     if isinstance(event, Relationship) and event.type in _SUPPRESSING_EDGES:
@@ -86,6 +96,10 @@ def subject_of(event: Event) -> Subject | None:
         return "filter", event.actor_id
     if isinstance(event, ListDeleted) or (isinstance(event, ListUpdated) and event.public is False):
         return "list", event.actor_id, event.list_id
+    if isinstance(event, ListBlock) and event.type == "list_block.created":
+        return "list_block", event.actor_id
+    if isinstance(event, ListChange) and event.type == "list.member_added":  # It may be blocked.
+        return "member", event.actor_id, event.list_id
     return None
 
 
@@ -103,7 +117,10 @@ def as_held(event: Event, appended_at: int | None = None) -> Event:
     if held is event and len(msgpack.encode(content)) <= MAX_HELD_BYTES:
         return held
     fields = fields_of(type(held))
-    return replace(held, **{name: unknown(fields[name]) for name in content})
+    blanks = {name: unknown(fields[name]) for name in content}
+    if isinstance(held, AccountUpdated) and NO_UNAUTHENTICATED in (held.labels or ()):
+        blanks["labels"] += (NO_UNAUTHENTICATED,)
+    return replace(held, **blanks)
 
 
 def suppressions_in_outbox(backend: Backend) -> Iterator[tuple[Event, Offsets]]:

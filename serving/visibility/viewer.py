@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -19,11 +20,13 @@ from serving.access.policy import Withheld
 from serving.errors import NotFound
 from serving.visibility.account_loading import AccountLoader
 from serving.visibility.accounts import Accounts, AnyPost, can_see, is_in_audience, is_shown
+from serving.visibility.list_blocks import ListBarred, ListBlocks
 from serving.visibility.overlay import Follow, PendingSuppressions, follow_stamps
 from serving.visibility.own_writes import OwnWrites
 from serving.visibility.phrase_filters import PhraseFilters
 
 _NO_EDGES = Edges()
+_list_blocks_of = attrgetter("list_blocks")
 
 
 @dataclass(eq=False, repr=False)
@@ -42,6 +45,8 @@ class Viewer:
         self.prefetched: dict[str, PostRow] = {}
         self.withheld = Withheld()
         self.own: OwnWrites | None = None
+        # Of the accounts that are loaded.
+        self.list_barred = ListBarred(set(), set())
 
     def posts(self, post_ids: Iterable[str]) -> dict[str, PostRow]:
         """Those that exist and are not deleted, whoever may see them."""
@@ -113,6 +118,8 @@ class Viewer:
         is_withheld = post_id in withheld.posts or author_id in withheld.accounts
         if not is_deleted or is_withheld or status == "suspended":
             return None
+        if self.account_id is None and self.accounts.loaded[author_id].needs_viewer:
+            return None
         is_barred = not is_in_audience(self.accounts, row) or any(self.blocks(author_id))
         return None if is_barred else row
 
@@ -153,12 +160,28 @@ class Viewer:
         muted = {other for other, between in edges.items() if is_present(between.mute)}
         if self.withheld.accounts:
             barred |= set(filter(self.withheld.accounts.__contains__, accounts)) - {self.account_id}
-        if self.account_id is not None:
+        if self.account_id is None:
+            barred |= {other for other, account in accounts.items() if account.needs_viewer}
+        else:
+            own = accounts.get(self.account_id) or loaded[self.account_id]
+            if own.list_blocks or any(map(_list_blocks_of, accounts.values())):
+                barred |= self._barred_by_lists(own, accounts)
             followed.add(self.account_id)
             if not self.accounts.loaded:  # One read keeps to the filters that it first found.
                 phrases = self._phrases(self.account_id)
                 self.accounts.filters = PhraseFilters(self.account_id, phrases) if phrases else None
         self.accounts.add(accounts, followed, barred, muted)
+
+    @cached_property
+    def _list_blocks(self) -> ListBlocks:
+        assert self.account_id is not None
+        return ListBlocks(self._graph, self._pending, self.account_id)
+
+    def _barred_by_lists(self, own: Account, accounts: dict[str, Account]) -> set[str]:
+        blocked, blocking = self._list_blocks.between(own, accounts)
+        self.list_barred.blocked.update(blocked)
+        self.list_barred.blocking.update(blocking)
+        return blocked | blocking
 
     def _phrases(self, viewer_id: str) -> list[str]:
         return [*self.loader.filters, *(self._pending.filters(viewer_id) if self._pending else ())]
@@ -214,8 +237,14 @@ class Viewer:
 
     def blocks(self, other: str) -> tuple[bool, bool]:
         """Whether the viewer blocks the account, and whether it blocks the viewer."""
-        between = _NO_EDGES if self.account_id is None else self.edges(other)
-        return is_present(between.block), is_present(between.blocked_by)
+        if self.account_id is None:
+            return False, False
+        self.load_accounts([other])
+        between, (blocked, blocking) = self.edges(other), self.list_barred
+        return (
+            is_present(between.block) or other in blocked,
+            is_present(between.blocked_by) or other in blocking,
+        )
 
     def is_hidden(self, account_id: str) -> bool:
         return account_id not in self.accounts.unhidden

@@ -110,7 +110,7 @@ class SocialModel(Model):
         status = self.state.accounts.get(("status", post.author_id))
         return self.is_shown(post_id, viewer) or (
             (status == "deleted" or (post.deleted and status != "suspended"))
-            and not self._either_blocks(viewer, post.author_id)
+            and not self._barred(post.author_id, viewer)
             and (self._public(post) or self._is_or_follows(viewer, post.author_id))
         )
 

@@ -13,6 +13,7 @@ from datetime import UTC, datetime, timedelta
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 FUTURE_ALLOWANCE = 5 * 60 * 1_000_000
+MAX_BLOCKED_LISTS = 256
 ID_FIELDS = {"reply_to", "quote_of", "handle"}  # Besides those that end in `_id`.
 # Least restrictive first.
 AUDIENCES = ["public", "unlisted", "followers"]
@@ -84,6 +85,9 @@ def settle_post(events):
         versions += [(e["at"], True, e[field]) for e in edits if field in e and e["at"] >= at]
         return max(versions)[2] if versions else CONTENT[field]
 
+    def is_switched_on(field):
+        return max([(e["at"], e[field]) for e in edits if field in e], default=(0, False))[1]
+
     # Of tied publishes, one gives all the references: a mix could name a parent's wrong author.
     references = max(
         publishes,
@@ -97,10 +101,11 @@ def settle_post(events):
         at=at,
         text=latest("text", str)["text"],
         audience=latest("audience", AUDIENCES.index)["audience"],
-        deleted=any(each["type"] == "post.deleted" for each in by_author),
+        deleted=any(each["type"] == "post.deleted" for each in by_author)
+        or is_switched_on("withdrawn"),
         reply_to=references.get("reply_to"),
         reply_to_author_id=references.get("reply_to_author_id"),
-        quote_of=references.get("quote_of"),
+        quote_of=None if is_switched_on("quote_detached") else references.get("quote_of"),
         content={field: content(field) for field in CONTENT},
     )
 
@@ -112,6 +117,7 @@ class State:
         post_events = defaultdict(list)
         edge_changes = defaultdict(list)
         account_changes = defaultdict(list)
+        list_changes = defaultdict(list)
         self.without_reposts = set()  # (actor, target, at)
         for event in events:
             kind, verb = event["type"].split(".")
@@ -122,6 +128,14 @@ class State:
                     if field in event:
                         change = (event["at"], event[field])
                         account_changes[field, event["account_id"]].append(change)
+            elif kind == "list_block":
+                edge = (kind, event["actor_id"], (event["owner_id"], event["list_id"]))
+                edge_changes[edge].append((event["at"], verb == "removed"))
+            elif kind == "list" and verb != "updated":
+                change = (event["at"], verb != "member_added")
+                list_changes[event["actor_id"], event["list_id"], event.get("target_id")].append(
+                    change
+                )
             elif kind == "repost":
                 edge = (kind, event["actor_id"], event["post_id"])
                 edge_changes[edge].append((event["at"], verb == "removed"))
@@ -142,6 +156,12 @@ class State:
             at, removed = max(changes)
             if not removed:
                 self.edges[kind, actor][target] = at
+
+        self.members = {  # (owner, list, member). A delete names no member, and removes all.
+            key
+            for key, changes in list_changes.items()
+            if not max(changes + list_changes.get((*key[:2], None), []))[1]
+        }
 
         self.accounts = {}  # (field, account) -> value
         for (field, account), changes in account_changes.items():
@@ -230,7 +250,18 @@ class Model:
         return target in self.state.edges.get((kind, actor), ())
 
     def _either_blocks(self, one, other):
-        return self._has("block", one, other) or self._has("block", other, one)
+        return self._blocks(one, other) or self._blocks(other, one)
+
+    def _blocks(self, actor, target):
+        lists = self.state.edges.get(("list_block", actor), ())
+        is_listed = any((*each, target) in self.state.members for each in lists)
+        by_list = target not in (None, actor) and (is_listed or len(lists) > MAX_BLOCKED_LISTS)
+        return by_list or self._has("block", actor, target)
+
+    def _barred(self, account, viewer):
+        labels = self.state.accounts.get(("labels", account), ())
+        is_unwanted = viewer is None and "!no-unauthenticated" in labels
+        return is_unwanted or self._either_blocks(viewer, account)
 
     def _is_or_follows(self, viewer, account):
         return viewer == account or self._has("follow", viewer, account)
@@ -242,14 +273,14 @@ class Model:
         return (
             not post.deleted
             and self._active(post.author_id)
-            and not self._either_blocks(viewer, post.author_id)
+            and not self._barred(post.author_id, viewer)
             and (self._public(post) or self._is_or_follows(viewer, post.author_id))
         )
 
     def _hidden(self, account, viewer, looking_at=None):
         return (
             not self._active(account)
-            or self._either_blocks(viewer, account)
+            or self._barred(account, viewer)
             or (self._has("mute", viewer, account) and account != looking_at)
         )
 

@@ -12,6 +12,7 @@ VALUES = {
     "actor_id": "bob",
     "target_id": "cy",
     "list_id": "l7",
+    "owner_id": "ada",
     "name": "Vets",
     "public": True,
     "kind": "less",
@@ -37,6 +38,8 @@ VALUES = {
     "alt_texts": ["a cat"],
     "display_name": "Ada L",
     "reposts": False,
+    "quote_detached": True,
+    "withdrawn": False,
     "bio": "Counts.",
     "avatar": "https://a.example/a.png",
 }

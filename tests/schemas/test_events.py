@@ -24,6 +24,10 @@ FULLEST = {
     "post.deleted": {"post_id": "10", "author_id": "ada"},
     "account.updated": {"account_id": "a", "handle": "A", "status": "active", "protected": False},
     "x": {"type": "x.voted", "actor_id": "ada", "subject_id": "10", "data": {"option": 1}},
+    **{
+        f"list_block.{verb}": {"actor_id": "a", "owner_id": "b", "list_id": "l"}
+        for verb in ("created", "removed")
+    },
     "list.member_added": EDGE | {"list_id": "l"},
     "list.member_removed": EDGE | {"list_id": "l"},
 } | {

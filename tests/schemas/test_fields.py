@@ -22,6 +22,7 @@ from schemas.events import (
     EDITABLE_FIELDS,
     EVENT_CLASSES,
     POST_FIELDS,
+    POST_SWITCHES,
     PostEdited,
     Text,
     given_fields,
@@ -94,6 +95,8 @@ def test_a_command_takes_it_and_keeps_its_idempotency_record_without_it():
 def test_stored_rows_have_their_columns_in_the_order_of_the_events():
     posts, edits = list(POST_FIELDS), list(EDITABLE_FIELDS)
     head = "post_id", "author_id", "at", "text", "audience", "lang"
-    assert Post.__struct_fields__ == (*head, *posts[3:9], "deleted", "edited_at", *posts[9:])
-    assert Changes.__struct_fields__ == (*edits[:2], "deleted", *edits[2:])
-    assert Account.__struct_fields__[::2] == tuple(ACCOUNT_FIELDS)
+    derived = "deleted", "edited_at", "detached_quote"
+    assert Post.__struct_fields__ == (*head, *posts[3:9], *derived, *posts[9:])
+    assert Changes.__struct_fields__ == (*edits[:2], "deleted", *POST_SWITCHES, *edits[2:])
+    updated = [name for name in Account.__struct_fields__ if name != "list_blocks"]
+    assert updated[::2] == list(ACCOUNT_FIELDS)

@@ -14,7 +14,15 @@ from connectors.files.tables.privacy import Effect, PrivacyColumn
 from connectors.files.timestamps import DAY, TimeParser
 from connectors.files.twitter import common as twitter
 from connectors.read_summary import Skipped
-from schemas.events import ACCOUNT_FIELDS, APP_EVENTS, EVENT_CLASSES, KEY_FIELDS, Event, schema_name
+from schemas.events import (
+    ACCOUNT_FIELDS,
+    APP_EVENTS,
+    EVENT_CLASSES,
+    KEY_FIELDS,
+    POST_SWITCHES,
+    Event,
+    schema_name,
+)
 from schemas.times import EARLIEST, parse_time
 from schemas.validation import make
 
@@ -22,6 +30,7 @@ TIME_FIELDS = ("at", "edited_at", "deleted", "suspended")
 _REFERENCES = {"reply_to", "reply_to_author_id", "quote_of", "repost_of", "share_of"}
 _IDS = {*KEY_FIELDS, "event_id", *_REFERENCES}
 # A row that ends before one of these may have been cut off, and may be private.
+_TRUTHS = {"approved", "pending", "protected", "public", "reposts", *POST_SWITCHES}
 _NEVER_LEFT_OUT = (*KEY_FIELDS, "at", "audience", "protected", "public")
 # rtweet guards ids from spreadsheets with an x, and Reddit names a parent with its kind.
 _ID_PREFIXES = {"twitter": re.compile(r"^x(?=\d+$)"), "reddit": re.compile(r"^t[13]_")}
@@ -213,7 +222,7 @@ class RowReader:
                 return _AUDIENCES.get(text.lower(), text)
             case "approved" if text.lower() in _APPROVALS:
                 return _APPROVALS[text.lower()]
-            case "approved" | "pending" | "protected" | "public" | "reposts":
+            case _ if field in _TRUTHS:
                 return cells.as_truth(cell)
             case "is_repost" | "sensitive":
                 return cells.truth_of(cell)

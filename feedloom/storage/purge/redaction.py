@@ -17,7 +17,7 @@ _KEPT_TYPES = {
     "list.member_removed",
     # Not those of bookmarks and filters, which would tell what only the account knew.
     "list.deleted",
-    *(f"{edge}.removed" for edge in ("repost", "like", "follow", "block", "mute")),
+    *(f"{edge}.removed" for edge in ("repost", "like", "follow", "block", "mute", "list_block")),
 }
 
 

@@ -20,5 +20,5 @@ class CommandState:
         self.settings = reads.service.settings
         self.sources = sources = Sources(reads)
         self.accounts = AccountState(sources)
-        self.edges = EdgeState(sources)
+        self.edges = EdgeState(sources, self.accounts)
         self.posts = PostState(sources, self.accounts, self.edges)

@@ -84,6 +84,13 @@ class AccountState:
         if caller.subject is not None:
             self._sources.require_answers()
 
+    def blocks_lists(self, account_id: str) -> bool:
+        """Or may do, by an event that is not yet applied."""
+        account = self._seen_accounts.get(account_id) or self.get(account_id)
+        return bool(
+            account.list_blocks or self._sources.unapplied("graph", ("list_block", account_id))
+        )
+
     def get_many(self, account_ids: Collection[str]) -> dict[str, Account]:
         for account_id in account_ids:
             with suppress(Unread):  # So that they are read together.

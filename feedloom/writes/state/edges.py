@@ -11,6 +11,7 @@ from connectors.canonical.subjects import (
     LIST_KINDS,
 )
 from feedloom.writes.group_reads import Unread
+from feedloom.writes.state.accounts import AccountState
 from feedloom.writes.state.sources import Sources
 from flows.counters.acts import Act
 from flows.counters.shard import CountersShard
@@ -25,6 +26,7 @@ from schemas.events import (
     Event,
     ListEvent,
 )
+from serving.context import ReadContext
 from serving.timelines.lists import knows_owners
 
 EdgeKind = Literal["follow", "block", "mute", "like", "repost", "bookmark", "filter"]
@@ -34,8 +36,9 @@ _PROJECTIONS = {"like": "counters", "bookmark": "counters", "repost": "posts"}
 
 
 class EdgeState:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, accounts: AccountState) -> None:
         self._sources = sources
+        self._accounts = accounts
         self._stamps: dict[Subject, int] = {}
         # What the store and the log have of each edge whose stamp was read.
         self._events: dict[Subject, list[Event | None]] = {}
@@ -141,7 +144,17 @@ class EdgeState:
         self._sources.facts.want(("block", other, actor_id), ("block", actor_id, other))
         unapplied = self._sources.unapplied("graph", subject := ("block", other, actor_id))
         theirs = self._stamp_over(self._between(actor_id, other).blocked_by, subject, unapplied)
-        return is_present(self.stamp("block", actor_id, other)) or is_present(theirs)
+        if is_present(self.stamp("block", actor_id, other)) or is_present(theirs):
+            return True
+        return self._is_blocked_by_list(actor_id, other)
+
+    def _is_blocked_by_list(self, actor_id: str, other: str) -> bool:
+        def ask(context: ReadContext) -> bool:
+            context.viewer.load_accounts([other])
+            return any(other in barred for barred in context.viewer.list_barred)
+
+        may_be = self._accounts.blocks_lists(actor_id) or self._accounts.blocks_lists(other)
+        return may_be and self._sources.ask(actor_id, ask, False)
 
 
 def _latest(events: Iterable[Event | None]) -> int:

@@ -1,0 +1,1 @@
+"""What stands between accounts: follows, blocks, mutes, and blocks of whole lists."""
