@@ -33,4 +33,6 @@ def read_avatar(path: Path) -> Avatar:
     for signature, media_type in _SIGNATURES.items():
         if content.startswith(signature) and len(content) <= _MAX_AVATAR_BYTES:
             return Avatar(content, media_type)
-    raise FeedloomError(f"{path}: an avatar is a PNG or JPEG of at most {_MAX_AVATAR_BYTES:,} bytes")
+    raise FeedloomError(
+        f"{path}: an avatar is a PNG or JPEG of at most {_MAX_AVATAR_BYTES:,} bytes"
+    )
