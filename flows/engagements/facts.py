@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from flows.state.edges import edge_stamps, removal_stamp, stamp_time
+from flows.text.languages import post_languages
 from schemas.events import AccountUpdated, Engagement, Event, PostDeleted, PostEdited, PostPublished
 from schemas.times import EARLIEST
 
@@ -32,7 +33,7 @@ class Kind(IntEnum):
     REPOST = 1
     # A reply to the post or a quote of it, whose id is the detail.
     RESPONSE = 2
-    # The account wrote it, in the language that is the detail.
+    # The account wrote it, in the languages that the detail has between spaces.
     POST = 3
     REPLY = 4
     # These three are removed by a delete, by an audience of followers, and by any other status.
@@ -152,7 +153,7 @@ def _said_by(events: list[Event], holds: Callable[[str], bool]) -> Iterator[_Sai
             post_id, author_id, at = event.post_id, event.author_id, event.at
             if holds(post_id):
                 kind = Kind.POST if event.reply_to is None else Kind.REPLY
-                yield kind, post_id, author_id, event.lang or "", at, True
+                yield kind, post_id, author_id, " ".join(post_languages(event)), at, True
             for target in (event.reply_to, event.quote_of):
                 if target is not None and holds(target):
                     yield Kind.RESPONSE, target, author_id, post_id, at, True

@@ -37,12 +37,6 @@ class Attention(NamedTuple):
     burst: float = 0.0
 
 
-def primary_language(tag: str | None) -> str:
-    """`pt` of `pt-BR`. It is empty where the language is not known."""
-    language = (tag or "").replace("_", "-").partition("-")[0].lower()
-    return "" if language == "und" else language
-
-
 def _pairs(high: Array, low: Array | int) -> Array:
     pairs: Array = high.astype(np.int64) << 32 | low
     return pairs
@@ -116,7 +110,8 @@ class EngagementIndex:
         self._languages = posts.languages[self._posts[self._firsts]]
         self._tags: dict[str, list[int]] = {}
         for number in np.unique(self._languages[self._languages != _UNKNOWN]).tolist():
-            self._tags.setdefault(primary_language(self._ids[number]), []).append(number)
+            for language in self._ids[number].split(" "):
+                self._tags.setdefault(language, []).append(number)
 
         is_own = self._accounts == posts.authors[self._posts]
         self._is_engagement, self._post_languages = ~is_own, posts.languages
@@ -188,7 +183,9 @@ class EngagementIndex:
         if languages:
             own = self._post_languages[posts]
             tags = np.unique(own[own != _UNKNOWN]).tolist()
-            wanted = [tag for tag in tags if primary_language(self._ids[tag]) in languages]
+            wanted = [
+                tag for tag in tags if not set(self._ids[tag].split(" ")).isdisjoint(languages)
+            ]
             is_wanted = np.isin(own, [_UNKNOWN, *wanted])
             posts, counts = posts[is_wanted], counts[is_wanted]
         places = np.full(len(self._ids), _UNKNOWN)

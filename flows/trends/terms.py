@@ -19,6 +19,7 @@ from flows.state.post_rules import Post
 from flows.text.batches import Numbers, Scan, between, scan_texts
 from flows.text.entities import hashtags_of
 from flows.text.folding import fold, fold_word
+from flows.text.languages import post_languages
 from flows.text.memo import ChunkMemo
 from flows.text.tokens import Kind, tokenize_chunk
 from flows.trends.copies import without_cut_off_end
@@ -98,8 +99,11 @@ def counted_text(post: Post | PostPublished) -> str:
     return " ".join([text, *(tag.spelling for tag in hashtags_of(post.tags))])
 
 
-def counted_locale(post: Post) -> str | None:
-    return locale_of(post.lang or next(iter(post.langs), None))
+def counted_locales(post: Post) -> str | None:
+    """Between spaces."""
+    if not post.langs:
+        return locale_of(post.lang)
+    return " ".join(sorted(set(filter(None, map(locale_of, post_languages(post)))))) or None
 
 
 def hashed_terms(texts: Sequence[str]) -> list[bytes]:

@@ -49,7 +49,7 @@ class Usage:
             return cls((locale,))
         named = {name: count for name, count in posts.items() if name != ALL_LOCALES}
         everything = posts.get(ALL_LOCALES, 0)
-        unnamed = everything - sum(named.values())
+        unnamed = max(everything - sum(named.values()), 0)  # A post may be in several.
         counts = {name: unnamed + named.pop(name, 0) for name in _LIKELIEST} | named
         heeded = [name for name in counts if counts[name] >= _LEAST_SHARE * everything]
         heeded.sort(key=lambda name: (-counts[name], name != _LIKELIEST[0], name))

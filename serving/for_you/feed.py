@@ -12,9 +12,9 @@ from pydantic import Field
 
 from flows.counters.feedback import ReaderFeedback
 from flows.counters.shard import FEATURES_VERSION
-from flows.engagements.index import primary_language
 from flows.places import Place
 from flows.state.post_rules import Post
+from flows.text.languages import primary_language
 from schemas import times
 from serving.context import ReadContext
 from serving.errors import Unavailable

@@ -8,11 +8,12 @@ from collections.abc import Iterable
 from functools import partial
 
 from flows.counters.shard import CountersShard, Engaged
-from flows.engagements.index import MAX_POPULAR, primary_language
+from flows.engagements.index import MAX_POPULAR
 from flows.engagements.similarity import votes
 from flows.graph.shard import GraphShard
 from flows.places import Place
 from flows.posts.rendering import PostRow
+from flows.text.languages import post_languages
 from serving.errors import Unavailable
 from serving.for_you.request import IN_NETWORK, ForYou, Taste
 from serving.for_you.stages import may_recommend
@@ -131,7 +132,7 @@ def _similar(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
 
 
 def _languages(rows: list[PostRow]) -> list[str]:
-    counts = Counter(filter(None, (primary_language(row.post.lang) for row in rows)))
+    counts = Counter(language for row in rows for language in post_languages(row.post))
     least = _LANGUAGE_SHARE * counts.total()
     return sorted(language for language, count in counts.items() if count >= least)
 

@@ -1,7 +1,7 @@
 """The stages that decide which candidates a reader may get, whatever their scores."""
 
-from flows.engagements.index import primary_language
 from flows.state.post_rules import Post
+from flows.text.languages import post_languages
 from serving.for_you.request import IN_NETWORK, ForYou
 from serving.metrics import Metric
 from serving.paging.counts import counts_of
@@ -50,8 +50,8 @@ def once_by_its_route(request: ForYou, candidates: list[Candidate]) -> list[Cand
 def may_recommend(request: ForYou, post: AnyPost) -> bool:
     """From outside the network. A post that names no language may be in any."""
     if request.languages:
-        language = primary_language((post if isinstance(post, Post) else post.post).lang)
-        if language and language not in request.languages:
+        languages = post_languages(post if isinstance(post, Post) else post.post)
+        if languages and set(languages).isdisjoint(request.languages):
             return False
     is_in_time = post.at <= request.at
     return is_listed(request.context.viewer.accounts, post) and post.reply_to is None and is_in_time

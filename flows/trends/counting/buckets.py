@@ -122,11 +122,10 @@ class History:
 
     def append(self, uses: UseWriter, writes: Writes) -> None:
         blocks: defaultdict[Bucket, list[Block]] = defaultdict(list)
-        for at, locale, block in uses.blocks():
+        for at, locales, block in uses.blocks():
             for span, horizon in self.horizons.items():
                 if (start := floor_to(at, span)) >= horizon:
-                    blocks[Bucket(span, start, ALL_LOCALES)].append(block)
-                    if locale is not None:
+                    for locale in (ALL_LOCALES, *(locales or "").split()):
                         blocks[Bucket(span, start, locale)].append(block)
         parts = [_bucket_part(bucket) for bucket in blocks]
         rows = self._store.get_many([b"W" + part for part in parts])

@@ -28,7 +28,7 @@ from flows.trends.copies import is_copy
 from flows.trends.counting.authors import AUTHOR_BYTES, TIME_BYTES, Authors
 from flows.trends.counting.uses import UseWriter, author_number
 from flows.trends.links import hashed_links
-from flows.trends.terms import counted_locale, counted_text, hashed_terms
+from flows.trends.terms import counted_locales, counted_text, hashed_terms
 from schemas.events import AccountUpdated, Engagement, Event, PostPublished
 
 _POST_ID_START = 1 + AUTHOR_BYTES + TIME_BYTES
@@ -43,7 +43,8 @@ class Counted(Struct, array_like=True, gc=False):
 
     author: int
     at: int
-    locale: str | None
+    # Between spaces.
+    locales: str | None
     terms: bytes
 
 
@@ -223,17 +224,17 @@ class Ledger:
             if post_id in texts:
                 author = authors[post.author_id].number
                 own = terms[texts[post_id]] + hashed_links(post)
-                new = Counted(author, post.at, counted_locale(post), own)
+                new = Counted(author, post.at, counted_locales(post), own)
             if new == old:
                 continue
             changed.append(post_id)
             if old is not None:
-                uses.add(-1, old.author, old.at, old.locale, old.terms, False)
+                uses.add(-1, old.author, old.at, old.locales, old.terms, False)
             if new is None:
                 del counted[post_id]
                 writes.delete(b"T" + post_id.encode())
             else:
-                uses.add(1, new.author, new.at, new.locale, new.terms, is_copy(texts[post_id]))
+                uses.add(1, new.author, new.at, new.locales, new.terms, is_copy(texts[post_id]))
                 counted[post_id] = new
                 writes.put(b"T" + post_id.encode(), _encode(new))
         return changed
@@ -261,6 +262,6 @@ class Ledger:
                 continue
             actor = author_number(actor_id)
             if old is not None:
-                uses.add(-1, actor, stamp_time(old_stamp), old.locale, old.terms, True)
+                uses.add(-1, actor, stamp_time(old_stamp), old.locales, old.terms, True)
             if new is not None:
-                uses.add(1, actor, stamp_time(stamp), new.locale, new.terms, True)
+                uses.add(1, actor, stamp_time(stamp), new.locales, new.terms, True)

@@ -73,15 +73,15 @@ class _BlockBuilder:
 
 
 class UseWriter:
-    """Collects one transaction's uses by five-minute bucket and locale."""
+    """Collects one transaction's uses by five-minute bucket and locales."""
 
     def __init__(self) -> None:
         self._builders: dict[tuple[int, str | None], list[_BlockBuilder]] = {}
 
     def add(
-        self, sign: int, author: int, at: int, locale: str | None, terms: bytes, is_repost: bool
+        self, sign: int, author: int, at: int, locales: str | None, terms: bytes, is_repost: bool
     ) -> None:
-        place = (at - at % FIVE_MINUTES, locale)
+        place = (at - at % FIVE_MINUTES, locales)
         builders = self._builders.get(place)
         if builders is None:
             builders = self._builders[place] = [_BlockBuilder()]
@@ -97,9 +97,9 @@ class UseWriter:
         builder.rows += _ROW.pack(author, at, sign, is_repost, count)
 
     def blocks(self) -> Iterator[tuple[int, str | None, Block]]:
-        for (start, locale), builders in self._builders.items():
+        for (start, locales), builders in self._builders.items():
             for builder in builders:
-                yield start, locale, builder.finish()
+                yield start, locales, builder.finish()
 
 
 @dataclass(frozen=True)

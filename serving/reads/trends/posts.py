@@ -12,7 +12,7 @@ from flows.trends.counting.uses import author_number
 from flows.trends.links import shared_links
 from flows.trends.ranking.board import MOST_WITNESSES, Board
 from flows.trends.ranking.posts import PostTrend, baseline_periods, score_posts, surprise_of
-from flows.trends.terms import counted_locale, counted_text, languages_of, spelled_terms
+from flows.trends.terms import counted_locales, counted_text, languages_of, spelled_terms
 from flows.trends.windows import ALL_LOCALES, SLOTS, Window
 from serving.context import ReadContext
 from serving.reads.trends.listed import listed_accounts, listed_posts
@@ -78,7 +78,7 @@ def _finalists(
         listed = listed_posts(context.viewer, post_ids)
         rows = [listed[post_id] for post_id in post_ids if post_id in listed]
         if (locale := board.window.locale) != ALL_LOCALES:
-            rows = [row for row in rows if counted_locale(row.post) == locale]
+            rows = [row for row in rows if locale in (counted_locales(row.post) or "").split()]
         found += _not_denied(context, board, rows) if board.settings.denied_terms else rows
         if len(found) >= count:
             break
