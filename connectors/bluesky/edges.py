@@ -24,6 +24,8 @@ def version_of(did: str, kind: str, record: records.Edge, seen_at: int) -> Index
     list_id = record.list if kind == "member" else None
     if kind == "member" and records.owner_of(list_id, LIST) != did:
         raise Skipped("members put in another account's list")
+    if kind == "list_block" and not records.owner_of(subject, LIST):
+        raise Skipped("list blocks of what is not a list")
     # A client's clock may place a repost, but must not decide who follows or blocks whom.
     at = record.earlier(seen_at) if kind in _OF_POSTS else seen_at
     return IndexedRecord(check_id(subject), list_id and check_id(list_id), at, None, seen_at)
@@ -60,8 +62,8 @@ class Edges:
             raise Skipped("deletes of records that were never seen")
         yield self._settled(key[0], key[1], known)
 
-    def list_deleted(self, did: str, list_id: str, at: int) -> Iterator[Event]:
-        key = _list_key(did, list_id)
+    def list_deleted(self, key: Key, at: int) -> Iterator[Event]:
+        did, list_id = key[0], f"at://{key[0]}/{LIST}/{key[2]}"
         self._index.put(key, self._index.get(key).deleted(at))
         for rkey, known in self._index.of_kind(did, "member").items():
             if known.list == list_id:
@@ -95,6 +97,8 @@ def _event(did: str, kind: str, edge: IndexedRecord, at: int, *, is_created: boo
     if kind == "member":
         type = "list.member_added" if is_created else "list.member_removed"
         fields |= {"type": type, "list_id": edge.list, "target_id": edge.subject}
+    elif kind == "list_block":
+        fields |= {"owner_id": records.owner_of(edge.subject, LIST), "list_id": edge.subject}
     else:
         fields["post_id" if kind in _OF_POSTS else "target_id"] = edge.subject
     return validate(fields)

@@ -1,30 +1,46 @@
 """Jetstream's messages as events. Their order and repeats change nothing."""
 
-from collections.abc import Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 import msgspec
 
 from connectors.bluesky import records
 from connectors.bluesky.edges import Edges, version_of
 from connectors.bluesky.messages import Account, Commit, Message
-from connectors.bluesky.record_index import RecordIndex
-from connectors.bluesky.selection import EDGE_KINDS, LIST, POST, Selection
+from connectors.bluesky.posts import Posts, edited, published, switched
+from connectors.bluesky.record_index import Key, RecordIndex
+from connectors.bluesky.selection import KINDS, Selection
+from connectors.bluesky.syncs import Syncs, Void
 from connectors.read_summary import Skipped
 from schemas.events import Event, check_id
+from schemas.limits import MAX_NAME_CHARACTERS, MAX_NOTE_CHARACTERS
 from schemas.validation import make
 
-RecordT = TypeVar("RecordT", bound=records.Dated)
+RecordT = TypeVar("RecordT", bound=msgspec.Struct)
 
 
 class Mapper:
     def __init__(self, record_index: RecordIndex, selection: Selection) -> None:
-        self._record_index = record_index
+        self._index = record_index
         self._selection = selection
-        self._edges = Edges(record_index)
+        self._edges, self._posts = Edges(record_index), Posts(record_index)
 
     def events(self, message: Message) -> Iterator[Event]:
-        self._record_index.begin_message()
+        """A message that is rejected leaves the index as it was."""
+        self._index.begin_message()
+        made: list[Event] = []
+        try:
+            made.extend(self._events(message))
+        except Skipped:
+            if not made:
+                raise
+        except Exception:
+            self._index.undo_message()
+            raise
+        yield from made
+
+    def _events(self, message: Message) -> Iterator[Event]:
         did, seen_at = check_id(message.did), message.seen_at
         if reason := self._selection.leaves_out(message):
             raise Skipped(reason)
@@ -33,36 +49,68 @@ class Mapper:
         elif message.account:
             status = _status(message.account)
             if status == "deleted":
-                self._record_index.forget(did)
+                self._index.forget(did)
             yield make("account.updated", seen_at, account_id=did, status=status)
         elif message.identity:
             if message.identity.handle in (None, "handle.invalid"):
                 raise Skipped("identity events with no handle")
             yield make("account.updated", seen_at, account_id=did, handle=message.identity.handle)
+        elif message.kind == "sync":
+            kinds = [kind for name, kind in KINDS.items() if self._selection.has(name)]
+            yield from self._voided(did, Syncs(self._index, did).add(seen_at, kinds))
         else:
             raise Skipped(f"{message.kind} events")
 
     def _commit(self, commit: Commit, did: str, seen_at: int) -> Iterator[Event]:
         if commit.operation not in ("create", "update", "delete") or not commit.rkey:
             raise ValueError("a commit needs a record key, and to create, update or delete")
-        is_delete, kind = commit.operation == "delete", EDGE_KINDS.get(commit.collection)
-        if not (kind or commit.collection == POST or (commit.collection == LIST and is_delete)):
+        is_delete, kind = commit.operation == "delete", KINDS.get(commit.collection)
+        if kind is None or (kind == "list" and not is_delete):
             raise Skipped(commit.collection)
         uri = check_id(f"at://{did}/{commit.collection}/{commit.rkey}")
-        if kind and is_delete:
-            yield from self._edges.deleted((did, kind, commit.rkey), seen_at)
-        elif kind:
-            version = version_of(did, kind, _record(commit, records.Edge), seen_at)
-            yield from self._edges.written((did, kind, commit.rkey), version)
-        elif commit.collection == LIST:
-            yield from self._edges.list_deleted(did, uri, seen_at)
-        elif is_delete:
-            yield make("post.deleted", seen_at, post_id=uri, author_id=did)
-        else:
-            post = _record(commit, records.Post)
-            yield published(post, uri, did, post.earlier(seen_at))
+        if kind == "profile":
+            if commit.rkey != "self":
+                raise Skipped("profiles that are not `self`")
+            profile = records.Profile() if is_delete else _record(commit, records.Profile)
+            yield _profile(profile, did, seen_at)
+            return
+        key, syncs = (did, kind, commit.rkey), Syncs(self._index, did)
+        yield from self._voided(did, syncs.note_act(seen_at))
+        void_until = syncs.void_until(kind)
+        if is_delete:
+            yield from self._deleted(key, seen_at)
+        elif kind == "post":
+            post = published(_record(commit, records.Post), uri, did, seen_at)
+            yield from self._posts.written(key, post, seen_at, void_until)
             if commit.operation == "update":
-                yield make("post.edited", seen_at, post_id=uri, author_id=did, text=post.text)
+                yield edited(post, seen_at)
+        elif kind == "postgate":
+            gate = _record(commit, records.Postgate)
+            yield from self._posts.gate_written(key, gate, seen_at, void_until)
+        else:
+            version = version_of(did, kind, _record(commit, records.Edge), seen_at)
+            yield from self._edges.written(key, version.deleted(void_until))
+
+    def _deleted(self, key: Key, at: int) -> Iterator[Event]:
+        match key[1]:
+            case "post":
+                return self._posts.deleted(key, at)
+            case "postgate":
+                return self._posts.gate_deleted(key, at)
+            case "list":
+                return self._edges.list_deleted(key, at)
+        return self._edges.deleted(key, at)
+
+    def _voided(self, did: str, voids: Iterable[Void]) -> Iterator[Event]:
+        for kind, until in voids:
+            if kind == "profile":
+                yield _profile(records.Profile(), did, until)
+            for rkey, known in self._index.of_kind(did, kind).items():
+                if known.is_live and known.seen_at <= until:
+                    if kind == "post":  # A delete would be final.
+                        yield switched((did, kind, rkey), until, withdrawn=True)
+                    else:
+                        yield from self._deleted((did, kind, rkey), until)
 
 
 def _status(account: Account) -> str:
@@ -71,40 +119,21 @@ def _status(account: Account) -> str:
     return "deleted" if account.status == "deleted" else "suspended"
 
 
+def _profile(profile: records.Profile, did: str, at: int) -> Event:
+    """An avatar is a blob with no address, so only its absence is taken."""
+    return make(
+        "account.updated",
+        at,
+        account_id=did,
+        display_name=records.text_of(profile.display_name, MAX_NAME_CHARACTERS),
+        bio=records.text_of(profile.description, MAX_NOTE_CHARACTERS),
+        avatar=None if profile.avatar else "",
+        labels=records.self_labels(profile.labels),
+    )
+
+
 def _record(commit: Commit, kind: type[RecordT]) -> RecordT:
     try:
         return msgspec.json.decode(commit.record, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"not a valid {commit.collection}: {error}"[:200]) from None
-
-
-def _is_post(uri: str | None) -> bool:
-    return uri is not None and uri.startswith("at://") and uri.split("/")[3:4] == [POST]
-
-
-def published(post: records.Post, uri: str, did: str, at: int) -> Event:
-    embed = post.embed or records.Embed()
-    media = embed.media or embed
-    quoted = (embed.record.record or embed.record).uri if embed.record else None
-    parent = post.reply.parent.uri if post.reply else None
-    features = [feature for facet in post.facets or () for feature in facet.features]
-    links = [feature.uri for feature in features] + [media.external.uri if media.external else None]
-    blobs = [image.image for image in media.images] + [media.video]
-    return make(
-        "post.published",
-        at,
-        post_id=uri,
-        author_id=did,
-        text=post.text,
-        lang=post.langs[0] if post.langs else None,
-        reply_to=parent,
-        reply_to_author_id=parent.split("/")[2] if parent and _is_post(parent) else None,
-        quote_of=quoted if _is_post(quoted) else None,
-        mentions=[feature.did for feature in features],
-        links=links,
-        media=[_blob_id(blob) or f"{uri}#{n}" for n, blob in enumerate(blobs) if blob],
-    )
-
-
-def _blob_id(blob: records.Blob) -> Any:
-    return blob.ref.get("$link") if isinstance(blob.ref, dict) else blob.cid

@@ -1,10 +1,15 @@
-"""The parts of Bluesky's records that are read. Anyone can write anything into one."""
+"""The parts of Bluesky's records that are read. Anyone can write anything into one.
+
+A part that is typed `Any` is left out if it is faulty, so that it does not cost its record.
+"""
 
 from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct, field
 
+from schemas.events import NO_UNAUTHENTICATED
+from schemas.limits import MAX_NAME_CHARACTERS, MAX_NAMES
 from schemas.times import parse_time
 
 
@@ -14,6 +19,25 @@ def owner_of(uri: str | None, collection: str) -> str | None:
         case ["at:", "", owner, name, _] if name == collection:
             return owner
     return None
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def text_of(value: Any, most_characters: int) -> str:
+    return value[:most_characters] if isinstance(value, str) else ""
+
+
+def names(values: list[Any]) -> list[str]:
+    """As many labels or tags as an event takes. The label that hides is never cut."""
+    found = dict.fromkeys(filter(None, (text_of(value, MAX_NAME_CHARACTERS) for value in values)))
+    return sorted(found, key=NO_UNAUTHENTICATED.__ne__)[:MAX_NAMES]
+
+
+def self_labels(labels: Any) -> list[str]:
+    values = listed(labels.get("values")) if isinstance(labels, dict) else []
+    return names([label.get("val") for label in values if isinstance(label, dict)])
 
 
 class Reference(Struct):
@@ -41,6 +65,7 @@ class Reply(Struct):
 
 class Feature(Struct):
     did: str | None = None
+    tag: Any = None
     uri: str | None = None
 
 
@@ -55,6 +80,7 @@ class Blob(Struct):
 
 class Image(Struct):
     image: Blob | None = None
+    alt: Any = None
 
 
 class Embed(Struct):
@@ -65,7 +91,11 @@ class Embed(Struct):
     media: "Embed | None" = None
     external: Reference | None = None
     images: list[Image] = []
+    # A gallery's.
+    items: list[Image] = []
     video: Blob | None = None
+    # The video's.
+    alt: Any = None
 
 
 class Post(Dated):
@@ -74,3 +104,16 @@ class Post(Dated):
     reply: Reply | None = None
     facets: list[Facet] | None = None
     embed: Embed | None = None
+    tags: Any = None
+    labels: Any = None
+
+
+class Postgate(Struct):
+    quotes: Any = field(default=None, name="detachedEmbeddingUris")
+
+
+class Profile(Struct, rename="camel"):
+    display_name: Any = None
+    description: Any = None
+    avatar: Any = None
+    labels: Any = None

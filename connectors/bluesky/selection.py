@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from connectors.bluesky.messages import Message
 from schemas.errors import FeedloomError
@@ -11,13 +12,34 @@ from schemas.validation import did_you_mean
 POST, LIKE, REPOST = "app.bsky.feed.post", "app.bsky.feed.like", "app.bsky.feed.repost"
 FOLLOW, BLOCK = "app.bsky.graph.follow", "app.bsky.graph.block"
 LIST, LIST_ITEM = "app.bsky.graph.list", "app.bsky.graph.listitem"
-EDGE_KINDS = {LIKE: "like", REPOST: "repost", FOLLOW: "follow", BLOCK: "block", LIST_ITEM: "member"}
+LIST_BLOCK = "app.bsky.graph.listblock"
+POSTGATE, PROFILE = "app.bsky.feed.postgate", "app.bsky.actor.profile"
+# Those that are read, each with its kind in the record index.
+KINDS = {
+    POST: "post",
+    POSTGATE: "postgate",
+    PROFILE: "profile",
+    LIKE: "like",
+    REPOST: "repost",
+    FOLLOW: "follow",
+    BLOCK: "block",
+    LIST_BLOCK: "list_block",
+    LIST: "list",
+    LIST_ITEM: "member",
+}
+# A collection is not read without those that limit what it shows.
+_BRINGS = {
+    POST: (POSTGATE,),
+    BLOCK: (LIST_BLOCK, LIST, LIST_ITEM),
+    LIST_BLOCK: (LIST, LIST_ITEM),
+}
 _SHORT_NAMES = {
     "post": (POST,),
     "like": (LIKE,),
     "repost": (REPOST,),
     "follow": (FOLLOW,),
     "block": (BLOCK,),
+    "profile": (PROFILE,),
     "list": (LIST, LIST_ITEM),
 }
 _COLLECTION = re.compile(r"(?:[A-Za-z0-9-]+\.){2,}(?:[A-Za-z0-9]+|\*)")
@@ -33,17 +55,32 @@ class Selection:
     collections: tuple[str, ...] = ()
     accounts: frozenset[str] = frozenset()
 
+    @cached_property
+    def wanted(self) -> tuple[str, ...]:
+        """`collections`, and those that they bring. Any account's profile may hide it."""
+        brought = {PROFILE} if self.collections else set()
+        for name, more in _BRINGS.items():
+            if _matches(name, self.collections):
+                brought.update(more)
+        lacking = (name for name in sorted(brought) if not _matches(name, self.collections))
+        return (*self.collections, *lacking)
+
+    def has(self, collection: str) -> bool:
+        return not self.collections or _matches(collection, self.wanted)
+
     def leaves_out(self, message: Message) -> str | None:
         if self.accounts and message.did not in self.accounts:
             return "other accounts"
-        if self.collections and message.commit:
-            name = message.commit.collection
-            if not any(
-                name.startswith(pattern[:-1]) if pattern.endswith("*") else name == pattern
-                for pattern in self.collections
-            ):
-                return name
+        if message.commit and not self.has(message.commit.collection):
+            return message.commit.collection
         return None
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(
+        name.startswith(pattern[:-1]) if pattern.endswith("*") else name == pattern
+        for pattern in patterns
+    )
 
 
 def select(collections: Iterable[str] = (), accounts: Iterable[str] = ()) -> Selection:
@@ -56,11 +93,13 @@ def select(collections: Iterable[str] = (), accounts: Iterable[str] = ()) -> Sel
                 f"--account {did[:80]!r} is not a DID, such as did:plc:...: Jetstream knows"
                 " accounts by DID, not by handle"
             )
-    if len(names) > _MAX_COLLECTIONS or len(dids) > _MAX_ACCOUNTS:
+    selection = Selection(tuple(names), dids)
+    if len(selection.wanted) > _MAX_COLLECTIONS or len(dids) > _MAX_ACCOUNTS:
         raise FeedloomError(
-            f"Jetstream takes at most {_MAX_COLLECTIONS} collections and {_MAX_ACCOUNTS:,} accounts"
+            f"Jetstream takes at most {_MAX_COLLECTIONS} collections and {_MAX_ACCOUNTS:,}"
+            " accounts, counting the collections that yours bring"
         )
-    return Selection(tuple(names), dids)
+    return selection
 
 
 def _split(values: Iterable[str]) -> list[str]:

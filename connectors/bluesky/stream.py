@@ -12,8 +12,9 @@ from websockets.frames import CloseCode
 from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
 
+from connectors.bluesky.gaps import describe, still_missing, with_gap
 from connectors.bluesky.messages import V2_METHOD, Message, Notice, decode
-from connectors.bluesky.record_index import Cursor
+from connectors.bluesky.record_index import Cursor, Gap
 from connectors.bluesky.selection import Selection
 from connectors.read_summary import Rejected
 from schemas import times
@@ -25,8 +26,9 @@ _MAX_RECEIVED_BYTES = 32 * 1024 * 1024
 # With this many unread, the socket is left alone and the server has to wait.
 _MAX_QUEUED = 4
 # Times differ between servers, and v1 does not promise their strict order.
-_REWIND = 5 * times.SECOND
-_GAP = 60 * times.SECOND
+REWIND = 5 * times.SECOND
+# A longer silence after the cursor is a gap. One server's whole stream is never quiet.
+_GAP, _GAP_IN_WHOLE_STREAM = 60 * times.SECOND, times.SECOND
 _TICK_SECONDS = 0.25
 _FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.1, 30
 _WORTH_RETRYING = (408, 425, 429)
@@ -57,7 +59,10 @@ class Stream:
         # Past every message that has been given out. None is the live end.
         self.cursor: Cursor | None = None
         self.reconnects = 0
+        # How many this stream has found, and all that are known.
         self.gaps = 0
+        self.missing: list[Gap] = []
+        self._unbroken_since: int | None = None
 
     def read(self, stopping: threading.Event) -> Iterator[Message | Rejected | None]:
         """None comes a few times a second while there is nothing else."""
@@ -84,13 +89,13 @@ class Stream:
     def _connect(self) -> ClientConnection:
         names = ("collections", "dids") if self._is_v2 else ("wantedCollections", "wantedDids")
         query: dict[str, object] = {
-            names[0]: self._selection.collections,
+            names[0]: self._selection.wanted,
             names[1]: sorted(self._selection.accounts),
             "maxMessageSizeBytes": _MAX_MESSAGE_BYTES,
         }
         if cursor := self.cursor:
             has_seq = self._is_v2 and cursor.server == self.server and cursor.seq is not None
-            query["cursor"] = cursor.seq if has_seq else max(cursor.seen_at - _REWIND, 1)
+            query["cursor"] = cursor.seq if has_seq else max(cursor.seen_at - REWIND, 1)
         parts = filter(None, (self._address.query, urlencode(query, doseq=True)))
         return connect(
             self._address._replace(query="&".join(parts)).geturl(),
@@ -104,7 +109,7 @@ class Stream:
     def _messages(
         self, socket: ClientConnection, stopping: threading.Event
     ) -> Iterator[Message | Rejected | None]:
-        resumed_from, connected_at = self.cursor, times.now()
+        resumed_from, connected_at, is_outdated = self.cursor, times.now(), False
         stalls_at = time.monotonic() + self._stall_seconds
         try:
             while not stopping.is_set():
@@ -124,30 +129,42 @@ class Stream:
                     continue
                 if isinstance(message, Notice):
                     self._warn(f"{self.server} says {message.name}: {message.message}")
+                    is_outdated |= message.name == "OutdatedCursor"
                     continue
-                self._check_for_gap(resumed_from, message)
+                if resumed_from and self._is_gap(resumed_from, message, is_outdated):
+                    self.add_gap(
+                        Gap(resumed_from.seen_at, message.seen_at),
+                        f"{self.server} no longer has them",
+                    )
                 resumed_from = None
                 seen_at = max(message.seen_at, self.cursor.seen_at if self.cursor else 0)
                 self.cursor = Cursor(seen_at, self.server, message.seq)
+                self._unbroken_since = self._unbroken_since or message.seen_at
+                if self.missing:
+                    self.missing = still_missing(self.missing, self._unbroken_since, seen_at)
                 yield message
                 stalls_at = time.monotonic() + self._stall_seconds
         finally:
             # Or a quiet stream would lose what came between this connection and the next.
             self.cursor = self.cursor or Cursor(connected_at)
 
-    def _check_for_gap(self, resumed_from: Cursor | None, first: Message) -> None:
+    def _is_gap(self, resumed_from: Cursor, first: Message, is_outdated: bool) -> bool:
         """A cursor with a server is at a message, which a server that has kept it sends again.
 
-        Any other shows a gap only in the whole stream, which is never quiet.
+        Any other shows a gap only if the server says so, or if all accounts are read: their
+        identity and account events come whatever the collections.
         """
-        is_telling = resumed_from and (resumed_from.server or self._selection == Selection())
-        if resumed_from and is_telling and first.seen_at > resumed_from.seen_at + _GAP:
-            self.gaps += 1
-            self._warn(
-                f"{self.server} no longer has the events from"
-                f" {times.format_time(resumed_from.seen_at)} to {times.format_time(first.seen_at)}:"
-                " they are missing"
-            )
+        silence, is_whole = first.seen_at - resumed_from.seen_at, self._selection == Selection()
+        if is_outdated:
+            return silence > 0
+        if is_whole and resumed_from.server == self.server:
+            return silence > _GAP_IN_WHOLE_STREAM
+        return silence > _GAP and (not self._selection.accounts or bool(resumed_from.server))
+
+    def add_gap(self, gap: Gap, cause: str) -> None:
+        self.gaps += 1
+        self.missing, self._unbroken_since = with_gap(self.missing, gap), gap.until
+        self._warn(f"{cause}: {describe(gap)}")
 
     def _raise_if_too_large(self, error: Exception) -> None:
         """Every new connection would end at the same message."""
@@ -168,6 +185,7 @@ class Stream:
             raise FeedloomError(
                 f"{self.server} no longer has the events after"
                 f" {times.format_time(self.cursor.seen_at)} ({body}): use a server that has, or"
-                " pass --from with that time to go on from the oldest that this one has"
+                " pass --from with that time to go on from the oldest that this one has. What"
+                " was deleted, blocked or hidden in between would then still be shown"
             )
         raise FeedloomError(f"{self.server} refused the stream: HTTP {status} {body}")

@@ -80,7 +80,7 @@ def test_a_message_too_large_to_step_over_stops_it_by_name_with_the_earlier_ones
 
 def test_100_collections_and_10000_accounts_are_asked_for_and_no_more(server, monkeypatch):
     monkeypatch.setattr(http11, "MAX_LINE_LENGTH", MIB)
-    names = ["post", *(f"com.example.c{n}" for n in range(99))]
+    names = ["post", *(f"com.example.c{n}" for n in range(97))]  # And two that `post` brings.
     dids = [f"did:plc:{n:024}" for n in range(10_000)]
     flags = [f"--account={','.join(dids[n::10])}" for n in range(10)]
     stream = Replayer([])

@@ -50,6 +50,8 @@ class _Profiles:
             update.display_name is None,
             update.bio is None,
             update.avatar is None,
+            # A label may hide the account, so other labels are not held back.
+            update.labels,
         )
         known = self._latest.get(key)
         if known is None:
@@ -75,4 +77,4 @@ class _Profiles:
 
 
 def _is_sighting(update: AccountUpdated) -> bool:
-    return (update.status, update.protected, update.data, update.labels) == (None,) * 4
+    return (update.status, update.protected, update.data) == (None,) * 3

@@ -8,9 +8,10 @@ from typing import Annotated
 from msgspec import Struct
 from typer import Argument, Exit, Option
 
+from connectors.bluesky.gaps import describe, with_gap
 from connectors.bluesky.mapping import Mapper
 from connectors.bluesky.messages import V2_METHOD
-from connectors.bluesky.record_index import Cursor, RecordIndex
+from connectors.bluesky.record_index import Cursor, Gap, RecordIndex
 from connectors.bluesky.selection import select
 from connectors.read_summary import ReadSummary, Rejected
 from feedloom import process
@@ -37,6 +38,8 @@ class StreamSummary(Struct):
     reconnects: int
     # Times that the server no longer had what came after the cursor.
     gaps: int
+    # From when to when: all the stretches that were never read, in this run or an earlier one.
+    missing: list[tuple[str, str]]
     seen_up_to: str | None
     position: str
 
@@ -66,7 +69,7 @@ def follow_stream(
     as_json: Json = False,
 ) -> None:
     """Append Bluesky's live Jetstream to the log until stopped, going on from where it left off."""
-    from connectors.bluesky.stream import Stream, stream_name  # Slow to import.
+    from connectors.bluesky.stream import REWIND, Stream, stream_name  # Slow to import.
 
     selection = select(collections or (), account or ())
     stream = Stream(url, selection, stall_seconds, lambda warning: note(warning, "yellow"))
@@ -79,8 +82,19 @@ def follow_stream(
         RecordIndex(settings.data / BLUESKY, loader.flush) as record_index,
         process.stop_signals() as stopping,
     ):
+        reached = record_index.cursor(name)
         if start is None:
-            stream.cursor = record_index.cursor(name)
+            stream.cursor = reached
+        stream.missing = saved_gaps = record_index.gaps(name)
+        for gap in saved_gaps:
+            note(f"since an earlier run, {describe(gap)}", "yellow")
+        # Another selection's cursor cannot serve, but what it read may have been undone since.
+        since = reached.seen_at if reached else record_index.last_followed()
+        until = stream.cursor.seen_at if stream.cursor else times.now()
+        if since is not None and until > since + REWIND:
+            skipped = Gap(since, until)
+            stream.missing = with_gap(saved_gaps, skipped)
+            note(f"this starts after the last run's end: {describe(skipped)}", "yellow")
         note(f"following {stream.server} from {_time_of(stream.cursor) or 'now'}")
         if seconds is not None:
             timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), stopping.set)
@@ -90,8 +104,14 @@ def follow_stream(
         saved_at = reported_at = time.monotonic()
 
         def save() -> Cursor | None:
+            """A new gap is saved before the cursor passes it, and a mended one only after."""
+            nonlocal saved_gaps
+            if stream.missing != saved_gaps:
+                record_index.set_gaps(name, [*saved_gaps, *stream.missing])
             if stream.cursor is not None and stream.cursor != saved:
                 record_index.save((name, stream.cursor))
+            if stream.missing != saved_gaps:
+                record_index.set_gaps(name, saved_gaps := stream.missing)
             return stream.cursor
 
         for message in stream.read(stopping):
@@ -118,6 +138,10 @@ def follow_stream(
             dict(summary.skipped.most_common()),
             stream.reconnects,
             stream.gaps,
+            [
+                (times.format_time(gap.since), times.format_time(gap.until))
+                for gap in stream.missing
+            ],
             _time_of(stream.cursor),
             write_position(backend.log.log_id, loader.position),
         )
@@ -139,5 +163,7 @@ def _print(result: StreamSummary, as_json: bool) -> None:
         f" {counted(result.rows, 'message')}, {result.rejected:,} rejected,"
         f" up to {result.seen_up_to or 'now'}"
     )
+    for since, until in result.missing:
+        print(f"  missing, with its deletes and blocks: {since} to {until}")
     if result.skipped:
         print(f"  skipped: {with_counts(result.skipped)}")

@@ -2,13 +2,20 @@
 
 import json
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import parse_qs, urlsplit
 
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
-from connectors.bluesky.messages import V2_METHOD
+from connectors.bluesky.mapping import Mapper
+from connectors.bluesky.messages import V2_METHOD, decode
+from connectors.bluesky.record_index import RecordIndex
+from connectors.bluesky.selection import select
+from connectors.read_summary import ReadSummary
 from schemas.times import SECOND, format_time
 from tests.support.deployment import START
 
@@ -17,7 +24,8 @@ PATHS = {1: "/subscribe", 2: f"/xrpc/{V2_METHOD}"}
 
 
 def collection(name):
-    return f"app.bsky.{'feed' if name in ('post', 'like', 'repost') else 'graph'}.{name}"
+    group = "feed" if name in ("post", "postgate", "like", "repost") else "graph"
+    return f"app.bsky.{'actor' if name == 'profile' else group}.{name}"
 
 
 def uri(did, rkey, name="post"):
@@ -39,10 +47,31 @@ def delete(did, name, rkey, second):
     return message(did, second, "commit", body)
 
 
+def sync(did, second):
+    """Only v2 sends one."""
+    return message(did, second, "sync", {"did": did, "rev": "3l", "blocks": {"$bytes": ""}})
+
+
+def self_labels(*values):
+    listed = [{"val": value} for value in values]
+    return {"$type": "com.atproto.label.defs#selfLabels", "values": listed}
+
+
 def as_v2(it, seq):
     body = it["commit"] if it["kind"] == "commit" else {it["kind"]: it[it["kind"]]}
     own = {"$type": f"{V2_METHOD}#{it['kind']}", "seq": seq, "time": format_time(it["time_us"])}
     return {"$type": "message", "payload": {"did": it["did"], **own, **body}}
+
+
+def mapped(*messages, record_index=None, collections=()):
+    """Their events, sooner than from a file."""
+    with ExitStack() as stack:
+        if record_index is None:
+            directory = Path(stack.enter_context(TemporaryDirectory()))
+            record_index = stack.enter_context(RecordIndex(directory / "index.sqlite"))
+        mapper, summary = Mapper(record_index, select(collections)), ReadSummary()
+        rows = (summary.row(mapper.events(decode(json.dumps(each).encode()))) for each in messages)
+        return list(chain.from_iterable(rows))
 
 
 class Replayer:
@@ -50,7 +79,7 @@ class Replayer:
 
     def __init__(self, messages, faults=()):
         self.messages, self.faults = list(messages), list(faults)
-        self.queries, self.refusals = [], []
+        self.queries, self.refusals, self.notices = [], [], []
         self.reached = 0
         self._closed = threading.Event()
 
@@ -70,6 +99,9 @@ class Replayer:
         fault, count = self.faults.pop(0) if self.faults else (None, len(self.messages))
         end = min(self.reached + count, len(self.messages))
         with suppress(ConnectionClosed):
+            while self.notices:
+                notice = {"$type": f"{V2_METHOD}#info", "name": self.notices.pop()}
+                connection.send(json.dumps({"$type": "message", "payload": notice}))
             for seq in range(self._first(int(cursor), is_v2), end):
                 it = self.messages[seq]
                 connection.send(json.dumps(as_v2(it, seq) if is_v2 else it))

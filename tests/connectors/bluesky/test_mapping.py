@@ -2,10 +2,23 @@ from itertools import permutations
 
 import pytest
 
+from connectors.bluesky.selection import select
 from connectors.files.options import parse_options
 from schemas.errors import FeedloomError
 from schemas.times import SECOND
-from tests.connectors.bluesky.captures import ADA, BO, CY, as_v2, create, delete, message, uri
+from tests.connectors.bluesky.captures import (
+    ADA,
+    BO,
+    CY,
+    as_v2,
+    collection,
+    create,
+    delete,
+    mapped,
+    message,
+    self_labels,
+    uri,
+)
 from tests.connectors.files.reading import read, read_with_summary
 from tests.support.deployment import START, ndjson
 
@@ -129,7 +142,53 @@ def test_collections_and_an_account_narrow_a_capture():
         parse_options(collections=["post,lik"])
 
 
-def test_deleting_the_older_of_two_records_leaves_the_edge():
-    blocks = [create(ADA, "block", rkey, n, subject=BO) for n, rkey in enumerate("ab")]
-    for order in permutations([*blocks, delete(ADA, "block", "a", 2)]):
-        assert standing(order) == {BO}
+@pytest.mark.parametrize("name", ["follow", "block", "like", "repost", "listitem", "listblock"])
+@pytest.mark.parametrize("gone", ["a", "b", "ab"])
+def test_an_edge_stands_while_one_of_its_records_does_and_has_one_time_in_any_order(name, gone):
+    subject = {"like": uri(BO, "1"), "repost": uri(BO, "1"), "listblock": uri(BO, "1", "list")}
+    fields = {"subject": subject.get(name, BO), "list": uri(ADA, "l", "list")}
+    history = [create(ADA, name, rkey, second, **fields) for second, rkey in enumerate("ab")]
+    history += [delete(ADA, name, rkey, 2) for rkey in gone]
+    winners = {
+        max((event.at, event.type.endswith("removed")) for event in mapped(*order, *order))
+        for order in permutations(history)
+    }
+    assert [is_removed for _, is_removed in winners] == [gone == "ab"]
+
+
+def test_a_post_keeps_its_labels_tags_languages_and_each_images_alt_text():
+    def image(name, alt):
+        return {"image": {"ref": {"$link": name}}, "alt": alt}
+
+    gallery = {"items": [image("a", "one"), image("b", 5), image("a", "again"), {"new": "kind"}]}
+    fields = {
+        "text": "#in it",
+        "langs": ["en", "de"],
+        "tags": ["out", 5, "x" * 640],
+        "facets": [{"features": [{"tag": "in"}, {"tag": "it"}]}],
+        "labels": self_labels("porn", "nudity"),
+        "embed": {"record": {"record": {"uri": uri(CY, "q")}}, "media": gallery},
+    }
+    video = {"video": {"ref": {"$link": "v"}}, "alt": "moves"}
+    post, _, edit = events(
+        create(ADA, "post", "1", 0, **fields),
+        create(ADA, "post", "1", 1, "update", text="", embed=video, labels="faulty"),
+    )
+    assert (post.lang, post.langs, post.labels) == ("en", ("en", "de"), ("porn", "nudity"))
+    assert post.tags == ("out", "x" * 256, "it")
+    assert (post.media, post.alt_texts) == (("a", "b"), ("one", ""))
+    assert (edit.media, edit.alt_texts, edit.labels, edit.tags) == (("v",), ("moves",), (), ())
+
+
+def test_no_fault_in_a_profile_costs_the_label_that_hides_it():
+    labels = self_labels(*map(str, range(100)), None, "!no-unauthenticated")
+    [update] = events(
+        create(ADA, "profile", "self", 0, displayName=5, description="é" * 9_000, labels=labels)
+    )
+    assert "!no-unauthenticated" in update.labels
+
+
+def test_a_collection_brings_those_that_limit_it():
+    brought = set(select(["post,block"]).wanted) - set(select(["post,block"]).collections)
+    assert brought == set(map(collection, ("profile", "postgate", "listblock", "list", "listitem")))
+    assert select().wanted == ()

@@ -46,3 +46,14 @@ def test_a_repost_is_dated_by_itself_and_a_faulty_post_costs_only_itself():
     [repost] = of_type("repost.created", events)
     assert (repost.actor_id, repost.post_id, repost.at) == (BO["did"], uri("c"), parse_time(LATER))
     assert rejects[1].startswith("posts[1]: ")
+
+
+def test_a_page_keeps_its_authors_own_labels_and_detached_quotes():
+    labels = [{"src": ADA["did"], "val": "!no-unauthenticated"}, {"src": BO["did"], "val": "spam"}]
+    quote = view("q", embed={"record": {"uri": uri("a")}}) | {"author": ADA | {"labels": labels}}
+    quote["embed"] = {"record": {"uri": uri("a"), "detached": True}}
+    reason = {"by": BO, "indexedAt": LATER, "uri": f"at://{BO['did']}/app.bsky.feed.repost/r"}
+    _, events, _ = read(json.dumps({"feed": [{"post": quote, "reason": reason}]}))
+    labelled, detached, post, *rest = events
+    assert (labelled.labels, detached.quote_detached) == (("!no-unauthenticated",), True)
+    assert detached.post_id == post.post_id == of_type("repost.created", rest)[0].post_id

@@ -2,17 +2,19 @@
 
 import json
 import signal
+import threading
 from contextlib import closing
 
 import pytest
 
-from connectors.bluesky.record_index import RecordIndex
-from connectors.bluesky.selection import Selection
-from connectors.bluesky.stream import stream_name
+from connectors.bluesky.record_index import Cursor, RecordIndex
+from connectors.bluesky.selection import Selection, select
+from connectors.bluesky.stream import Stream, stream_name
 from connectors.log import read_through
-from tests.connectors.bluesky.captures import ADA, BO, CY, Replayer, create, delete, uri
+from schemas.times import SECOND, format_time
+from tests.connectors.bluesky.captures import ADA, BO, CY, Replayer, collection, create, delete, uri
 from tests.connectors.files.reading import read
-from tests.support.deployment import ids, ndjson
+from tests.support.deployment import START, ids, ndjson
 from tests.support.processes import wait_until
 
 
@@ -83,7 +85,28 @@ def test_events_that_the_server_no_longer_has_are_never_missed_in_silence(cli, s
         server.messages, server.reached = [create(ADA, "post", "2", 600, text="")], 0
         running = follow_to_the_end(cli, site, url, server.messages[0])
         assert stop(running, status=1)["gaps"] == 1
-    assert "no longer has the events from 2026-01-05T10:00:00" in running.log
+        assert "no longer has them: the events from 2026-01-05T10:00:00" in running.log
+        gap = [format_time(START), format_time(START + 600 * SECOND)]
+        later = cli.run("follow-stream", url, "--seconds=0", "--json")
+        assert "blocked or hidden then may still be shown" in later.stderr
+        assert json.loads(later.stdout)["missing"] == [gap]
+
+        server.messages = [create(ADA, "post", str(n), n, text="") for n in (0, 300, 600, 601)]
+        running = follow_to_the_end(cli, site, url, server.messages[-1], "--from", gap[0])
+        assert stop(running)["missing"] == []
+        skipping = cli.run("follow-stream", url, "--from=now", "--seconds=0")
+        assert "missing, with its deletes and blocks: 2026-01-05T10:10:01" in skipping.stdout
+
+
+def test_an_outdated_cursor_is_a_gap_however_quiet_the_stream():
+    server, warnings = Replayer([create(ADA, "post", "1", 9, text="")]), []
+    server.notices = ["OutdatedCursor"]
+    with server.serving(2) as url:
+        stream = Stream(url, select(accounts=[ADA]), 60, warnings.append)
+        stream.cursor = Cursor(START)
+        with closing(stream.read(threading.Event())) as messages:
+            next(filter(None, messages))
+    assert (stream.gaps, stream.missing) == (1, [(START, START + 9 * SECOND)])
 
 
 @pytest.mark.parametrize(
@@ -107,7 +130,8 @@ def test_the_stream_is_narrowed_at_both_ends(cli, site, version, names):
         )
         wait_until(lambda: len(server.queries) > 1 and server.reached == 4)
         summary = stop(running)
-    assert [server.queries[0][it] for it in names] == [["app.bsky.feed.post"], [BO]]
+    wanted = list(map(collection, ("post", "profile", "postgate")))
+    assert [server.queries[0][it] for it in names] == [wanted, [BO]]
     assert summary["skipped"].keys() == {"other accounts", "app.bsky.graph.block"}
     assert logged(site) == set(map(repr, read(ndjson(server.messages[2:3])).events))
 
