@@ -35,7 +35,7 @@ class Measured:
     again_per_second: float
 
 
-def _cpu_seconds(pid: int) -> dict[str, float]:
+def cpu_seconds(pid: int) -> dict[str, float]:
     """Of `up` and all that it has started. A worker's command line names its projection."""
     parent = psutil.Process(pid)
     seconds: dict[str, float] = defaultdict(float)
@@ -46,10 +46,10 @@ def _cpu_seconds(pid: int) -> dict[str, float]:
     return seconds
 
 
-def _wait_until_quiet(pid: int) -> None:
+def wait_until_quiet(pid: int) -> None:
     """RocksDB resumes at a start the compactions of the load. No page causes those."""
     before, give_up_at = -inf, time.monotonic() + _MOST_SETTLING_SECONDS
-    while (spent := sum(_cpu_seconds(pid).values())) - before > _QUIET_SHARE:
+    while (spent := sum(cpu_seconds(pid).values())) - before > _QUIET_SHARE:
         if time.monotonic() > give_up_at:
             raise RuntimeError("the processes stay busy with nothing to do")
         before = spent
@@ -81,13 +81,13 @@ def _measure(bench: Bench, prepared: Product) -> tuple[Measured, list[bytes]]:
     alone, together = readers[: len(readers) // 3], readers[len(readers) // 3 :]
     with bench.scratch() as data, prepared.copy_to(data).up() as (process, url):
         wait_until_caught_up(url)
-        _wait_until_quiet(process.pid)
+        wait_until_quiet(process.pid)
         _pages_per_second(url, home_workload.warm_up_ids(_FOLLOWS) * 10)
-        before = _cpu_seconds(process.pid)
+        before = cpu_seconds(process.pid)
         pages = _read(url, alone)
         cpu_ms = {
             name: (seconds - before[name]) * 1_000 / len(alone)
-            for name, seconds in _cpu_seconds(process.pid).items()
+            for name, seconds in cpu_seconds(process.pid).items()
         }
         first = _pages_per_second(url, together)
         return Measured(cpu_ms, first, _pages_per_second(url, readers)), pages

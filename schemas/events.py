@@ -44,6 +44,8 @@ NO_UNAUTHENTICATED = "!no-unauthenticated"
 
 # The schema of every type `x.NAME`.
 APP_EVENTS = "x"
+# The `actor_id` of a feed that is the application's own.
+NO_OWNER = "feedloom:application"
 _APP_TYPE = re.compile(r"x\.[a-z][a-z0-9_.-]{0,63}")
 
 
@@ -292,6 +294,24 @@ class ListDeleted(_Event):
 
 
 @dataclass(kw_only=True)
+class FeedUpdated(_Event):
+    """It replaces the whole feed, whoever owned it. `serving.feeds.document` checks the rest."""
+
+    type: Literal["feed.updated"] = "feed.updated"
+    actor_id: Id
+    feed_id: Id
+    document: JsonObject
+    public: StrictBool | None = None
+
+
+@dataclass(kw_only=True)
+class FeedDeleted(_Event):
+    type: Literal["feed.deleted"] = "feed.deleted"
+    actor_id: Id
+    feed_id: Id
+
+
+@dataclass(kw_only=True)
 class Bookmark(_Event):
     """No `Engagement`, as those are counted and shown to others."""
 
@@ -319,9 +339,10 @@ class Feedback(_Event):
 
 PostEvent = PostPublished | PostEdited | PostDeleted
 ListEvent = ListChange | ListUpdated | ListDeleted
+FeedEvent = FeedUpdated | FeedDeleted
 # Each makes or removes one thing. See `flows.state.edges`.
 EdgeEvent = Engagement | Relationship | ListChange | ListBlock | Bookmark | FilterChange
-BuiltInEvent = PostEvent | AccountUpdated | EdgeEvent | ListEvent | Feedback
+BuiltInEvent = PostEvent | AccountUpdated | EdgeEvent | ListEvent | FeedEvent | Feedback
 Event = BuiltInEvent | AppEvent
 
 EVENT_CLASSES: dict[str, type[Event]] = {
@@ -336,6 +357,7 @@ KEY_FIELDS = (
     "actor_id",
     "target_id",
     "list_id",
+    "feed_id",
     "owner_id",
     "account_id",
     "subject_id",

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from serving.feeds.listing import FEED, FEEDS
+from serving.feeds.timeline import FEED_TIMELINE
 from serving.for_you.feed import FOR_YOU
 from serving.listings.account_search import ACCOUNT_SEARCH
 from serving.listings.acts import BOOKMARKS, LIKES
@@ -37,6 +39,7 @@ READS: tuple[Read[..., Any], ...] = (
     FOR_YOU,
     NOTIFICATIONS,
     LIST,
+    FEED_TIMELINE,
     THREAD,
     PROFILE,
     FOLLOW_REQUESTS,
@@ -55,4 +58,6 @@ READS: tuple[Read[..., Any], ...] = (
     LISTS,
     MEMBERS,
     SUGGESTIONS,
+    FEED,
+    FEEDS,
 )

@@ -6,6 +6,7 @@ like, repost, bookmark         actor, post id           the same
 filter                         actor, phrase            the same
 list.name, .public, .deleted   owner, list id           the last event to set it
 member                         owner, list id, target   the same (0.1.0's have no owner)
+feed                           feed id                  its last event
 handle, status, protected      account id               the field's last event
 x                              actor, event id          an application's own event
 feedback                       actor, seen|opinions     a list of its last such events
@@ -51,5 +52,6 @@ EVENT_KINDS = (
     "bookmark",
     *LIST_KINDS,
     "member",
+    "feed",
     APP_EVENTS,
 )

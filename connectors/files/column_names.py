@@ -204,6 +204,13 @@ def usual_names(type: str) -> Names:
         }
         fields = {"name": _names("name title list_name"), "public": _names("public is_public")}
         return names | fields | _DELETED if verb == "updated" else names
+    if kind == "feed":
+        names = {"feed_id": ("feedid",), "actor_id": _accounts("actor owner"), **_EVERY}
+        return (
+            names | {"document": ("document",), "public": ("public",)}
+            if verb == "updated"
+            else names
+        )
     if kind == "feedback":
         return {"actor_id": _ACTOR, "post_id": POST, "kind": _names("kind feedback"), **_EVERY}
     if kind == "filter":

@@ -13,13 +13,11 @@ from pydantic import BaseModel, ValidationError
 from schemas.limits import MAX_JSON_BYTES, MAX_REQUEST_BYTES
 from schemas.validation import did_you_mean
 from serving.errors import BadRequest, TooLarge, TooSlow, Unprocessable, UnsupportedMediaType
-from serving.http.responses import REFERENCE
 
 T = TypeVar("T")
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 BODY_SECONDS = 60
-_REFERENCE = REFERENCE.format(name="{model}")
 _MAX_REPORTED_ERRORS = 10
 
 
@@ -90,8 +88,17 @@ def _error(detail: Any, model: type[BaseModel]) -> dict[str, str | None]:
     return {"field": field or None, "detail": message}
 
 
+def _inlined(schema: Any, parts: dict[str, Any]) -> Any:
+    """A body's own parts are not among the document's components."""
+    if isinstance(schema, dict):
+        members = parts[schema["$ref"]] if "$ref" in schema else schema
+        return {name: _inlined(member, parts) for name, member in members.items()}
+    return [_inlined(each, parts) for each in schema] if isinstance(schema, list) else schema
+
+
 @cache
 def documented(model: type[BaseModel], *, is_required: bool = True) -> dict[str, Any]:
     """For a route's `openapi_extra`."""
-    content = {"application/json": {"schema": model.model_json_schema(ref_template=_REFERENCE)}}
+    schema = model.model_json_schema(ref_template="{model}")
+    content = {"application/json": {"schema": _inlined(schema, schema.pop("$defs", {}))}}
     return {"requestBody": {"required": is_required, "content": content}}

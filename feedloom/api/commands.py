@@ -20,6 +20,7 @@ from feedloom.writes.commands import (
     accounts,
     app_events,
     edges,
+    feeds,
     followers,
     lists,
     posts,
@@ -31,6 +32,7 @@ from feedloom.writes.state.edges import EdgeKind
 from schemas.times import format_time
 from serving.access.callers import Caller
 from serving.errors import BadRequest
+from serving.feeds.document import FeedDocument
 from serving.http.parameters import PathId
 from serving.http.quick_route import QuickRoute
 from serving.http.responses import Documentation, json_response
@@ -86,7 +88,8 @@ def command_routes(
         status: int = 200,
         summary: str | None = None,
     ) -> Callable[[EndpointT], EndpointT]:
-        body = documented(model, is_required=method in ("POST", "PATCH")) if model else {}
+        is_required = method in ("POST", "PATCH") or model is FeedDocument
+        body = documented(model, is_required=is_required) if model else {}
         responses = docs.returns(Receipt, status)
         if (method, path) == ("PUT", "/users/{id}/following/{target}"):
             responses[202] = responses[200] | {"description": "Asked: the account is protected"}
@@ -188,6 +191,16 @@ def command_routes(
     async def delete_list(request: Request, id: PathId, list: PathId) -> Response:
         """Its members go with it, and its id can be used again."""
         return await run_plain(request, lists.delete_list(id, list))
+
+    @route("PUT", "/feeds/{id}", FeedDocument)
+    async def put_feed(request: Request, id: PathId) -> Response:
+        """Make or replace a feed. It works on all history from its acknowledgement."""
+        return await run(request, partial(feeds.put_feed, id), FeedDocument)
+
+    @route("DELETE", "/feeds/{id}")
+    async def delete_feed(request: Request, id: PathId) -> Response:
+        """Delete a feed. Anyone can then use its id."""
+        return await run(request, lambda _, by: feeds.delete_feed(id, by), Body)
 
     def add_edge_route(method: str, name: str, kind: EdgeKind) -> None:
         verb = "Add" if method == "PUT" else "Remove"

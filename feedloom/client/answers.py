@@ -91,6 +91,22 @@ class AccountList(Struct, frozen=True):
     public: bool
 
 
+class SavedFeed(Struct, frozen=True):
+    feed_id: str
+    title: str | None
+    description: str | None
+    owner_id: str | None
+    public: bool
+    include: list[dict[str, Any]]
+    where: str | None
+    min_likes: int
+    order: str
+    pinned: list[str]
+    updated_at: datetime
+    # Of a feed that was read by itself.
+    freshness: Freshness | None = None
+
+
 class FollowRequest(DatedAccount, frozen=True):
     follower_id: str
 
@@ -167,6 +183,8 @@ class Item(Struct, frozen=True):
     viewer: PostFlags | None = None
     # Plug-ins' fields, by name.
     x: dict[str, Any] = {}
+    # In a feed.
+    pinned: bool = False
     # In search results.
     highlights: list[tuple[int, int]] = []
     # In For You, with `explain`.

@@ -6,6 +6,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx2
 
+from feedloom.client.feeds import Feeds
 from feedloom.client.operations import Operations
 from feedloom.client.paging import AsyncFeed, Feed
 from feedloom.client.reads import Reads
@@ -19,7 +20,7 @@ HttpT = TypeVar("HttpT", httpx2.Client, httpx2.AsyncClient)
 _URL = "http://127.0.0.1:8080"
 
 
-class _Routes(Reads, Writes, Operations):
+class _Routes(Feeds, Operations):
     pass
 
 
@@ -126,6 +127,8 @@ class Client:
     set_list = _call(Writes.set_list)
     add_to_list = _call(Writes.add_to_list)
     send_app_event = _call(Writes.send_app_event)
+    put_feed = _call(Feeds.put_feed)
+    delete_feed = _call(Feeds.delete_feed)
 
     get = _call(Reads.get)
     home = _feed(Reads.home)
@@ -133,6 +136,10 @@ class Client:
     notifications = _feed(Reads.notifications)
     posts = _feed(Reads.posts)
     list_timeline = _feed(Reads.list_timeline)
+    feed_timeline = _feed(Feeds.feed_timeline)
+    preview_feed = _feed(Feeds.preview_feed)
+    feeds = _feed(Feeds.feeds)
+    feed = _call(Feeds.feed)
     replies = _feed(Reads.replies)
     followers = _feed(Reads.followers)
     following = _feed(Reads.following)

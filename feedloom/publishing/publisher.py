@@ -7,10 +7,12 @@ from connectors.control import OUTBOX, ControlUnavailable, SafetyEntry
 from connectors.log import Offsets, Record
 from feedloom.publishing.dated_ahead import note_dated_ahead
 from flows.backend import Backend
+from flows.graph.feeds import record_of
 from schemas import times
 from schemas.codec import Codec
-from schemas.events import Event, actor_of
+from schemas.events import Event, FeedUpdated, actor_of
 from serving.errors import Unavailable
+from serving.feeds.loading import document_in
 from serving.service import Service
 from serving.settings import SafetySettings
 from serving.tokens import write_position
@@ -23,7 +25,9 @@ class PreparedEvent(NamedTuple):
 
 
 def prepare(codec: Codec, event: Event) -> PreparedEvent:
-    """Raises InvalidEvent if the event is too large."""
+    """Raises InvalidEvent if the event is too large, or has a feed that is not valid."""
+    if isinstance(event, FeedUpdated):
+        document_in(record_of(event))
     return PreparedEvent(event, Record(actor_of(event).encode(), codec.encode(event)))
 
 

@@ -24,6 +24,7 @@ from schemas.events import (
     Bookmark,
     Engagement,
     Event,
+    FeedEvent,
     FilterChange,
     ListBlock,
     ListChange,
@@ -67,6 +68,8 @@ def subjects_of(event: Event) -> list[Subject]:
         return subjects
     if isinstance(event, ListBlock):
         return [("list_block", event.actor_id)]
+    if isinstance(event, FeedEvent):
+        return [("feed", event.feed_id)]
     if isinstance(event, FilterChange):
         return [("filter", event.actor_id, event.phrase)]
     kind = event.type.partition(".")[0]

@@ -1,6 +1,6 @@
 """`graph`: accounts, handles, and the follows, blocks and mutes between them.
 
-Also filters and lists. Placed by account, or by list.
+Also filters, lists and feeds. Placed by account, or by list or feed.
 """
 
 from dataclasses import replace
@@ -10,12 +10,21 @@ from flows.graph.shard import GraphShard
 from flows.graph.verification import VERIFICATION, VERIFICATION_V2
 from flows.graph.version_2 import GraphShardV2
 from flows.projection import Projection
-from schemas.events import AccountUpdated, FilterChange, ListBlock, ListEvent, Relationship
+from schemas.events import (
+    AccountUpdated,
+    FeedEvent,
+    FilterChange,
+    ListBlock,
+    ListEvent,
+    Relationship,
+)
 
 
 def _owners(
-    event: Relationship | AccountUpdated | FilterChange | ListBlock | ListEvent,
+    event: Relationship | AccountUpdated | FilterChange | ListBlock | ListEvent | FeedEvent,
 ) -> tuple[str, ...]:
+    if isinstance(event, FeedEvent):
+        return (event.feed_id,)
     if isinstance(event, ListEvent):
         return (event.list_id,)
     if isinstance(event, AccountUpdated):
@@ -43,6 +52,8 @@ _LATEST = Projection(
         "list.member_removed",
         "list.updated",
         "list.deleted",
+        "feed.updated",
+        "feed.deleted",
     },
     owners=_owners,
     shard_class=GraphShard,

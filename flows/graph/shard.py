@@ -4,7 +4,7 @@ A account                 its fields
 T handle, account         when the account last took this handle
 H handle, -at, account    the same, newest first
 
-`filters`, `lists`, `lookalikes`, `names`, `edges` and the packs of edges have keys of
+`filters`, `lists`, `feeds`, `lookalikes`, `names`, `edges` and the packs of edges have keys of
 their own.
 """
 
@@ -23,6 +23,7 @@ from flows.graph.accounts import Account, fold_handle
 from flows.graph.edges import hidden_reposts, list_blocks
 from flows.graph.edges.list_blocks import OwnedList
 from flows.graph.edges.table import FOLLOW, HIDING, SLOTS, EdgeTable, edge_prefix
+from flows.graph.feeds import FeedRecord, FeedTable
 from flows.graph.filters import FilterTable
 from flows.graph.lists import ListRecord, ListTable
 from flows.graph.lookalikes import LOOKALIKES, holders_of
@@ -44,7 +45,15 @@ from flows.state.lru_cache import BoundedCache
 from flows.state.packs import Packs
 from flows.state.query_cache import ReadThrough
 from flows.state.rows import rows_by_id
-from schemas.events import AccountUpdated, Event, FilterChange, ListBlock, ListEvent, Relationship
+from schemas.events import (
+    AccountUpdated,
+    Event,
+    FeedEvent,
+    FilterChange,
+    ListBlock,
+    ListEvent,
+    Relationship,
+)
 from schemas.limits import MAX_BLOCKED_LISTS
 
 _EDGE_CACHE_BYTES = 32 * MIB
@@ -83,6 +92,7 @@ class GraphShard(Shard[ProjectionSettings]):
         self._edges = EdgeTable(self.store, self.holds)
         self._filters = FilterTable(self.store)
         self._lists = ListTable(self.store)
+        self._feeds = FeedTable(self.store)
         self._lookalikes = AccountIndex(LOOKALIKES, self.store, self.transaction)
         self._names = AccountIndex(NAMES, self.store, self.transaction)
         self.indexes = self._lookalikes, self._names
@@ -99,6 +109,7 @@ class GraphShard(Shard[ProjectionSettings]):
         gains = list_blocks.apply_list_blocks(self.store, blocks, writes)
         self._apply_accounts(updates, gains, writes)
         self._lists.apply([event for event in events if isinstance(event, ListEvent)], writes)
+        self._feeds.apply([event for event in events if isinstance(event, FeedEvent)], writes)
         filters = [event for event in events if isinstance(event, FilterChange)]
         self._filters.apply(filters, writes)
         self.lock_queries()
@@ -339,6 +350,15 @@ class GraphShard(Shard[ProjectionSettings]):
     @query
     def list_block_stamps(self, account_id: str, lists: list[OwnedList]) -> list[int]:
         return list_blocks.list_block_stamps(self.store, account_id, lists)
+
+    @query
+    def feeds(self, feed_ids: list[str]) -> dict[str, FeedRecord]:
+        return self._feeds.records(feed_ids)
+
+    @query
+    def feed_ids(self, scopes: list[tuple[str | None, bool]], after: str, limit: int) -> list[str]:
+        """The next in each scope: an owner or None for any, and whether only the public ones."""
+        return [each for scope in scopes for each in islice(self._feeds.ids(*scope, after), limit)]
 
     @query
     def skeleton_holders(self, skeletons: list[str]) -> list[str] | None:

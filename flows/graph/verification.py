@@ -18,6 +18,7 @@ from flows.contents import (
     show_stored_stamp,
 )
 from flows.graph.accounts import Account
+from flows.graph.feeds import FeedRecord
 from flows.graph.lists import MEMBER_END, ListRecord
 from flows.graph.viewer_edges import STAMPS, Edges
 
@@ -46,6 +47,9 @@ def _differences(comparison: Comparison, lists: list[Table]) -> Iterator[Differe
         Table("handle's skeleton", b"S", (an_id, last_id)),
         Table("list block", b"B", (an_id, an_id, last_id), show_stored_stamp),
         Table("filter", b"W", (an_id, last_id), show_stored_stamp),
+        Table("feed", b"F", read=as_struct(FeedRecord)),
+        Table("feed of an owner", b"G", (an_id, last_id)),
+        Table("public feed", b"P"),
         *lists,
     )
     for prefix in comparison.found.packs.wrong():

@@ -178,8 +178,9 @@ def _rank(
     else:
         home, is_lossy = pull_home(context) if is_pulled else open_home(context, start, window)
     of_home = {field.name: getattr(home, field.name) for field in fields(home) if field.init}
+    of_home["reader_id"] = context.viewer.account_id or ""
     request = ForYou(
-        **of_home | {"reader_id": context.viewer.account_id or ""},
+        **of_home,
         is_of_feed=within is not None,
         at=position.at,
         version=position.version,

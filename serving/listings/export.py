@@ -29,6 +29,7 @@ from schemas.events import (
     Bookmark,
     Engagement,
     Event,
+    FeedUpdated,
     FilterChange,
     ListBlock,
     ListChange,
@@ -41,6 +42,7 @@ from schemas.limits import MAX_EVENT_BYTES
 from schemas.times import EARLIEST
 from schemas.validation import to_json_line
 from serving.context import ReadContext
+from serving.listings.feeds import feeds_after, require_whole
 from serving.listings.lists import lists_after
 from serving.timelines.lists import members_of
 
@@ -65,6 +67,7 @@ def exported(read: Reading) -> Iterator[Sequence[Event]]:
         for list_id, updates in lists:
             yield updates
             yield from _steps(read, partial(_members, list_id), "")
+    yield from _steps(read, _feeds, "")
     yield from _steps(read, _posts, TOP)
     for act in ACTS:
         yield from _steps(read, partial(_acts, act), TOP)
@@ -155,6 +158,22 @@ def _members(list_id: str, after: str, context: ReadContext) -> tuple[list[Event
     added = partial(ListChange, type="list.member_added", actor_id=owner_id, list_id=list_id)
     events: list[Event] = [added(at=stamp_time(stamp), target_id=other) for other, stamp in found]
     return events, _last_if_full(found, _STEP_EDGES)
+
+
+def _feeds(after: str, context: ReadContext) -> tuple[list[Event], str | None]:
+    owner_id = context.reader_id()
+    records, resume = feeds_after(context, [(owner_id, False)], after, _STEP_POSTS)
+    return [
+        FeedUpdated(
+            at=record.at,
+            actor_id=owner_id,
+            feed_id=feed_id,
+            document=require_whole(record).document,
+            public=not record.is_private,
+        )
+        for feed_id, record in records.items()
+        if record.owner_id == owner_id and not record.is_deleted
+    ], resume
 
 
 def _posts(after: Place, context: ReadContext) -> tuple[list[Event], Place | None]:

@@ -94,6 +94,8 @@ class Item(PostFields, gc=False):
     x: dict[str, Any] | UnsetType = UNSET
     # In For You, with `explain`.
     explanation: Scoring | UnsetType = UNSET
+    # In a feed, on a post that its document pins.
+    pinned: bool | UnsetType = UNSET
     # In search results: where the text matched, as start and end offsets in code points.
     highlights: list[tuple[int, int]] | UnsetType = UNSET
 

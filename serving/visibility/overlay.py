@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from flows.graph.accounts import Account
 from flows.graph.edges.list_blocks import OwnedList
+from flows.graph.feeds import FeedRecord, record_of
 from flows.graph.lists import ListRecord
 from flows.graph.shard import GraphShard
 from flows.graph.viewer_edges import Edges
@@ -25,6 +26,7 @@ from schemas.events import (
     NO_UNAUTHENTICATED,
     AccountUpdated,
     Event,
+    FeedEvent,
     FilterChange,
     ListBlock,
     ListChange,
@@ -37,6 +39,7 @@ from serving.visibility.safety_channel import SafetyMirror
 from serving.visibility.suppressions import (
     POST_CONTENT,
     PROFILE_CONTENT,
+    UNKNOWN_JSON,
     content_of,
     switched_on,
     unknown,
@@ -155,6 +158,21 @@ class PendingSuppressions:
             assert isinstance(event, ListUpdated | ListDeleted)
             record.take(event)
         return record
+
+    def feed_record(self, feed_id: str, stored: FeedRecord) -> FeedRecord:
+        """The channel has every change to a feed, but a long one without its document."""
+        record = stored
+        for event in self._past_graph(("feed", feed_id)):
+            assert isinstance(event, FeedEvent)
+            offered = record_of(event)
+            is_applied = offered == replace(stored, document=UNKNOWN_JSON)
+            record = record if is_applied else max(record, offered)
+        return record
+
+    def feed_ids(self) -> list[str]:
+        """Of those that may have events pending."""
+        # Copied in one step, as another thread may be refreshing them.
+        return [subject[1] for subject in list(self._subjects) if subject[0] == "feed"]
 
     def with_edge_events(self, viewer_id: str, others: Iterable[str]) -> list[str]:
         """Those whose edges with the viewer may have events pending."""

@@ -1,14 +1,14 @@
 """The safety channel: acknowledged events that hide something, before projections have them.
 
-Those are deletes, edits, blocks, mutes, filters, unfollows, suspensions and protection, and lists
-that are deleted or made private.
+Those are deletes, edits, blocks, mutes, filters, unfollows, suspensions and protection, lists
+that are deleted or made private, and every change to a feed.
 It is a cache of the outbox and the log's tail, which are read when it is down or has lost entries.
 """
 
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 from contextlib import closing, suppress
 from itertools import chain
 from typing import NamedTuple
@@ -192,7 +192,7 @@ class SafetyMirror:
             with suppress(ControlUnavailable):
                 self._backend.control.trim_safety(*last)
 
-    def subjects(self) -> Container[Subject]:
+    def subjects(self) -> Collection[Subject]:
         """A live view of those that `pending` may have events for."""
         return self._by_subject.keys()
 

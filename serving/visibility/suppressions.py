@@ -20,6 +20,8 @@ from schemas.events import (
     POST_SWITCHES,
     AccountUpdated,
     Event,
+    FeedEvent,
+    FeedUpdated,
     FilterChange,
     ListBlock,
     ListChange,
@@ -35,10 +37,12 @@ from serving.errors import Unavailable
 
 # A kind of event, and the ids that it is about.
 Subject = tuple[str, ...]
+_WithContent = PostEdited | AccountUpdated | FeedUpdated
 
 REFILLING = "the safety channel is being refilled from the log"
 # With `safety.max_entries`, this bounds the channel's size.
 MAX_HELD_BYTES = 2_048
+UNKNOWN_JSON = '{"\ufffc":0}'
 # The fields whose earlier values no read may show. A handle is public, and is looked up.
 POST_CONTENT = {name: field for name, field in EDITABLE_FIELDS.items() if name != "audience"}
 PROFILE_CONTENT = {
@@ -54,6 +58,8 @@ _SUPPRESSING_TYPES = _SUPPRESSING_EDGES | {
     "filter.created",
     "list.updated",
     "list.deleted",
+    "feed.updated",
+    "feed.deleted",
     "list.member_added",
     "list_block.created",
 }
@@ -65,11 +71,13 @@ _WAIT_SECONDS = 0.05
 def unknown(field: EventField) -> Any:
     """In place of a value that the channel does not hold."""
     if field.is_json:
-        return '{"\ufffc":0}'
+        return UNKNOWN_JSON
     return "\ufffc" if str in get_args(field.plain_type) else ("\ufffc",)
 
 
-def content_of(event: PostEdited | AccountUpdated) -> dict[str, Any]:
+def content_of(event: _WithContent) -> dict[str, Any]:
+    if isinstance(event, FeedUpdated):
+        return {"document": event.document}
     names = POST_CONTENT if isinstance(event, PostEdited) else PROFILE_CONTENT
     return {name: value for name in names if (value := getattr(event, name)) is not None}
 
@@ -100,6 +108,8 @@ def subject_of(event: Event) -> Subject | None:
         return "list_block", event.actor_id
     if isinstance(event, ListChange) and event.type == "list.member_added":  # It may be blocked.
         return "member", event.actor_id, event.list_id
+    if isinstance(event, FeedEvent):  # Any new document may leave out what the last one had.
+        return "feed", event.feed_id
     return None
 
 
@@ -111,7 +121,7 @@ def as_applied(event: Event, appended_at: int) -> Event:
 def as_held(event: Event, appended_at: int | None = None) -> Event:
     """As the channel holds it. This is no event for a log, as it may lack its content."""
     held = event if appended_at is None else as_applied(event, appended_at)
-    if not isinstance(held, PostEdited | AccountUpdated) or not (content := content_of(held)):
+    if not isinstance(held, _WithContent) or not (content := content_of(held)):
         return held
     # A repeat keeps the time of its first append, so a value from the future may win or lose.
     if held is event and len(msgpack.encode(content)) <= MAX_HELD_BYTES:

@@ -8,6 +8,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from flows.graph.accounts import Account
+from flows.graph.feeds import FeedRecord
 from flows.graph.lists import ListRecord
 from flows.graph.shard import GraphShard
 from flows.graph.viewer_edges import Edges
@@ -234,6 +235,12 @@ class Viewer:
         self, list_id: str, owner_id: str, stored: ListRecord
     ) -> ListRecord:
         return self._pending.list_record(list_id, owner_id, stored) if self._pending else stored
+
+    def with_pending_feed_changes(self, feed_id: str, stored: FeedRecord) -> FeedRecord:
+        return self._pending.feed_record(feed_id, stored) if self._pending else stored
+
+    def pending_feed_ids(self) -> list[str]:
+        return self._pending.feed_ids() if self._pending else []
 
     def blocks(self, other: str) -> tuple[bool, bool]:
         """Whether the viewer blocks the account, and whether it blocks the viewer."""

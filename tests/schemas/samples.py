@@ -13,6 +13,8 @@ VALUES = {
     "target_id": "cy",
     "list_id": "l7",
     "owner_id": "ada",
+    "feed_id": "cats",
+    "document": {"include": [{"query": "#cats"}]},
     "name": "Vets",
     "public": True,
     "kind": "less",

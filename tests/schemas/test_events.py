@@ -16,6 +16,8 @@ FULLEST = {
     **{f"filter.{verb}": {"actor_id": "a", "phrase": "#é b"} for verb in ("created", "removed")},
     "feedback.created": {"actor_id": "a", "post_id": "1", "kind": "more"},
     "list.updated": {"actor_id": "a", "list_id": "l", "name": "Vets", "public": False},
+    "feed.updated": {"actor_id": "a", "feed_id": "f", "document": {"a": [1]}, "public": True},
+    "feed.deleted": {"actor_id": "a", "feed_id": "f"},
     "list.deleted": {"actor_id": "a", "list_id": "l"},
     "post.published": POST
     | {"lang": "en", "audience": "unlisted", "reply_to": "9", "reply_to_author_id": "bo"}

@@ -212,7 +212,7 @@ class RowReader:
             return cells.as_list(cell, of_links=field != "mentions")
         if field in ("labels", "tags", "langs", "alt_texts"):
             return cells.as_texts(cell, has_words=field != "alt_texts")
-        if field == "data":
+        if field in ("data", "document"):
             return cell
         text = cells.as_text(cell)
         match field:

@@ -6,6 +6,7 @@ from typing import Any
 
 from connectors.log import RecordBatch
 from feedloom.storage.compaction import decoded
+from flows.graph.feeds import record_of
 from flows.state.future_times import ALLOWED_SKEW
 from schemas.codec import Codec, event_id
 from schemas.events import (
@@ -14,6 +15,7 @@ from schemas.events import (
     POST_FIELDS,
     AccountUpdated,
     Event,
+    FeedEvent,
     ListDeleted,
     ListUpdated,
     PostDeleted,
@@ -23,7 +25,8 @@ from schemas.events import (
 
 # A post's id and its claimed author.
 PostKey = tuple[str, str]
-# A field's name, and then a `PostKey`, an account's id, or "list" with a list's owner and id.
+# A field's name, and then a `PostKey`, an account's id, "list" with a list's owner and id, or the
+# rest of a `document_key`.
 FieldKey = tuple[str, ...]
 # An event that sets fields.
 Setting = PostPublished | PostEdited | AccountUpdated | ListUpdated
@@ -34,6 +37,11 @@ _OF_ACCOUNTS = [name for name, field in ACCOUNT_FIELDS.items() if not field.is_k
 
 def _name_key(event: ListUpdated | ListDeleted) -> FieldKey:
     return "name", "list", event.actor_id, event.list_id
+
+
+def document_key(event: FeedEvent) -> FieldKey:
+    """Shaped as a list's, with no owner: any account's event replaces a feed."""
+    return "document", "feed", "", event.feed_id
 
 
 def erasable_values(event: Setting) -> dict[FieldKey, Any]:
@@ -89,6 +97,8 @@ class DeletionScan:
                 self._offer(key, self.time_of(event), value)
         elif isinstance(event, ListDeleted):  # It beats a name of its own time, and no later one.
             self._offer(_name_key(event), self.time_of(event) + 1, "")
+        elif isinstance(event, FeedEvent):
+            self._offer(document_key(event), self.time_of(event), record_of(replace(event, at=0)))
         if isinstance(event, AccountUpdated) and event.status is not None:
             account, status = event.account_id, (self.time_of(event), event.status == "deleted")
             self._statuses[account] = max(status, self._statuses.get(account, status))

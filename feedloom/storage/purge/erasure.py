@@ -14,15 +14,18 @@ from feedloom.storage.purge.deletion_scan import (
     PostKey,
     Setting,
     Targets,
+    document_key,
     erasable_values,
 )
 from feedloom.storage.purge.redaction import redacted
+from flows.graph.feeds import record_of
 from schemas import times
 from schemas.events import (
     POST_FIELDS,
     AccountUpdated,
     AppEvent,
     Event,
+    FeedUpdated,
     ListUpdated,
     PostDeleted,
     PostEdited,
@@ -113,6 +116,9 @@ class Erasure:
             is_deleted = actor_of(event) in self.targets.accounts
         if is_deleted:
             return redacted(event)
+        if isinstance(event, FeedUpdated):
+            value = record_of(replace(event, at=0))
+            return None if self._is_replaced(event, document_key(event), value) else event
         return self._without_replaced(event) if isinstance(event, Setting) else event
 
     def _without_replaced(self, event: Setting) -> Event | None:
@@ -129,7 +135,7 @@ class Erasure:
             return replace(event, **left)
         return None
 
-    def _is_replaced(self, event: Setting, key: FieldKey, value: Any) -> bool:
+    def _is_replaced(self, event: Setting | FeedUpdated, key: FieldKey, value: Any) -> bool:
         if isinstance(event, PostPublished):
             return key in self._edited
         if key not in self.targets.edits:

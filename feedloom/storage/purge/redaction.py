@@ -6,7 +6,7 @@ type or a field that is added later is erased by default.
 
 from typing import Any
 
-from schemas.events import KEY_FIELDS, AccountUpdated, Event
+from schemas.events import KEY_FIELDS, AccountUpdated, Event, FeedDeleted, FeedUpdated
 from schemas.fields import fields_of
 
 _KEPT_TYPES = {
@@ -17,11 +17,14 @@ _KEPT_TYPES = {
     "list.member_removed",
     # Not those of bookmarks and filters, which would tell what only the account knew.
     "list.deleted",
+    "feed.deleted",
     *(f"{edge}.removed" for edge in ("repost", "like", "follow", "block", "mute", "list_block")),
 }
 
 
 def redacted(event: Event) -> Event | None:
+    if isinstance(event, FeedUpdated):  # Or an earlier owner's feed of that id would come back.
+        return FeedDeleted(at=event.at, actor_id=event.actor_id, feed_id=event.feed_id)
     if event.type not in _KEPT_TYPES:
         return None
     ids = {

@@ -70,7 +70,7 @@ def test_a_table_gives_the_same_events_however_it_was_saved(form):
 
 def test_a_table_of_every_type_gives_its_events_back():
     events = list(map(event_of, catalog().by_record_name.values()))
-    rows = [to_json_fields(it) | {"data": getattr(it, "data", None)} for it in events]
+    rows = [to_json_fields(event, str) for event in events]
     names = list(dict.fromkeys(name for it in rows for name in it))
     typed = {name: [it.get(name) for it in rows] for name in names}
     assert read(gzip.compress(as_parquet(typed))).events == events

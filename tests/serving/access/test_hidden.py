@@ -15,6 +15,7 @@ from tests.releases.recordings import differences
 from tests.serving.access.callers import SETTINGS, acting, token
 from tests.serving.access.twins import (
     EDITED,
+    FEEDS,
     HIDDEN_POSTS,
     OPEN_POSTS,
     OWN_POSTS,
@@ -59,6 +60,9 @@ READS = {
     **{f"/v1/users/{{id}}/{name}": ["eve?limit=2", "fan"] for name in OWN_LISTINGS},
     "/v1/users/{id}/lists": [f"{name}?limit=1" for name in ACCOUNTS],
     "/v1/users/{id}/lists/{list}/members": [f"{name}?limit=2" for name in ACCOUNTS],
+    "/v1/feeds": ["?limit=2", "?owner=bo&limit=1", "?owner=blocker"],
+    "/v1/feeds/{id}": FEEDS,
+    "/v1/feeds/{id}/timeline": [f"{name}?limit=6" for name in FEEDS],
     "/v1/users/{id}/export": ["fan"],
     "/v1/users": ["?" + "&".join(f"ids={name}" for name in ACCOUNTS)],
     "/v1/posts": ["?" + "&".join(f"ids={post_id}" for post_id in OPEN_POSTS[:9])],

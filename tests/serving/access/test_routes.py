@@ -35,6 +35,7 @@ CALLERS = {
 KNOWN = {*KEYS, "ada", "eve"}
 EDGES = ("following", "blocks", "mutes", "likes", "reposts", "bookmarks", "lists/{list}/members")
 AS_ADA = {"viewer": "ada", "q": "a", "ids": "ada"}
+FEED = {"owner_id": "ada", "include": [{"query": "post"}]}
 REASONED = {"json": {"reason": "an order"}}
 ROUTES = {
     **{f"GET {it}": (set(CALLERS), {}) for it in ("/healthz", "/readyz")},
@@ -58,10 +59,13 @@ ROUTES = {
             ),
             *(f"posts{it}" for it in ("", "/{id}/likes", "/{id}/reposts", "/{id}/quotes")),
             *("posts/{id}/thread", "lists/{id}/timeline", "search/accounts"),
+            *("feeds", "feeds/{id}", "feeds/{id}/timeline"),
             *("users", "posts/{id}", "search", "trends", "trends/{term}", "media/{id}"),
         )
     },
     **{f"GET /v1/{it}": (READERS | {"ada", "eve"}, {}) for it in ("volume", "handles/{handle}")},
+    "PUT /v1/feeds/{id}": (WRITERS | {"ada"}, {"json": FEED}),
+    "DELETE /v1/feeds/{id}": (WRITERS | {"ada"}, {}),
     "POST /v1/events": (WRITERS, {}),
     "PUT /v1/events/relays/{name}": (
         WRITERS,
@@ -110,6 +114,7 @@ def test_every_route_lets_in_just_those_that_it_should(deploy, store):
     api = acting(deploy(store | SETTINGS, projections=EVERYTHING), "all")
     api.apply([post("other", "other"), post("ada", "ada"), follow("other", "ada")])
     api.command("PATCH", "users/other", {"handle": "other"})
+    api.command("PUT", "feeds/ada", FEED)
     api.catch_up()
     media = upload(api, content := picture(size=(9, 9)))
     shown = api.write("ada", media=[upload(api, content)["reference"]])
@@ -137,6 +142,7 @@ def test_every_route_lets_in_just_those_that_it_should(deploy, store):
             status = api.http.request(method, path, headers=headers, **options).status_code
             # Whether another's post or upload exists is not for an end user to learn.
             is_veiled = name == "eve" and method != "GET" and re.match("/v1/(posts|media)/", path)
+            is_veiled = is_veiled or (name, route) == ("eve", "DELETE /v1/feeds/{id}")
             refusal = 401 if name not in KNOWN else 404 if is_veiled else 403
             assert status in ((200, 201) if name in allowed else (refusal,)), (route, name, status)
 

@@ -12,6 +12,7 @@ OPEN_POSTS = [f"open{number}" for number in range(45)]
 # Of all lengths, as a cursor's length could tell of them.
 HIDDEN_POSTS = [f"hidden{number}" + "x" * (number % 9 * 5) for number in range(150)]
 EDITED = "edited"
+FEEDS = ("latest", "top", "for_you", "private", "of blocker", "removed")
 # The accounts that are hidden, whether from everyone or from eve alone.
 HIDDEN_ACCOUNTS = {
     "everyone": {
@@ -34,6 +35,14 @@ def _list_of(owner_id, list_id, members, **fields):
     ids = {"actor_id": owner_id, "list_id": list_id}
     added = [event("list.member_added", **ids, target_id=name) for name in members]
     return [event("list.updated", **ids, name=list_id, **fields), *added]
+
+
+def _feed(feed_id, owner_id, public=True, **fields):
+    lists = [{"list": name} for name in ("bo", "c")]
+    include = [{"query": "lupus"}, {"accounts": ["protected", "stranger1"]}, {"home": True}, *lists]
+    document = {"include": include, "pinned": [*HIDDEN_POSTS[:4], OPEN_POSTS[0]], **fields}
+    ids = {"actor_id": owner_id, "feed_id": feed_id}
+    return event("feed.updated", **ids, document=document, public=public)
 
 
 def _bookmarks(actor_id, post_ids):
@@ -91,6 +100,7 @@ def common_history(rng):
         # A route with two ids is asked for with the same one twice.
         *_list_of("bo", "bo", STRANGERS, public=True),
         *_list_of("bo", "more", (), public=True),
+        *(_feed(order, "bo", order=order, where="-dog") for order in FEEDS[:3]),
         *_bookmarks("eve", OPEN_POSTS[:7]),
         *_bookmarks("fan", OPEN_POSTS[:3]),
         *_acts(rng, others, OWN_POSTS, 45),
@@ -133,10 +143,14 @@ def hidden_history(rng, hidden_from):
     if hidden_from == "eve":  # Keys read what only its owner may.
         events += _list_of("bo", "c", FRIENDS) + _list_of("stranger0", "stranger0", FRIENDS)
         events += _list_of("blocker", "blocker", FRIENDS, public=True)
+        events += [_feed(name, "bo", public=False) for name in ("m", "n", "o", "private")]
+        events.append(_feed("of blocker", "blocker"))
         events += _bookmarks("fan", OWN_POSTS)
         events.append(event("filter.created", actor_id="fan", phrase="cat"))
     return [
         *events,
+        _feed("removed", "bo"),
+        event("feed.deleted", actor_id="bo", feed_id="removed"),
         *_list_of("bo", "bo", barred, public=True),
         *_bookmarks("eve", chosen[:20]),
         *_acts(rng, accounts, OWN_POSTS, 25),

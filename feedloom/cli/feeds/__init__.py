@@ -1,0 +1,11 @@
+"""`feeds list|apply|preview|delete`."""
+
+from typer import Typer
+
+from feedloom.cli.feeds import documents
+
+app = Typer(help="Define timelines by documents.", no_args_is_help=True)
+app.command("list")(documents.show)
+app.command()(documents.apply)
+app.command()(documents.preview)
+app.command()(documents.delete)
