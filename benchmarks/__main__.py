@@ -25,6 +25,7 @@ NAMES = (
     "trends_quality",
     "commands",
     "ingest",
+    "firehose",
     "for_you",
     "for_you_shares",
     "for_you_ciao",

@@ -20,6 +20,7 @@ from connectors.storage.objects import (
     write_manifest,
 )
 from schemas import times
+from schemas.horizon import Horizon
 
 _CHUNK_BYTES = 4 * 1024 * 1024
 _decode = msgpack.Decoder(list[tuple[int, list[int], list[int], list[bytes], Origin]]).decode
@@ -37,6 +38,8 @@ class Archive(Struct, frozen=True):
 
     through: Offsets
     chunks: list[Chunk]
+    # What has expired by this may be missing.
+    horizon: Horizon | None = None
 
     @property
     def records(self) -> int:
@@ -75,13 +78,18 @@ class Archives:
                 for partition, offsets, arrivals, values, origin in _decode(bytes(packed)):
                     yield RecordBatch(partition, offsets, arrivals, values, offsets[-1] + 1, origin)
 
-    def write(self, batches: Iterable[RecordBatch], through: Offsets) -> Archive:
+    def write(
+        self, batches: Iterable[RecordBatch], through: Offsets, horizon: Horizon | None = None
+    ) -> Archive:
+        """Without a horizon, it keeps that of the last version."""
         self.tidy()
+        if horizon is None and (last := self.current()) is not None:
+            horizon = last.horizon
         folder = self._new_folder()
         chunks = [
             self._store(f"{folder}/{n:08d}", group) for n, group in enumerate(_grouped(batches))
         ]
-        return self._publish(folder, Archive(through, chunks))
+        return self._publish(folder, Archive(through, chunks, horizon))
 
     def adopt(self, archive: Archive, source: Objects) -> None:
         folder = self._new_folder()

@@ -43,6 +43,13 @@ class StorageSettings(Section):
     trim_every_seconds: float = Field(
         86_400, ge=1, le=1e9, description="How often retention is applied."
     )
+    expire_after_seconds: float | None = Field(
+        None,
+        ge=1,
+        le=1e10,
+        description="Posts and engagements older than this are removed for good, from the log and"
+        " every projection. Unset: they stay.",
+    )
     min_free_bytes: int = Field(
         256 * 1024 * 1024, ge=0, description="With less disk free, writes and rebuilds are refused."
     )

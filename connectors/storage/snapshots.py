@@ -21,6 +21,7 @@ from connectors.storage.objects import (
     write_manifest,
 )
 from schemas.errors import FeedloomError
+from schemas.horizon import Horizon
 
 _ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}", re.ASCII)
 
@@ -38,6 +39,7 @@ class ProjectionCopy(Struct, frozen=True):
     # In the order of their numbers. Each has its own offsets, as in a live generation.
     shards: list[ShardCopy]
     skipped_to: Offsets
+    horizon: Horizon | None = None
 
     @property
     def resumes_at(self) -> Offsets:

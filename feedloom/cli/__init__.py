@@ -42,6 +42,7 @@ _MODULES = {
     "snapshots": "store.snapshots",
     "restore": "store.snapshots",
     "trim": "store.retention",
+    "expire": "store.retention",
     "purge": "store.retention",
     "export": "data.export",
     "republish": "store.canonical",

@@ -17,13 +17,17 @@ from flows.state.keys import id_part
 from flows.state.post_rules import Post, PostTable, decode_post
 from schemas.codec import Codec, has_confluent_framing
 from schemas.events import AccountUpdated, Engagement, Relationship
+from schemas.horizon import Horizon
 from serving.access.policy import Policy
 
 _CACHE_SIZE = 200_000
 
 
 class ExportState:
-    def __init__(self, store: ShardStore, codec: Codec, policy: Policy) -> None:
+    def __init__(
+        self, store: ShardStore, codec: Codec, policy: Policy, horizon: Horizon | None
+    ) -> None:
+        self._horizon = horizon
         self._store, self._codec, self._policy = store, codec, policy
         self._posts, self._future_times = PostTable(store), FutureTimes(store)
         # One record that only a schema registry could explain, if there is any.
@@ -36,7 +40,8 @@ class ExportState:
         valid = []
         for value, at in zip(batch.values, batch.appended_at, strict=True):
             if (event := decoded(self._codec, value)) is not None:
-                valid.append((event, at))
+                if not (self._horizon and self._horizon.has_passed(event, at)):
+                    valid.append((event, at))
             elif has_confluent_framing(value):
                 self.unreadable = [value]
         writes = self._store.new_writes()

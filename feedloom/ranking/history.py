@@ -12,6 +12,7 @@ from random import Random
 from connectors.log import Offsets, read_through
 from feedloom.ranking.baselines import Act, acts_in
 from flows.backend import Backend
+from flows.control.expiry import latest_horizon
 from schemas.codec import Codec
 from schemas.events import AccountUpdated, Engagement, Event, PostEvent, PostPublished, actor_of
 from schemas.validation import InvalidEvent
@@ -34,12 +35,15 @@ class Split:
 def _events(
     backend: Backend, end: Offsets, types: Collection[str] | None = None
 ) -> Iterator[Event]:
+    horizon = latest_horizon(backend.documents(), backend.log)
     for batch in read_through(backend.log, end, backend.log.earliest()):
         for appended_at, message in zip(batch.appended_at, batch.values, strict=True):
             try:
                 reader = backend.codec.reader_for(message)
                 if types is None or reader.event_type in types:
-                    yield as_applied(reader.read(message), appended_at)
+                    event = reader.read(message)
+                    if not (horizon and horizon.has_passed(event, appended_at)):
+                        yield as_applied(event, appended_at)
             except InvalidEvent:  # No projection applies it either.
                 continue
 

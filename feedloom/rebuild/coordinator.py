@@ -14,12 +14,15 @@ from flows.backend import Backend
 from flows.control.cluster_state import ClusterState
 from flows.control.plans import Generation, Plan, Rebuild, Stage, plan_of
 from flows.registry import AUTHORITIES, PROJECTIONS
+from flows.runtime.tasks import task_of
 from schemas import times
 from schemas.errors import FeedloomError
 
 logger = logging.getLogger(__name__)
 
 _START_WAIT = 30 * times.SECOND
+# For the reads that the replaced generation is still answering.
+_EXPIRED_WINDOW_SECONDS = 2
 
 
 def advance_rebuild(
@@ -33,8 +36,20 @@ def advance_rebuild(
         _next_stage(settings, backend, name, plan.rebuild, supervised)
     elif _is_outdated(name, plan) and backend.disk_space.shortage() is None:
         _upgrade(backend, name, plan)
-    elif plan.previous is not None and times.now() > plan.retire_at:
+    elif (
+        plan.previous is not None
+        and times.now() > plan.retire_at
+        and not _is_busy(backend, name, plan.previous)
+    ):
         stages.retire_previous(control, name, plan.previous.number)
+
+
+def _is_busy(backend: Backend, name: str, generation: Generation) -> bool:
+    """With a verification or a snapshot that began while it was live."""
+    task = task_of(name).read(backend.documents())
+    if task is None or task.wanted_until < times.now():
+        return False
+    return any(number == generation.number for number, _ in task.targets)
 
 
 def _is_outdated(name: str, plan: Plan) -> bool:
@@ -79,7 +94,9 @@ def _next_stage(
     control, new, cluster = backend.control, rebuild.generation, ClusterState(backend)
     if not stages.can_serve(cluster, name, new):
         return
-    if rebuild.stage == "building":
+    if rebuild.is_expiring:
+        stages.cut_over(control, name, rebuild, _EXPIRED_WINDOW_SECONDS)
+    elif rebuild.stage == "building":
         stages.advance(control, name, rebuild, replace(rebuild, stage="shadowing"))
     elif rebuild.stage == "shadowing":
         if _others_are_starting(cluster, name, new, supervised):

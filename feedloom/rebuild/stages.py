@@ -28,8 +28,8 @@ def _change(control: Control, name: str, edit: Callable[[Plan], Plan]) -> Plan:
 
 def next_generation(name: str, plan: Plan, shards: int | None = None) -> Generation:
     number = max(plan.last_number, plan.live.number) + 1
-    version = PROJECTIONS[name].version
-    return Generation(number, version, shards or plan.live.shards, slot=1 - plan.live.slot)
+    version, live = PROJECTIONS[name].version, plan.live
+    return Generation(number, version, shards or live.shards, 1 - live.slot, horizon=live.horizon)
 
 
 def begin_rebuild(control: Control, name: str, rebuild: Rebuild) -> Plan:
@@ -89,6 +89,15 @@ def cancel(control: Control, name: str) -> Plan:
     def drop(plan: Plan) -> Plan:
         version = _under_way(name, plan).generation.version
         return replace(plan, rebuild=None, declined_version=version)
+
+    return _change(control, name, drop)
+
+
+def drop_expiring(control: Control, name: str) -> Plan:
+    """Drops the rebuild under way if expiry began it. That begins it again when it may."""
+
+    def drop(plan: Plan) -> Plan:
+        return replace(plan, rebuild=None) if plan.rebuild and plan.rebuild.is_expiring else plan
 
     return _change(control, name, drop)
 

@@ -44,6 +44,8 @@ def why_unusable(backend: Backend, manifest: Manifest, name: str, version: int) 
         return f"it has version {copy.version}, where this release builds version {version}"
     if manifest.taken_at <= (PURGED_AT.read(backend.documents()) or 0):
         return "it is older than the last purge, and would bring back what that removed"
+    if (plan := plan_of(name).read(backend.documents())) and plan.live.horizon != copy.horizon:
+        return "posts have expired since it was taken"
     if not covers(backend.log.head(), copy.reaches):
         return "it holds events past the end of the log"
     if not covers(copy.resumes_at, backend.log.earliest()):

@@ -5,7 +5,7 @@ settle.
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,6 +28,7 @@ from schemas.events import (
     PostEdited,
     Relationship,
 )
+from schemas.horizon import Horizon
 from schemas.validation import InvalidEvent
 
 _TABLES = """
@@ -92,9 +93,13 @@ def _firsts(event: Event) -> Iterator[tuple[str, ...]]:
 
 
 class Compactor:
-    """Finds the records to keep. It works on disk, as the facts need not fit in memory."""
+    """Finds the records to keep. It works on disk, as the facts need not fit in memory.
 
-    def __init__(self, scratch: Path) -> None:
+    `horizons` are those of the generations. No record displaces one on the other side of any.
+    """
+
+    def __init__(self, scratch: Path, horizons: Collection[Horizon] = ()) -> None:
+        self._horizons = horizons
         self._database = sqlite3.connect(scratch / "winners.sqlite")
         self._database.executescript(_TABLES)
 
@@ -120,8 +125,10 @@ class Compactor:
             is_kept = getattr(event, "handle", None) or getattr(event, "mentions", None)
             if not facts or event.type == "repost.created" or is_kept:
                 facts.append(content)
-            claims += [(fact, event.at, content, *position) for fact in facts]
-            claims += [(_digest(act), -event.at, content, *position) for act in _firsts(event)]
+            side = bytes(horizon.has_passed(event, arrived) for horizon in self._horizons)
+            claims += [(fact + side, event.at, content, *position) for fact in facts]
+            firsts = map(_digest, _firsts(event))
+            claims += [(act + side, -event.at, content, *position) for act in firsts]
         self._database.executemany("INSERT INTO claims VALUES (?, ?, ?, ?, ?)", claims)
 
     def compact(self, batch: RecordBatch) -> RecordBatch:

@@ -1,4 +1,4 @@
-"""A lease for one snapshot, trim, purge or export at a time, as each would undo another's work."""
+"""A lease for one storage job at a time, such as a trim, as each would undo another's work."""
 
 import secrets
 import shutil
@@ -15,7 +15,7 @@ from connectors.storage.archived_log import ArchivedLog
 from feedloom.periodic import PeriodicJob
 from feedloom.settings import Settings
 from flows.backend import Backend
-from flows.control.documents import ControlDocument
+from flows.control.documents import ControlDocument, Documents
 from schemas import times
 from schemas.errors import FeedloomError
 
@@ -45,7 +45,8 @@ class StorageLease:
 
         def renewed(present: _Lease | None) -> _Lease:
             if present and present.holder != self.holder and present.until > times.now():
-                raise FeedloomError(f"cannot {self.job} during a {present.job}: try again after it")
+                other = "an expiry" if present.job == "expire" else f"a {present.job}"
+                raise FeedloomError(f"cannot {self.job} during {other}: try again after it")
             return _Lease(self.holder, self.job, times.now() + _DURATION)
 
         _LEASE.change(self.backend.control, renewed)
@@ -54,6 +55,11 @@ class StorageLease:
         _LEASE.change(
             self.backend.control, lambda held: None if held and held.holder == self.holder else held
         )
+
+
+def is_leased(documents: Documents) -> bool:
+    lease = _LEASE.read(documents)
+    return lease is not None and lease.until > times.now()
 
 
 @contextmanager

@@ -24,6 +24,8 @@ from schemas.errors import FeedloomError
 
 def replaceable(settings: Settings, backend: Backend, name: str) -> Plan:
     plan = current_plan(settings, backend, name)
+    if plan.rebuild is not None and plan.rebuild.is_expiring:
+        plan = stages.drop_expiring(backend.control, name)
     if plan.rebuild is not None:
         raise FeedloomError(
             f"a rebuild of {name} is under way: finish it with `feedloom rebuild {name}`, or drop"

@@ -14,6 +14,7 @@ from feedloom.storage.settings_checks import require_snapshot_location
 from feedloom.store_record import require_policy
 from flows.backend import Backend
 from flows.control.cluster_state import ClusterState
+from flows.control.expiry import horizons_in_use
 from flows.registry import PROJECTIONS
 from schemas import times
 from schemas.errors import FeedloomError
@@ -59,6 +60,7 @@ def write_archive(lease: StorageLease, through: Offsets, revise: Revision | None
         lease.renew()
         refuse_under_hold(lease.backend.canonical, f"a {lease.job}")  # One may have come meanwhile.
 
-    with closing(Compactor(lease.scratch)) as compactor:
+    horizons = horizons_in_use(lease.backend.documents())
+    with closing(Compactor(lease.scratch, horizons)) as compactor:
         compactor.scan(lease.backend.codec, read_through(log, through))
         return log.archives.write(kept(compactor), through)

@@ -1,4 +1,4 @@
-"""Starts snapshots and trims when they are due, in a child of low priority, away from the API."""
+"""Starts storage jobs when they are due, in a child of low priority, away from the API."""
 
 from functools import partial
 
@@ -6,12 +6,15 @@ from feedloom.data_directory import DataDirectory
 from feedloom.periodic import PeriodicJob
 from feedloom.processes.child import ChildProcess
 from feedloom.settings import Settings
+from feedloom.storage.expiry import rounds
 from feedloom.storage.scrubbing import scrub_if_due
 from flows.backend import Backend
 from flows.control.cluster_state import ClusterState
 from flows.control.documents import ControlDocument
 from flows.control.storage_health import failed_jobs, failure_of
+from flows.maintenance.expiry_progress import awaited_projections
 from schemas import times
+from schemas.errors import FeedloomError
 
 _POLL_SECONDS = 1.0
 _RETRY_SECONDS = 300
@@ -26,6 +29,7 @@ def _periods(settings: Settings) -> dict[str, float | None]:
     return {
         "snapshot": storage.snapshot_every_seconds,
         "trim": None if storage.retention_seconds is None else storage.trim_every_seconds,
+        "expiry": rounds.period_seconds(settings),
     }
 
 
@@ -35,8 +39,12 @@ def due_job(settings: Settings, backend: Backend, now: int) -> str | None:
     for job, seconds in _periods(settings).items():
         if seconds is not None:
             done, tried = (time_of(job, what).read(documents) or 0 for what in ("done", "tried"))
-            pause = min(seconds, _RETRY_SECONDS)
-            due_at[job] = max(done + seconds * times.SECOND, tried + pause * times.SECOND)
+            at: float | None = done + seconds * times.SECOND
+            if job == "expiry":
+                at = rounds.next_step_at(documents, seconds)
+            pause = min(seconds, _RETRY_SECONDS) if tried > done else 0
+            if at is not None:
+                due_at[job] = max(at, tried + pause * times.SECOND)
     return min((job for job in due_at if due_at[job] <= now), key=due_at.__getitem__, default=None)
 
 
@@ -67,6 +75,8 @@ class Schedule:
             if _periods(settings)[failed] is None:  # It has been turned off since.
                 failure_of(failed).write(backend.control, None)
         if (job := due_job(settings, backend, times.now())) is None:
+            if settings.storage.expire_after_seconds is not None:
+                self._renew_projections()
             return
         cluster = ClusterState(backend)
         states = {cluster.of(name).state for name in self._names}
@@ -76,6 +86,17 @@ class Schedule:
         if self._child is not None:
             self._child.stop()
         self._child = ChildProcess("feedloom.storage.scheduled_jobs", settings, job)
+
+    def _renew_projections(self) -> None:
+        backend, failure, cause = self._backend, failure_of("expiry"), None
+        if not awaited_projections(documents := backend.documents()):
+            return
+        try:
+            rounds.renew_projections(backend, self._names)
+        except FeedloomError as error:
+            cause = str(error)
+        if cause != failure.read(documents):
+            failure.write(backend.control, cause)
 
     def close(self) -> None:
         self._poller.close()

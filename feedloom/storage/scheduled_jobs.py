@@ -1,4 +1,4 @@
-"""The child process that takes a scheduled snapshot or trims the log."""
+"""The child process that takes a scheduled snapshot, trims the log or takes a step of expiry."""
 
 import logging
 import os
@@ -10,6 +10,7 @@ from feedloom.data_directory import open_backend
 from feedloom.log_format import describe_error
 from feedloom.processes.child import set_up_child, when_asked_to_stop
 from feedloom.settings import Settings
+from feedloom.storage.expiry.rounds import take_step
 from feedloom.storage.retention import trim
 from feedloom.storage.schedule import time_of
 from feedloom.storage.snapshots import prune, take_snapshot
@@ -45,6 +46,8 @@ def _run(settings: Settings, backend: Backend, job: str) -> None:
         taken = take_snapshot(settings, backend, names, with_directory=True, is_scheduled=True)
         prune(backend, settings.storage.snapshots_kept, settings.data)
         logger.info("took snapshot %s", taken.id)
+    elif job == "expiry":
+        take_step(settings, backend)
     elif behind := trim(settings, backend).held_back_by:
         logger.warning("the log keeps old events that %s must still apply", ", ".join(behind))
 
@@ -55,7 +58,7 @@ def main(job: str) -> int:
         settings = set_up_child(job, _NICENESS)
         when_asked_to_stop(lambda: os.kill(os.getpid(), signal.SIGINT))
         with closing(open_backend(settings, needs_store=False)) as backend:
-            do_job(settings, backend, job)  # A trim asks for the store itself.
+            do_job(settings, backend, job)  # Those that need the store ask for it.
     except KeyboardInterrupt:
         return process.EXIT_INTERRUPTED
     except Exception as error:

@@ -81,7 +81,7 @@ def _copy_projection(backend: Backend, name: str, snapshot_id: str) -> Projectio
     shards = sorted(chain.from_iterable(results), key=lambda shard: shard.number)
     if [shard.number for shard in shards] != list(range(plan.live.shards)):
         raise FeedloomError(f"the workers of {name} changed during the snapshot: try again")
-    return ProjectionCopy(plan.live.version, shards, plan.live.skipped_to)
+    return ProjectionCopy(plan.live.version, shards, plan.live.skipped_to, plan.live.horizon)
 
 
 def _copy_directory(backend: Backend, data: Path, scratch: Path, snapshot_id: str) -> DirectoryCopy:

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from connectors.log import Offsets
 from flows.control.documents import ControlDocument, Documents
 from flows.state.keys import id_hash
+from schemas.horizon import Horizon
 
 # It catches up and is compared. It may wait for an operator, as a canary or held. It cuts over.
 Stage = Literal["building", "shadowing", "canary", "held", "ready"]
@@ -25,6 +26,8 @@ class Generation(Struct, frozen=True):
     snapshot: str | None = None
     # A partial generation begins here, and lacks all that came before.
     skipped_to: Offsets = field(default_factory=dict)
+    # It applies no event that has expired by this, whenever that comes.
+    horizon: Horizon | None = None
 
 
 class Shadowed(Struct, frozen=True):
@@ -43,6 +46,8 @@ class Rebuild(Struct, frozen=True):
     is_strict: bool = False
     events_per_second: float | None = None
     shadowed: Shadowed | None = None
+    # Expiry began it. It is meant to answer differently, and is not kept for a rollback.
+    is_expiring: bool = False
 
 
 class Plan(Struct, frozen=True):

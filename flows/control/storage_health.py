@@ -21,7 +21,7 @@ class Scrub(Struct, frozen=True):
 
 
 SCRUB = ControlDocument("storage/scrub", Scrub)
-JOBS = ("snapshot", "trim")
+JOBS = ("snapshot", "trim", "expiry")
 
 
 def failure_of(job: str) -> ControlDocument[str]:

@@ -99,7 +99,7 @@ def _replay(
     for span, numbers in stages:
         if not (length := distance(span.start, span.end)):
             continue
-        for decoded, share in read_span(projection, backend, span):
+        for decoded, share in read_span(projection, backend, span, copies.generation.horizon):
             for delivery in deliveries(projection, copies.generation.shards, numbers, decoded):
                 shards[delivery.shard].reapply(delivery)
                 shards[delivery.shard].maintain()

@@ -26,6 +26,7 @@ from flows.runtime.intake import Intake, LogBatch
 from flows.shard import Delivery, Shard
 from flows.state.corruption import marking_corruption
 from schemas.errors import FeedloomError
+from schemas.horizon import Horizon
 from schemas.writers.registered import RegistryUnavailable
 
 P = ParamSpec("P")
@@ -40,6 +41,7 @@ _EPOCH = timedelta(hours=1)
 class Wiring:
     projection: Projection
     shard_count: int
+    horizon: Horizon | None
     local_shards: Mapping[int, Shard[Any]]
     intake: Intake
     backend: Backend
@@ -95,7 +97,8 @@ def build_dataflow(wiring: Wiring) -> Dataflow:
             name, upstream, lambda items: [made for item in items for made in guarded(item) or ()]
         )
 
-    decode = partial(_with_retries, wiring, partial(steps.decode, projection, backend.codec))
+    decode_once = partial(steps.decode, projection, backend.codec, wiring.horizon)
+    decode = partial(_with_retries, wiring, decode_once)
 
     flow = Dataflow(projection.name)
     batches = op.input("read", flow, _LogSource(wiring))

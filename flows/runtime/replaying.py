@@ -11,6 +11,7 @@ from flows.runtime import steps
 from flows.runtime.intake import LogBatch
 from flows.runtime.tasks import TaskContext
 from flows.shard import Delivery
+from schemas.horizon import Horizon
 
 MAX_REJECTS = 100
 
@@ -38,11 +39,11 @@ def read_batches(log: EventLog, span: Span) -> Iterator[tuple[LogBatch, float]]:
 
 
 def read_span(
-    projection: Projection, backend: Backend, span: Span
+    projection: Projection, backend: Backend, span: Span, horizon: Horizon | None = None
 ) -> Iterator[tuple[steps.Decoded, float]]:
     """As `read_batches`, with the projection's events decoded."""
     for log_batch, share in read_batches(backend.log, span):
-        yield steps.decode(projection, backend.codec, log_batch), share
+        yield steps.decode(projection, backend.codec, horizon, log_batch), share
 
 
 def deliveries(
@@ -60,7 +61,7 @@ def replay(context: TaskContext, arguments: bytes) -> Replayed:
     projection, generation = context.projection, context.generation
     # A partial generation would otherwise gain some of the history that it says it lacks.
     span = Span(highest([span.start, generation.skipped_to]), span.end)
-    for decoded, share in read_span(projection, context.backend, span):
+    for decoded, share in read_span(projection, context.backend, span, generation.horizon):
         for delivery in deliveries(projection, generation.shards, context.shards, decoded):
             with context.exclusive(shard := context.shards[delivery.shard]):
                 shard.reapply(delivery)

@@ -10,11 +10,13 @@ from connectors.shard_store import MIB, ShardStore, StoreTuning
 from connectors.storage.objects import ObjectDamaged, ObjectMissing, download, sync
 from connectors.storage.snapshots import Manifest, Snapshots
 from flows.backend import Backend
+from flows.control.expiry import latest_horizon
 from flows.control.plans import Generation, Plan, plan_of
 from flows.projection import Projection
 from flows.shard import ProjectionSettings, Shard
 from flows.state.checkpoint import CHECKPOINT_KEY, ShardIdentity, reassigned
 from flows.state.corruption import is_corruption, marking_corruption, set_aside_if_marked
+from schemas.horizon import Horizon
 
 _WRITE_BUFFER_BYTES = 32 * MIB
 _SMALLEST_BYTES = 4 * MIB
@@ -47,7 +49,10 @@ class StateDirectory:
         number, count = min(self._stored_shard_counts().items(), default=(1, wanted or workers))
         may_skip = not self._projection.needs_history and not self.stored_generations()
         lost = backend.log.earliest() if may_skip else {}
-        first = Generation(number, self._projection.version, count, skipped_to=lost)
+        horizon = self._first_horizon(backend)
+        first = Generation(
+            number, self._projection.version, count, skipped_to=lost, horizon=horizon
+        )
         plan = plan_of(name).settle(backend.control, Plan(first, last_number=number))
         if wanted not in (None, *(generation.shards for generation in plan.generations)):
             logger.warning(
@@ -55,6 +60,12 @@ class StateDirectory:
                 *(name, plan.live.shards, name, name, wanted),
             )
         return plan
+
+    def _first_horizon(self, backend: Backend) -> Horizon | None:
+        if plan_of(self._projection.name).read(documents := backend.documents()) is not None:
+            return None  # It is not needed, and the archive may be out of reach.
+        horizon = latest_horizon(documents, backend.log)
+        return horizon if horizon and horizon.bears_on(self._projection.event_types) else None
 
     def _generation_path(self, number: int) -> Path:
         return self.path / f"generation-{number}"

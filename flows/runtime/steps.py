@@ -13,6 +13,7 @@ from flows.state.keys import shard_of
 from schemas import times
 from schemas.codec import Codec
 from schemas.events import Event
+from schemas.horizon import Horizon
 
 
 @dataclass(slots=True)
@@ -27,7 +28,9 @@ class Decoded:
     epochs: Epochs = field(default_factory=dict)
 
 
-def decode(projection: Projection, codec: Codec, log_batch: LogBatch) -> Decoded:
+def decode(
+    projection: Projection, codec: Codec, horizon: Horizon | None, log_batch: LogBatch
+) -> Decoded:
     """The events of the projection's types, and the records that are no events at all."""
     decoded = Decoded(log_batch.after)
     for batch in log_batch.batches:
@@ -35,6 +38,9 @@ def decode(projection: Projection, codec: Codec, log_batch: LogBatch) -> Decoded
         if projection.is_regional and batch.origin.log:
             wanted -= {"post.published"}
         events, faults = codec.decode_many(batch.values, wanted)
+        if horizon is not None:
+            events = horizon.sift(events, arrivals := batch.appended_at)
+            faults = {n: faults[n] for n in faults if not horizon.has_passed(None, arrivals[n])}
         decoded.events += filter(None, events)
         decoded.appended_at += compress(batch.appended_at, events)
         for index, fault in faults.items():

@@ -186,6 +186,7 @@ class Worker:
         wiring = Wiring(
             self.projection,
             self.generation.shards,
+            self.generation.horizon,
             self.shards,
             self._intake,
             self._backend,

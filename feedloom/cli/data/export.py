@@ -19,6 +19,7 @@ from feedloom.storage.lease import storage_lease
 from feedloom.storage.settings_checks import require_schema_registry
 from feedloom.store_record import require_policy
 from feedloom.terminal import counted, print_result
+from flows.control.expiry import latest_horizon
 from schemas import times
 from schemas.errors import FeedloomError
 from serving.access.policy import Policy, read_policy
@@ -60,7 +61,8 @@ def export(
         audit_command(backend, "export")
         drain(backend)
         policy = read_policy(backend.canonical) if backend.canonical else Policy()
-        state, end = ExportState(store, backend.codec, policy), backend.log.head()
+        horizon = latest_horizon(backend.documents(), backend.log)
+        state, end = ExportState(store, backend.codec, policy, horizon), backend.log.head()
         for batch in read_through(backend.log, end):
             state.apply(batch)
         # Or a delete that the workers have applied would be passed over.

@@ -1,4 +1,4 @@
-"""`trim` and `purge`."""
+"""`trim`, `expire` and `purge`."""
 
 from typing import Annotated
 
@@ -7,9 +7,11 @@ from typer import Option
 from feedloom.cli.deployment import audit_command, open_deployment
 from feedloom.cli.options import Data, Json
 from feedloom.storage import retention
+from feedloom.storage.expiry.rounds import expire_now
 from feedloom.storage.purge import purging
 from feedloom.store_record import require_policy
 from feedloom.terminal import counted, note, print_result
+from flows.maintenance.expiry_progress import expiry_status
 
 
 def trim(data: Data = None, as_json: Json = False) -> None:
@@ -21,6 +23,17 @@ def trim(data: Data = None, as_json: Json = False) -> None:
     records = counted(done.archived_records, "record")
     offsets = counted(sum(done.through.values()), "offset")
     print_result(as_json, done, f"The archive keeps {records} for {offsets}.")
+
+
+def expire(data: Data = None, as_json: Json = False) -> None:
+    """Apply storage.expire_after_seconds now: remove older posts and engagements for good."""
+    with open_deployment(data, audit="expire") as (settings, backend):
+        expire_now(settings, backend)
+        status = expiry_status(backend.documents())
+    assert status is not None
+    before = status.expired_before
+    text = f"Posts before {before[:19]}Z have expired." if before else "Nothing is old enough."
+    print_result(as_json, status, text)
 
 
 def purge(

@@ -31,13 +31,16 @@ class _Record(Struct):
 def record_purge(
     objects: Objects, directory_id: str, log_id: str, erased: Targets, at: int
 ) -> None:
-    """The log keeps every delete and winning edit, so only deleted accounts carry over."""
-    folder, accounts = f"erased/{directory_id}/{log_id}", {}
+    """The last record carries over: an account may be back, and a delete or an edit expired."""
+    folder, last = f"erased/{directory_id}/{log_id}", _Record(0, [], {})
     with suppress(ObjectMissing):
-        accounts = read_manifest(objects, folder, _Record).accounts
-    accounts |= {name: _Account(deleted_at, at) for name, deleted_at in erased.accounts.items()}
-    fields = [(key, at) for key, at in erased.edits.items() if key[1:] not in erased.posts]
-    write_manifest(objects, folder, _Record(at, sorted(erased.posts), accounts, fields))
+        last = read_manifest(objects, folder, _Record)
+    accounts = {name: _Account(deleted_at, at) for name, deleted_at in erased.accounts.items()}
+    earlier = Targets()
+    _add(earlier, last, since=0)
+    posts, edits = earlier.posts | erased.posts, earlier.edits | erased.edits
+    fields = [(key, at) for key, at in edits.items() if key[1:] not in posts]
+    write_manifest(objects, folder, _Record(at, sorted(posts), last.accounts | accounts, fields))
 
 
 def erased_since(locations: Iterable[Objects], directory_id: str, since: int) -> Targets | None:

@@ -96,7 +96,8 @@ def _fill(
             if erased is None:
                 generation = _restore_shards(settings, staging, name, log.log_id, source, manifest)
             else:  # Its shards hold what was purged.
-                generation = Generation(1, PROJECTIONS[name].version, len(shards.shards))
+                version = PROJECTIONS[name].version
+                generation = Generation(1, version, len(shards.shards), horizon=shards.horizon)
             plan_of(name).write(control, Plan(generation, last_number=1))
     # Each try has its own log id, and no purge would find an archive that an earlier one left.
     tries = settings.data / UNFINISHED_RESTORE
@@ -125,7 +126,9 @@ def _restore_shards(
     settings: Settings, data: Path, name: str, log_id: str, source: Snapshots, manifest: Manifest
 ) -> Generation:
     copy = manifest.projections[name]
-    generation = Generation(1, copy.version, len(copy.shards), skipped_to=copy.skipped_to)
+    generation = Generation(
+        1, copy.version, len(copy.shards), skipped_to=copy.skipped_to, horizon=copy.horizon
+    )
     state = StateDirectory(data / "state", PROJECTIONS[name], settings.projection(name))
     for number in range(generation.shards):
         state.restore_shard(generation, number, log_id, source, manifest)

@@ -1,0 +1,1 @@
+"""Expires old posts and engagements, in rounds."""

@@ -1,0 +1,98 @@
+"""Finds what a horizon expires, and what would outlive the event that hides it."""
+
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from xxhash import xxh3_128_digest
+
+from connectors.log import Offsets, RecordBatch, read_through
+from flows.backend import Backend
+from flows.state.future_times import ALLOWED_SKEW
+from flows.state.keys import id_part
+from schemas.events import Bookmark, Engagement, Event, PostDeleted, PostPublished
+from schemas.horizon import Horizon
+
+_TABLES = """
+    PRAGMA journal_mode = OFF;
+    PRAGMA synchronous = OFF;
+    CREATE TABLE ended (post BLOB);
+    CREATE TABLE removals (message BLOB);
+"""
+_ANY_AUTHOR = ""
+_UNDONE_BY = {f"{act}.created": f"{act}.removed" for act in ("like", "repost", "bookmark")}
+
+
+def _key(post_id: str, author_id: str) -> bytes:
+    return xxh3_128_digest(id_part(post_id) + author_id.encode())
+
+
+class Survey:
+    """Of the log up to `end`. It works on disk, as the posts need not fit in memory."""
+
+    def __init__(self, backend: Backend, horizon: Horizon, end: Offsets, scratch: Path) -> None:
+        self._backend = backend
+        self._horizon = horizon
+        self._end = end
+        self._database = sqlite3.connect(scratch / "survey.sqlite")
+        self._database.executescript(_TABLES)
+        self.finds_expired = False
+
+    def scan(self) -> Iterator[list[bytes]]:
+        """Gives each batch's records that are no events."""
+        for batch in read_through(self._backend.log, self._end):
+            yield self._add(batch)
+        self._database.execute("CREATE INDEX by_post ON ended (post)")
+
+    def _add(self, batch: RecordBatch) -> list[bytes]:
+        horizon, codec, ended = self._horizon, self._backend.codec, []
+        events, faults = codec.decode_many(batch.values, horizon.event_types)
+        self.finds_expired |= any(horizon.has_passed(None, batch.appended_at[n]) for n in faults)
+        for event, arrived in zip(events, batch.appended_at, strict=True):
+            if event is None:
+                continue
+            if horizon.has_passed(event, arrived):
+                self.finds_expired = True
+            # One dated ahead counts from its arrival, but its record stays until its own date.
+            elif arrived >= horizon.before or event.at <= arrived + ALLOWED_SKEW:
+                continue
+            elif isinstance(event, Engagement | Bookmark) and event.type in _UNDONE_BY:
+                undone = {"type": _UNDONE_BY[event.type], "at": horizon.before, "event_id": None}
+                message = codec.encode(replace(event, **undone))  # type: ignore[arg-type]
+                self._database.execute("INSERT INTO removals VALUES (?)", (message,))
+            if isinstance(event, PostPublished):
+                ended.append((_key(event.post_id, _ANY_AUTHOR),))
+            elif isinstance(event, PostDeleted) and event.at < horizon.before:
+                ended.append((_key(event.post_id, event.author_id),))
+        self._database.executemany("INSERT INTO ended VALUES (?)", ended)
+        return [batch.values[index] for index in faults]
+
+    def has_ended(self, post_id: str, author_id: str) -> bool:
+        """Its first publish expires, or its author's delete does."""
+        keys = _key(post_id, _ANY_AUTHOR), _key(post_id, author_id)
+        found = self._database.execute("SELECT 1 FROM ended WHERE post IN (?, ?)", keys)
+        return found.fetchone() is not None
+
+    def withdrawals(self) -> Iterator[Event]:
+        """Deletes and removals that take the place of those which expire. Most logs need none.
+
+        A post may have a later publish, which would stand alone once its first publish, a
+        narrowing edit or its delete had gone.
+        """
+        horizon, codec = self._horizon, self._backend.codec
+        for (message,) in self._database.execute("SELECT DISTINCT message FROM removals"):
+            yield codec.decode(message)
+        for batch in read_through(self._backend.log, self._end):
+            for post in codec.decode_many(batch.values, {"post.published"})[0]:
+                if (
+                    isinstance(post, PostPublished)
+                    and post.at >= horizon.before
+                    and self.has_ended(post.post_id, post.author_id)
+                ):
+                    yield PostDeleted(
+                        at=horizon.before, post_id=post.post_id, author_id=post.author_id
+                    )
+
+    def close(self) -> None:
+        self._database.close()
