@@ -4,13 +4,27 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
-from schemas.events import EVENT_CLASSES, Bookmark, Engagement, Event, Feedback, PostEvent
+from schemas.events import (
+    EVENT_CLASSES,
+    POST_SWITCHES,
+    Bookmark,
+    Engagement,
+    Event,
+    Feedback,
+    PostEdited,
+    PostEvent,
+)
 
 _EXPIRING_TYPES = frozenset(
     name
     for name, event_class in EVENT_CLASSES.items()
     if issubclass(event_class, PostEvent | Engagement | Bookmark | Feedback)
 )
+
+
+def switches_of(event: Event) -> dict[str, bool]:
+    names = POST_SWITCHES if isinstance(event, PostEdited) else ()
+    return {name: value for name in names if (value := getattr(event, name)) is not None}
 
 
 class Horizon(Struct, frozen=True):
@@ -36,7 +50,7 @@ class Horizon(Struct, frozen=True):
             return appended_at < self.before
         if event.at >= self.before:
             return False
-        if event.type == "post.deleted":  # It beats a publish of any date.
+        if event.type == "post.deleted" or switches_of(event):  # These beat a publish of any date.
             return appended_at < self.before
         return event.type in _EXPIRING_TYPES or event.type in self.app_types
 

@@ -15,6 +15,7 @@ from flows.backend import Backend
 from flows.control.cluster_state import Progress, State, state_of
 from flows.control.plans import Generation, Plan, Rebuild, Shadowed
 from flows.control.storage_health import scrub_of, storage_problems
+from flows.maintenance.expiry_progress import ExpiryStatus, expiry_status
 from flows.maintenance.log_repair import loss_notices
 from flows.registry import AUTHORITIES, PROJECTIONS
 from schemas.times import format_time
@@ -117,6 +118,8 @@ class Status(Struct):
     problems: list[str]
     # Null unless one is set up.
     webhook: WebhookStatus | None = None
+    # Null until expiry has run.
+    expiry: ExpiryStatus | None = None
 
 
 def status(backend: Backend) -> Status:
@@ -149,7 +152,8 @@ def status_of(backend: Backend, observation: Observation) -> Status:
     problems += relay_problems(relays)
     problems += webhook_problems(webhook := webhook_status(cluster, log.id))
     warnings += old_losses
-    return Status(caught_up, log, outbox, relays, projections, warnings, problems, webhook)
+    expiry = expiry_status(cluster.documents)
+    return Status(caught_up, log, outbox, relays, projections, warnings, problems, webhook, expiry)
 
 
 def _problems(observation: Observation, projections: dict[str, ProjectionStatus]) -> list[str]:

@@ -11,6 +11,7 @@ from feedloom.monitoring.relays import RelayStatus
 from feedloom.monitoring.status import ProjectionStatus, Status
 from feedloom.terminal import printable
 from feedloom.webhook.status import WebhookStatus
+from flows.maintenance.expiry_progress import ExpiryStatus
 from serving.context import Lag
 
 TREND_SAMPLES = 20
@@ -55,6 +56,7 @@ def render(status: Status, samples: Sequence[LagSample] = ()) -> Group:
         terminal.table((*_HEADINGS, "trend") if samples else _HEADINGS, rows),
         Text(f"{status.log.events:,} events in the log; {summary}."),
         *([Text(f"The log was last read through, sound, at {at[:19]}Z.")] if at else []),
+        *(map(Text, _expiry_lines(status.expiry)) if status.expiry else ()),
         *(Text(printable(error), "red") for error in errors),
         *(Text(printable(warning), "yellow") for warning in status.warnings),
         *(Text(printable(line)) for line in details),
@@ -72,6 +74,14 @@ def _webhook_line(webhook: WebhookStatus) -> Text:
     if webhook.last_error_at is not None:
         line += f"; at {webhook.last_error_at[:19]}Z {webhook.last_error}"
     return Text(printable(line), "" if webhook.up else "red")
+
+
+def _expiry_lines(expiry: ExpiryStatus) -> Iterator[str]:
+    if expiry.expired_before:
+        yield f"Posts before {expiry.expired_before[:19]}Z have expired."
+    if expiry.expiring_before:
+        left = ", ".join([*expiry.waiting_for, "the log"])
+        yield f"Posts before {expiry.expiring_before[:19]}Z are expiring. Still to do: {left}."
 
 
 def _relay_line(name: str, relay: RelayStatus) -> Text:

@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from xxhash import xxh3_128_digest
@@ -11,13 +10,16 @@ from connectors.log import Offsets, RecordBatch, read_through
 from flows.backend import Backend
 from flows.state.future_times import ALLOWED_SKEW
 from flows.state.keys import id_part
-from schemas.events import Bookmark, Engagement, Event, PostDeleted, PostPublished
-from schemas.horizon import Horizon
+from schemas.events import Bookmark, Engagement, Event, PostDeleted, PostEdited, PostPublished
+from schemas.horizon import Horizon, switches_of
+from schemas.validation import make
 
 _TABLES = """
     PRAGMA journal_mode = OFF;
     PRAGMA synchronous = OFF;
     CREATE TABLE ended (post BLOB);
+    CREATE TABLE switches (post BLOB, name TEXT, at INTEGER, is_on INTEGER);
+    CREATE INDEX switches_by_post ON switches (post);
     CREATE TABLE removals (message BLOB);
 """
 _ANY_AUTHOR = ""
@@ -52,14 +54,18 @@ class Survey:
         for event, arrived in zip(events, batch.appended_at, strict=True):
             if event is None:
                 continue
+            if isinstance(event, PostEdited) and event.at < horizon.before:
+                key = _key(event.post_id, event.author_id)
+                rows = [(key, name, event.at, is_on) for name, is_on in switches_of(event).items()]
+                self._database.executemany("INSERT INTO switches VALUES (?, ?, ?, ?)", rows)
             if horizon.has_passed(event, arrived):
                 self.finds_expired = True
             # One dated ahead counts from its arrival, but its record stays until its own date.
             elif arrived >= horizon.before or event.at <= arrived + ALLOWED_SKEW:
                 continue
             elif isinstance(event, Engagement | Bookmark) and event.type in _UNDONE_BY:
-                undone = {"type": _UNDONE_BY[event.type], "at": horizon.before, "event_id": None}
-                message = codec.encode(replace(event, **undone))  # type: ignore[arg-type]
+                edge = {"actor_id": event.actor_id, "post_id": event.post_id}
+                message = codec.encode(make(_UNDONE_BY[event.type], horizon.before, **edge))
                 self._database.execute("INSERT INTO removals VALUES (?)", (message,))
             if isinstance(event, PostPublished):
                 ended.append((_key(event.post_id, _ANY_AUTHOR),))
@@ -75,7 +81,7 @@ class Survey:
         return found.fetchone() is not None
 
     def withdrawals(self) -> Iterator[Event]:
-        """Deletes and removals that take the place of those which expire. Most logs need none.
+        """Events that hide, in place of those that expire. Most logs need none.
 
         A post may have a later publish, which would stand alone once its first publish, a
         narrowing edit or its delete had gone.
@@ -85,14 +91,17 @@ class Survey:
             yield codec.decode(message)
         for batch in read_through(self._backend.log, self._end):
             for post in codec.decode_many(batch.values, {"post.published"})[0]:
-                if (
-                    isinstance(post, PostPublished)
-                    and post.at >= horizon.before
-                    and self.has_ended(post.post_id, post.author_id)
-                ):
-                    yield PostDeleted(
-                        at=horizon.before, post_id=post.post_id, author_id=post.author_id
-                    )
+                if isinstance(post, PostPublished) and post.at >= horizon.before:
+                    yield from self._withdrawals_of(post.post_id, post.author_id)
+
+    def _withdrawals_of(self, post_id: str, author_id: str) -> Iterator[Event]:
+        at = self._horizon.before
+        if self.has_ended(post_id, author_id):
+            yield PostDeleted(at=at, post_id=post_id, author_id=author_id)
+        sql = "SELECT name, is_on FROM switches WHERE post = ? ORDER BY at, is_on"
+        last = dict(self._database.execute(sql, (_key(post_id, author_id),)))
+        if left_on := dict.fromkeys(filter(last.get, last), True):
+            yield make("post.edited", at, post_id=post_id, author_id=author_id, **left_on)
 
     def close(self) -> None:
         self._database.close()

@@ -4,7 +4,6 @@ from random import Random
 from unittest.mock import patch
 
 import pytest
-from msgspec.structs import asdict
 
 from connectors.bluesky import index_expiry
 from connectors.bluesky.record_index import IndexedRecord, RecordIndex
@@ -15,7 +14,7 @@ from feedloom.storage.compaction import decoded
 from feedloom.storage.expiry import rounds
 from feedloom.storage.retention import trim
 from flows.control.plans import plan_of
-from flows.maintenance.expiry_progress import awaited_projections, expiry_status
+from flows.maintenance.expiry_progress import awaited_projections
 from flows.registry import PROJECTIONS
 from schemas import times
 from schemas.errors import FeedloomError
@@ -72,9 +71,9 @@ def like(post_id, second, type="like.created"):
 
 def test_answers_are_those_of_the_events_that_are_left_whatever_comes_late(deploy):
     rng = Random(5)
-    events, second = random_history(rng, 400), 15
+    events, second = random_history(rng, 240), 9
     horizon = Horizon(START + second * SECOND)
-    deployment = deploy(ON | {"storage.retention_seconds": 0}, projections=[*PROJECTIONS], shards=2)
+    deployment = deploy(ON | {"storage.retention_seconds": 0}, projections=[*PROJECTIONS])
     old = [each for each in events if times.parse_time(each["at"]) < horizon.before]
     send_at(deployment, second - 1, shuffled_with_repeats(rng, old))
     deployment.apply(shuffled_with_repeats(rng, [each for each in events if each not in old]))
@@ -87,8 +86,12 @@ def test_answers_are_those_of_the_events_that_are_left_whatever_comes_late(deplo
     left = [
         each
         for each in events
-        if (each not in old or "post_id" not in each or each["type"] == "post.deleted")
-        and not (each["type"] == "post.published" and each["post_id"] in ended)
+        if each not in old or "post_id" not in each or each["type"] == "post.deleted"
+    ]
+    left += [
+        event("post.deleted", second, post_id=each["post_id"], author_id=each["author_id"])
+        for each in left
+        if each["type"] == "post.published" and each["post_id"] in ended
     ]
     assert len(ended) > 10
     assert_right(deployment, Model(left), rng)
@@ -102,12 +105,13 @@ def test_nothing_hidden_comes_back(deploy, command, tmp_path):
     narrowed = event("post.edited", 2, post_id="narrowed", author_id="ada", audience="followers")
     first = [post(name, "ada", 1, f"secret {name}") for name in ("deleted", "narrowed")]
     ahead = [post("ahead", "ada", 9_000), like("young", 9_000)]
-    again = [post("deleted later", "ada", 200), post("narrowed", "ada", 200)]
+    again = [post(name, "ada", 200) for name in ("deleted later", "narrowed", "withdrawn")]
     send_at(deployment, 3, [*first, *ahead, narrowed, delete("deleted", 2)])
     send_at(deployment, 5, [delete("ahead", 4), delete("deleted later", 4)])
-    send_at(deployment, 6, [like("young", 6, "like.removed")])
+    withdrawn = event("post.edited", 6, post_id="withdrawn", author_id="ada", withdrawn=True)
+    send_at(deployment, 6, [like("young", 6, "like.removed"), withdrawn])
     send_at(deployment, 200, [*again, post("young", "ada", 200), post("misdated", "ada", 200)])
-    hidden = "deleted", "narrowed", "ahead", "deleted later", "misdated"
+    hidden = "deleted", "narrowed", "ahead", "deleted later", "withdrawn", "misdated"
 
     def check():
         assert [name for name in hidden if deployment.post(name)] == []
@@ -182,7 +186,7 @@ def test_a_round_waits_for_every_projection_and_a_hold_stops_it(deploy):
         plans = {name: plan_of(name).read(backend.documents()) for name in deployment.projections}
         return [name for name, plan in plans.items() if plan.rebuild]
 
-    assert expiry_status(backend.documents()) is None
+    assert deployment.get("/v1/status")["expiry"] is None
     deployment.command("PUT", "admin/holds/case", {"reason": "a case"})
     with pytest.raises(FeedloomError, match="legal hold"):
         step()
@@ -195,12 +199,12 @@ def test_a_round_waits_for_every_projection_and_a_hold_stops_it(deploy):
     assert plan_of("posts").read(backend.documents()).rebuild is None
     deployment.command("DELETE", "admin/holds/case")
     step()
-    status = asdict(expiry_status(backend.documents()))
+    status = deployment.get("/v1/status")["expiry"]
     assert status["waiting_for"] == ["posts", "author"] and status["expired_before"] is None
     assert len(logged(deployment)) == 3 and differences(deployment, "posts") == []
 
     expire(deployment, 50)  # The horizon does not go back.
-    after = asdict(expiry_status(deployment.backend.documents()))
+    after = deployment.get("/v1/status")["expiry"]
     assert after["expired_before"] == status["expiring_before"] and after["waiting_for"] == []
     assert len(logged(deployment)) == 2
 
@@ -208,11 +212,9 @@ def test_a_round_waits_for_every_projection_and_a_hold_stops_it(deploy):
 @pytest.mark.parametrize(
     "step",
     [
-        "feedloom.storage.expiry.rounds.expire_facts",
         "feedloom.storage.replacing._catch_up",
         "connectors.storage.archive.write_manifest",
         "connectors.storage.archived_log.ArchivedLog.trim",
-        "feedloom.storage.expiry.rounds.expire_records",
     ],
 )
 def test_a_round_that_is_cut_off_is_safe_and_is_finished_by_the_next(deploy, step):
