@@ -46,7 +46,9 @@ class Edges:
             if older[:2] == row[:2] and older.is_live == row.is_live:
                 row = row._replace(at=max(row.at, older.at))
             else:  # Its key was used again. The first use counts as a record that has ended.
-                self._index.put((did, kind, f"{rkey} {older.seen_at}"), older.deleted(row.seen_at))
+                ended = did, kind, f"{rkey} {older.seen_at}"
+                older = older._replace(at=max(older.at, self._index.get(ended).at))
+                self._index.put(ended, older.deleted(row.seen_at))
         self._index.put(key, row)
         if known.subject is not None and known[:2] != version[:2]:
             yield self._settled(did, kind, known)
@@ -62,10 +64,10 @@ class Edges:
             raise Skipped("deletes of records that were never seen")
         yield self._settled(key[0], key[1], known)
 
-    def list_deleted(self, key: Key, at: int) -> Iterator[Event]:
-        did, list_id = key[0], f"at://{key[0]}/{LIST}/{key[2]}"
+    def list_deleted(self, did: str, list_id: str, at: int) -> Iterator[Event]:
+        key = _list_key(did, list_id)
         self._index.put(key, self._index.get(key).deleted(at))
-        for rkey, known in self._index.of_kind(did, "member").items():
+        for rkey, known in self._index.of_kind(did, "member"):
             if known.list == list_id:
                 yield from self.deleted((did, "member", rkey), at)
 

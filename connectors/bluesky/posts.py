@@ -102,7 +102,8 @@ def published(post: records.Post, uri: str, did: str, seen_at: int) -> PostPubli
     features = [feature for facet in post.facets or () for feature in facet.features]
     links = [feature.uri for feature in features] + [media.external.uri if media.external else None]
     # A facet may give any words a tag.
-    tags = [each.tag for each in features if each.tag and f"#{each.tag}" not in post.text]
+    faceted = records.names([feature.tag for feature in features])
+    tags = [tag for tag in faceted if f"#{tag}" not in post.text]
     langs = [lang for lang in post.langs or () if len(lang) <= limits.MAX_LANGUAGE_CHARACTERS]
     event = make(
         "post.published",
@@ -126,7 +127,7 @@ def published(post: records.Post, uri: str, did: str, seen_at: int) -> PostPubli
 
 
 def _attachments(media: records.Embed, uri: str) -> dict[str, Any]:
-    shown = [(image.image, image.alt) for image in (*media.images, *media.items)]
+    shown = [(image.image, image.alt) for image in (*media.images, *media.gallery)]
     described: dict[Any, str] = {}
     for number, (blob, alt) in enumerate([*shown, (media.video, media.alt)]):
         if blob:

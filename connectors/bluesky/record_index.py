@@ -8,8 +8,8 @@ A delete names only its record, so without this an unfollow could not say whom i
 | follow, block | the account | |
 | member | the account | its list |
 | list_block | the list | |
-| post | the post that it quotes | |
-| postgate | | the quotes that it detaches |
+| post | the post that it quotes, if any | |
+| postgate | | the quotes that it detaches, between spaces |
 | list | only its delete is kept | |
 | sync | always empty | the kinds that it replaces |
 
@@ -19,7 +19,7 @@ and posts are needed for no longer than their events.
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -42,6 +42,10 @@ _COLUMNS = "subject, list, at, deleted_at, coalesce(seen_at, at)"
 _GET = f"SELECT {_COLUMNS} FROM records WHERE did = ? AND kind = ? AND rkey = ?"
 _OF_KIND = f"SELECT rkey, {_COLUMNS} FROM records WHERE did = ? AND kind = ?"
 _NAMING = _OF_KIND.replace("WHERE", "INDEXED BY by_subject WHERE") + " AND subject = ?"
+_NEXT_OF_KIND = f"{_OF_KIND} AND rkey > ? ORDER BY rkey LIMIT ?"
+_LAST_ACT = """
+SELECT max(max(coalesce(seen_at, at), coalesce(deleted_at, 0))) FROM records WHERE did = ?
+"""
 _MAX_UNSAVED = 10_000
 _SAVE_SECONDS = 2
 
@@ -107,7 +111,7 @@ class RecordIndex:
         if len(self._unsaved) >= _MAX_UNSAVED or time.monotonic() > self._saved_at + _SAVE_SECONDS:
             self.save()
 
-    def undo_message(self) -> None:
+    def _undo_message(self) -> None:
         for key, before in self._undo.items():
             if before is None:
                 self._unsaved.pop(key, None)
@@ -138,10 +142,22 @@ class RecordIndex:
                 found[rkey] = known
         return found
 
-    def of_kind(self, did: str, kind: str) -> dict[str, IndexedRecord]:
-        rows = self._database.select(_OF_KIND, (did, kind))
-        unsaved = {key[2]: known for key, known in self._unsaved.items() if key[:2] == (did, kind)}
-        return {rkey: IndexedRecord(*row) for rkey, *row in rows} | unsaved
+    def of_kind(self, did: str, kind: str) -> Iterator[tuple[str, IndexedRecord]]:
+        """By record key. It saves as it goes, so hand on each one's events before the next."""
+        after = ""
+        while True:
+            self.save()
+            rows = self._database.select(_NEXT_OF_KIND, (did, kind, after, _MAX_UNSAVED))
+            yield from ((rkey, IndexedRecord(*row)) for rkey, *row in rows)
+            if len(rows) < _MAX_UNSAVED:
+                return
+            after = rows[-1][0]
+
+    def last_act(self, did: str) -> int:
+        """When any record of the account was last written or deleted. It saves first."""
+        self.save()
+        [(at,)] = self._database.select(_LAST_ACT, (did,))
+        return int(at or 0)
 
     def repost_uri(self, did: str, post_uri: str) -> str | None:
         """The record by which the account reposts the post, as a feed's `reason` must name it.
@@ -209,5 +225,5 @@ class RecordIndex:
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         if error_type is not None:  # Some of the last message's events may not have been handed on.
-            self.undo_message()
+            self._undo_message()
         self.close()

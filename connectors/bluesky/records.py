@@ -6,7 +6,7 @@ A part that is typed `Any` is left out if it is faulty, so that it does not cost
 from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, ValidationError, convert, field
 
 from schemas.events import NO_UNAUTHENTICATED
 from schemas.limits import MAX_NAME_CHARACTERS, MAX_NAMES
@@ -91,11 +91,17 @@ class Embed(Struct):
     media: "Embed | None" = None
     external: Reference | None = None
     images: list[Image] = []
-    # A gallery's.
-    items: list[Image] = []
+    # A gallery's. Other apps' embeds may have anything under that name.
+    items: Any = None
     video: Blob | None = None
     # The video's.
     alt: Any = None
+
+    @property
+    def gallery(self) -> list[Image]:
+        with suppress(ValidationError):
+            return convert(listed(self.items), list[Image])
+        return []
 
 
 class Post(Dated):

@@ -4,7 +4,8 @@ Nothing marks the end of those. So a record that shows something is void at once
 again, and one that hides something only when the account acts again, well after.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from connectors.bluesky.record_index import IndexedRecord, RecordIndex
@@ -34,33 +35,30 @@ class Syncs:
 
     def __init__(self, record_index: RecordIndex, did: str) -> None:
         self._index, self._did = record_index, did
-        self._rows = record_index.naming(did, "sync", "")
+
+    @cached_property
+    def _rows(self) -> dict[str, IndexedRecord]:
+        return self._index.naming(self._did, "sync", "")
 
     def void_until(self, kind: str) -> int | None:
         voids = (void for sync in self._rows.values() for void in _voids(sync))
         return max((void.until for void in voids if void.kind == kind), default=None)
 
-    def add(self, at: int, kinds: Collection[str]) -> list[Void]:
+    def add(self, at: int, kinds: Collection[str]) -> Iterator[Void]:
         """Only the kinds that are read will be seen again. Gives what has become void."""
-        rows = (row for kind in kinds for row in self._index.of_kind(self._did, kind).values())
-        acted_at = max(_times([*self._rows.values(), *rows]), default=0)
-        listed = " ".join(sorted(kinds))
+        acted_at, listed = self._index.last_act(self._did), " ".join(sorted(kinds))
         self._put(f"{at} {listed}", sync := IndexedRecord("", listed, at, None, max(at, acted_at)))
-        return _voids(sync) + self.note_act(at)
+        yield from _voids(sync)
+        yield from self.note_act(at)
 
-    def note_act(self, at: int) -> list[Void]:
-        """Gives what has become void."""
-        voids = []
+    def note_act(self, at: int) -> Iterator[Void]:
+        """Gives what has become void, and only then notes so, as a kill may come in between."""
         for rkey, sync in self._rows.items():
             if sync.seen_at < sync.at + _RESENT_WITHIN <= at:
-                self._put(rkey, ended := sync._replace(seen_at=at))
-                voids += [void for void in _voids(ended) if void.kind not in _SHOWING]
-        return voids
+                ended = sync._replace(seen_at=at)
+                yield from (void for void in _voids(ended) if void.kind not in _SHOWING)
+                self._put(rkey, ended)
 
     def _put(self, rkey: str, sync: IndexedRecord) -> None:
         self._rows[rkey] = sync
         self._index.put((self._did, "sync", rkey), sync)
-
-
-def _times(rows: Iterable[IndexedRecord]) -> Iterable[int]:
-    return (max(row.seen_at, row.deleted_at or 0) for row in rows)

@@ -1,5 +1,7 @@
 """Captures of Bluesky's Jetstream, in either of its versions."""
 
+from collections.abc import Iterable
+
 from connectors.bluesky.mapping import Mapper
 from connectors.bluesky.messages import Notice, decode, is_message
 from connectors.files.content import Content
@@ -11,11 +13,11 @@ from schemas.events import Event
 def _read(content: Content) -> Outcomes:
     mapper = Mapper(content.record_index, content.options.selection)
 
-    def parse(record: bytes) -> list[Event]:
+    def parse(record: bytes) -> Iterable[Event]:
         if isinstance(message := decode(record), Notice):
             content.summary.skip("notices")
             return []
-        return content.summary.row(mapper.events(message))
+        return mapper.events(message, content.summary)
 
     return content.outcomes(parse)
 

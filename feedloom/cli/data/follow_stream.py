@@ -118,7 +118,7 @@ def follow_stream(
             try:
                 if isinstance(message, Rejected):
                     raise ValueError(message.reason)
-                for event in summary.row(mapper.events(message)) if message else ():
+                for event in mapper.events(message, summary) if message else ():
                     loader.add(prepare(backend.codec, event))
             except (InvalidEvent, ValueError) as error:
                 rejected += 1

@@ -70,7 +70,7 @@ def mapped(*messages, record_index=None, collections=()):
             directory = Path(stack.enter_context(TemporaryDirectory()))
             record_index = stack.enter_context(RecordIndex(directory / "index.sqlite"))
         mapper, summary = Mapper(record_index, select(collections)), ReadSummary()
-        rows = (summary.row(mapper.events(decode(json.dumps(each).encode()))) for each in messages)
+        rows = (mapper.events(decode(json.dumps(each).encode()), summary) for each in messages)
         return list(chain.from_iterable(rows))
 
 

@@ -192,3 +192,8 @@ def test_a_collection_brings_those_that_limit_it():
     brought = set(select(["post,block"]).wanted) - set(select(["post,block"]).collections)
     assert brought == set(map(collection, ("profile", "postgate", "listblock", "list", "listitem")))
     assert select().wanted == ()
+
+
+def test_another_apps_embed_with_items_does_not_cost_the_post():
+    [post] = events(create(ADA, "post", "1", 0, text="", embed={"items": ["yes", "no"]}))
+    assert post.media == ()

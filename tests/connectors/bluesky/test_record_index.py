@@ -1,3 +1,4 @@
+import json
 import sqlite3
 from contextlib import closing, suppress
 from random import Random
@@ -5,7 +6,11 @@ from random import Random
 import pytest
 
 from connectors.bluesky import record_index
+from connectors.bluesky.mapping import Mapper
+from connectors.bluesky.messages import decode
 from connectors.bluesky.record_index import RecordIndex
+from connectors.bluesky.selection import select
+from connectors.read_summary import ReadSummary
 from schemas.times import SECOND
 from schemas.validation import to_json_fields
 from tests.connectors.bluesky.captures import ADA, BO, CY, create, delete, mapped, sync, uri
@@ -120,3 +125,18 @@ def test_edges_are_the_repositorys_whatever_is_rewritten_reset_shuffled_or_saved
                     index.save()
             followed = Model(map(to_json_fields, events)).state.edges["follow", did]
             assert set(followed) == followed_in_the_repository(history), history
+
+
+@pytest.mark.parametrize("ending", [sync(ADA, 2), delete(ADA, "list", "l", 2)])
+def test_a_message_that_ends_many_records_holds_few_at_once(tmp_path, monkeypatch, ending):
+    monkeypatch.setattr(record_index, "_MAX_UNSAVED", 4)
+    name = "follow" if ending["kind"] == "sync" else "listitem"
+    own = {"list": uri(ADA, "l", "list")}
+    made = [create(ADA, name, str(n), 1, subject=f"did:plc:{n}", **own) for n in range(21)]
+    ended, saved_after = [], []
+    with RecordIndex(tmp_path / "index.sqlite", lambda: saved_after.append(len(ended))) as index:
+        mapped(*made, record_index=index)
+        message = decode(json.dumps(ending).encode())
+        ended.extend(Mapper(index, select()).events(message, ReadSummary()))
+    assert len({event.target_id for event in ended if event.type.endswith("removed")}) == 21
+    assert sorted(set(saved_after)) == [0, 4, 8, 12, 16, 20, 21]

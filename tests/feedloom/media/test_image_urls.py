@@ -166,3 +166,11 @@ def test_a_cdn_may_keep_only_what_is_public(site, cdn):
         )
     public.command("DELETE", "posts/{post_id}")
     problem(site.browser.get(url), 404)
+
+
+def test_an_account_that_needs_a_viewer_has_no_address_that_all_share(site, cdn):
+    scene = Scene(site)
+    shared = scene.url(scene.fan).replace("https://cdn.test", "")
+    scene.command("PATCH", "users/{author}", {"labels": ["!no-unauthenticated"]})
+    own = scene.url(scene.fan).replace("https://cdn.test", "")
+    assert [site.browser.get(url).status_code for url in (shared, own)] == [404, 200]
