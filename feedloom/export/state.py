@@ -67,7 +67,7 @@ class ExportState:
         for event in events:
             if isinstance(event, AccountUpdated):
                 account = accounts.setdefault(event.account_id, self._account(event.account_id))
-                account.take(event, ("status", "protected"))
+                account.take(event, ("status", "protected", "labels"))
                 writes.put(b"A" + event.account_id.encode(), msgpack.encode(account))
         self._store.commit(writes)
 
@@ -78,7 +78,8 @@ class ExportState:
     def _is_open_account(self, account_id: str) -> bool:
         account = self._account(account_id)
         is_withheld = account_id in self._policy.withheld_accounts
-        return account.status == "active" and not account.protected and not is_withheld
+        is_for_all = not (account.protected or account.needs_viewer)
+        return account.status == "active" and is_for_all and not is_withheld
 
     def _is_exportable(self, post: Post) -> bool:
         is_withheld = post.post_id in self._policy.withheld_posts

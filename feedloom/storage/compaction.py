@@ -22,6 +22,7 @@ from schemas.events import (
     Event,
     Feedback,
     FilterChange,
+    ListBlock,
     ListChange,
     ListDeleted,
     ListUpdated,
@@ -73,6 +74,8 @@ def _facts(event: Event) -> Iterator[tuple[str, ...]]:
         yield kind, event.actor_id, event.post_id, "seen" if event.kind == "seen" else "opinion"
     elif isinstance(event, ListChange):
         yield kind, event.actor_id, event.list_id, event.target_id
+    elif isinstance(event, ListBlock):
+        yield kind, event.actor_id, event.owner_id, event.list_id
     elif isinstance(event, FilterChange):
         yield kind, event.actor_id, event.phrase
     elif isinstance(event, ListDeleted):

@@ -4,7 +4,7 @@ import fastavro
 import pyarrow.parquet as pq
 
 from connectors.log import Record
-from tests.support.api import edit
+from tests.support.api import edit, update
 from tests.support.deployment import Deployment, edge, event, follow, post, repost
 
 
@@ -51,3 +51,14 @@ def test_an_export_refuses_records_that_only_the_workers_may_be_able_to_read(cli
     assert list((cli.directory / "p").iterdir()) == []
     api.catch_up()  # These workers cannot read it either.
     assert cli.json("export", "p")["rows"]["posts.parquet"] == 1
+
+
+def test_an_export_has_no_viewer_and_no_detached_quote(cli, keep):
+    api = keep(Deployment(cli.data, projections=("posts", "graph")))
+    api.send(
+        [post("1", "ada"), post("2", "bo"), post("3", "bo", quote_of="2"), follow("bo", "ada")]
+    )
+    api.apply([update("ada", labels=["!no-unauthenticated"]), edit("3", "bo", quote_detached=True)])
+    assert cli.json("export", "p")["rows"]["follows.parquet"] == 0
+    rows = pq.read_table(cli.directory / "p/posts.parquet").to_pylist()
+    assert [(row["post_id"], row["quote_of"]) for row in rows] == [("2", None), ("3", None)]
