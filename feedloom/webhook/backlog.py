@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from connectors.log import Offsets
 from feedloom.webhook.checkpoint import Act
 
-MAX_REQUESTS = 32
+MAX_REQUESTS = 64
 FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 1.0, 60.0
 # With so many waiting, new messages are held back as if the endpoint were down.
 MAX_WAITING = 1_000

@@ -14,7 +14,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from connectors.greenlets import run_on_loop
-from connectors.log import LogReader, Offsets, Share, highest
+from connectors.log import LogReader, Offsets, Share, covers, highest
 from feedloom.log_format import describe_error
 from feedloom.webhook.acts import acts_in, addressed
 from feedloom.webhook.backlog import Backlog, Fresh
@@ -63,7 +63,7 @@ async def send_webhook(
                 await asyncio.to_thread(stopping.wait, TICK_SECONDS * _TICKS_PER_SAVE)
             else:
                 await _Sender(service, settings, lease, endpoint, threads, checkpoint).run(stopping)
-        await endpoint.close()
+        endpoint.close()
 
 
 class _Sender:
@@ -141,15 +141,22 @@ class _Sender:
 
     async def _ask(self, read: Callable[[ReadContext], T], viewer_id: str | None, at: Offsets) -> T:
         """Once the projections have the log up to those offsets."""
-        position = write_position(self._backend.log.log_id, at)
-        ask = partial(self._service.read, read, viewer_id, position, NOTIFICATIONS.needs)
-        began_at = time.monotonic()
+        needs, position, began_at = NOTIFICATIONS.needs, None, time.monotonic()
+
+        def read_if_current(context: ReadContext) -> T:
+            if not all(covers(context.routing.of(name).applied, at) for name in needs):
+                raise Behind("a projection is behind")
+            return read(context)
+
         while True:
             try:
+                ask = partial(self._service.read, read_if_current, viewer_id, position, needs)
                 return await run_on_loop(ask, self._threads)
             except Behind as behind:
                 if self._is_ending:
                     raise
+                # It finds a replica that has them, but costs each read a routing of its own.
+                position = write_position(self._backend.log.log_id, at)
                 if (waited := time.monotonic() - began_at) > LEASE_SECONDS:
                     self._note(f"it waits for projections: {behind}")
                 await asyncio.sleep(min(_BEHIND_SECONDS + waited / 4, TICK_SECONDS))

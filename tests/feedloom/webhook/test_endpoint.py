@@ -20,7 +20,7 @@ def post(settings):
         try:
             return await endpoint.post("msg_1", '{"text":"é"}'.encode())
         finally:
-            await endpoint.close()
+            endpoint.close()
 
     return asyncio.run(once())
 
@@ -30,6 +30,21 @@ def test_either_of_two_secrets_verifies_it(receiver):
     for receiver.secret in (SECRET, other):
         assert post(receiver.settings | {"webhook.secret": f"{SECRET} {other}\n"}) is None
     assert receiver.taken == [{"text": "é", "id": "msg_1", "path": PATH}] * 2
+
+
+def test_it_keeps_a_connection_unless_the_endpoint_closes_it(receiver):
+    async def post_all():
+        url = f"{receiver.settings['webhook.url']}?to=a b\r\nc#d"
+        endpoint = Endpoint(load_settings(receiver.settings | {"webhook.url": url}).webhook)
+        with closing(endpoint):
+            for receiver.headers in ({}, {"connection": "close"}, {}, {}):
+                assert await endpoint.post("msg_1", b"{}") is None
+
+    threads = []
+    receiver.answer = lambda message: threads.append(threading.current_thread()) or 200
+    asyncio.run(post_all())
+    assert list(map(threads.index, threads)) == [0, 0, 2, 2]
+    assert receiver.taken[0]["path"] == f"{PATH}?to=a%20bc"
 
 
 def test_it_follows_no_redirect_and_uses_no_proxy(receiver, monkeypatch):
@@ -65,8 +80,9 @@ def test_it_checks_the_certificate(tmp_path, monkeypatch):
         (b"HTTP/1.1 200 OK\r\nslow: ", b"a", 0.1, "the endpoint did not answer within 0.1 s"),
         (b"HTTP/1.1 200 OK\r\n\r\n", b"a" * 65_536, 120, None),
         (b"hello\r\n\r\n", b"a", 120, "the connection to the endpoint broke before its answer"),
+        (b"HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 204 Fine\r\n\r\n", b"", 120, None),
     ],
-    ids=["trickling", "endless", "not HTTP"],
+    ids=["trickling", "endless", "not HTTP", "after a hint"],
 )
 def test_no_answer_keeps_it_waiting(start, without_end, seconds, cause):
     def answer():
