@@ -17,6 +17,8 @@ NAMES = (
     "first_pages",
     "busy_reads",
     "freshness",
+    "streams",
+    "webhook",
     "heavy_reader",
     "rebuild",
     "search",
