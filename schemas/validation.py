@@ -17,12 +17,13 @@ from schemas.events import (
     AppEvent,
     BuiltInEvent,
     Event,
+    PostPublished,
     given_fields,
     schema_name,
 )
 from schemas.fields import fields_of
 from schemas.json_objects import shown_object
-from schemas.limits import MAX_EVENT_BYTES
+from schemas.limits import MAX_EVENT_BYTES, MAX_MEDIA, MAX_MENTIONS_OR_LINKS
 from schemas.times import format_time
 
 EVENT_ADAPTER: TypeAdapter[Event] = TypeAdapter(
@@ -97,6 +98,25 @@ def make(type: str, at: int, **fields: Any) -> Event:
         if isinstance(value, list) and all(isinstance(item, str | None) for item in value):
             fields[name] = list(dict.fromkeys(filter(None, value)))
     return validate({"type": type, "at": at, **fields})
+
+
+def edit_to(post: Event, at: int, **more: Any) -> Event:
+    """So that a post that was edited replaces what an earlier import gave of it."""
+    assert isinstance(post, PostPublished)
+    return make(
+        "post.edited",
+        at,
+        post_id=post.post_id,
+        author_id=post.author_id,
+        text=post.text,
+        mentions=post.mentions[:MAX_MENTIONS_OR_LINKS],
+        links=post.links[:MAX_MENTIONS_OR_LINKS],
+        media=post.media[:MAX_MEDIA],
+        alt_texts=post.alt_texts,
+        content_warning=post.content_warning or "",
+        labels=post.labels,
+        **more,
+    )
 
 
 def to_json_line(event: Event) -> bytes:

@@ -8,14 +8,14 @@ import msgspec
 from connectors.bluesky import records
 from connectors.bluesky.edges import Edges, version_of
 from connectors.bluesky.messages import Account, Commit, Message
-from connectors.bluesky.posts import Posts, edited, published, switched
+from connectors.bluesky.posts import Posts, published, switched
 from connectors.bluesky.record_index import Key, RecordIndex
 from connectors.bluesky.selection import KINDS, LIST, PROFILE, Selection
 from connectors.bluesky.syncs import Syncs, Void
 from connectors.read_summary import ReadSummary, Skipped
 from schemas.events import Event, check_id
 from schemas.limits import MAX_NAME_CHARACTERS, MAX_NOTE_CHARACTERS
-from schemas.validation import make
+from schemas.validation import edit_to, make
 
 RecordT = TypeVar("RecordT", bound=msgspec.Struct)
 
@@ -83,7 +83,7 @@ class Mapper:
             post = published(_record(commit, records.Post), uri, did, seen_at)
             yield from self._posts.written(key, post, seen_at, void_until)
             if commit.operation == "update":
-                yield edited(post, seen_at)
+                yield edit_to(post, seen_at, tags=post.tags, langs=post.langs)
         elif kind == "postgate":
             gate = _record(commit, records.Postgate)
             yield from self._posts.gate_written(key, gate, seen_at, void_until)

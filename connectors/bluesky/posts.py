@@ -136,18 +136,3 @@ def _attachments(media: records.Embed, uri: str) -> dict[str, Any]:
             described.setdefault(str(reference or f"{uri}#{number}"), alt_text)
     has_alts = any(described.values()) and len(described) <= limits.MAX_MEDIA
     return {"media": list(described), "alt_texts": list(described.values()) if has_alts else []}
-
-
-def edited(post: PostPublished, at: int) -> Event:
-    """An update replaces all of a record."""
-    return make(
-        "post.edited",
-        at,
-        post_id=post.post_id,
-        author_id=post.author_id,
-        text=post.text,
-        mentions=post.mentions[: limits.MAX_MENTIONS_OR_LINKS],
-        links=post.links[: limits.MAX_MENTIONS_OR_LINKS],
-        media=post.media[: limits.MAX_MEDIA],
-        **{name: getattr(post, name) for name in ("alt_texts", "labels", "tags", "langs")},
-    )

@@ -6,7 +6,6 @@ from typing import Any
 from schemas.events import AccountUpdated, Event, PostPublished, check_id
 from schemas.limits import (
     MAX_MEDIA,
-    MAX_MENTIONS_OR_LINKS,
     MAX_NAME_CHARACTERS,
     MAX_NOTE_CHARACTERS,
 )
@@ -38,24 +37,6 @@ def profile(
         avatar=avatar or None,
     )
     return (update,)
-
-
-def edit_to(post: Event, at: int) -> Event:
-    """So that a post that was edited replaces what an earlier export gave of it."""
-    assert isinstance(post, PostPublished)
-    return make(
-        "post.edited",
-        at,
-        post_id=post.post_id,
-        author_id=post.author_id,
-        text=post.text,
-        mentions=post.mentions[:MAX_MENTIONS_OR_LINKS],
-        links=post.links[:MAX_MENTIONS_OR_LINKS],
-        media=post.media[:MAX_MEDIA],
-        alt_texts=post.alt_texts,
-        content_warning=post.content_warning or "",
-        labels=post.labels,
-    )
 
 
 def narrowing(post: Event) -> tuple[Event, ...]:

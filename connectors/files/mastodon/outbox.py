@@ -17,7 +17,7 @@ from connectors.files.content import Content
 from connectors.files.errors import UnknownFormat, UnreadableFile, fail_if_flag_needed
 from connectors.files.format import Format
 from connectors.files.mapping.deduplication import without_repeats
-from connectors.files.mapping.fields import edit_to, extras, narrowing, profile
+from connectors.files.mapping.fields import extras, narrowing, profile
 from connectors.files.mapping.html_text import plain_bio, to_plain
 from connectors.files.mastodon.privacy import narrowed, protection
 from connectors.files.mastodon.servers import PASS_DOMAIN, Servers, canonical_address, host_of
@@ -25,7 +25,7 @@ from connectors.files.streams.chunks import CHUNK_BYTES, BrokenStream
 from connectors.read_summary import Outcomes, Rejected, Skipped
 from schemas.events import Event
 from schemas.times import EARLIEST, SECOND, parse_time
-from schemas.validation import InvalidEvent, make
+from schemas.validation import InvalidEvent, edit_to, make
 
 _OPENING = re.compile(rb'\{\s*"(?:@context|orderedItems)"')
 # The file is one object, which may be far too large to hold. Some have an empty list first.

@@ -10,14 +10,14 @@ from connectors.files.content import Content
 from connectors.files.errors import fail_if_flag_needed
 from connectors.files.format import Format
 from connectors.files.mapping.deduplication import without_repeats
-from connectors.files.mapping.fields import edit_to, extras, profile
+from connectors.files.mapping.fields import extras, profile
 from connectors.files.mapping.html_text import plain_bio, to_plain
 from connectors.files.mastodon.privacy import narrowed, protection
 from connectors.files.mastodon.servers import PASS_DOMAIN, Servers, canonical_address, host_of
 from connectors.read_summary import Outcomes, ReadSummary, Skipped
 from schemas.events import Event
 from schemas.times import EARLIEST, parse_time
-from schemas.validation import make
+from schemas.validation import edit_to, make
 
 _AUDIENCES = {"public": "public", "unlisted": "unlisted", "private": "followers"}
 
