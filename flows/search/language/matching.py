@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
+from itertools import chain
 
 from flows.search.language.query import Accounts, And, Filter, Not, Phrase, Query, Since, Words
 from flows.search.stems import PostStems
@@ -35,7 +36,12 @@ def _words(tokens: list[Token]) -> str:
     return "".join([unit.word + " " for token in tokens for unit in units_of(token)])
 
 
+def _tags_of(tokens: list[Token]) -> list[str | None]:
+    return [unit.tag for token in tokens for unit in units_of(token)]
+
+
 _chunk_words = ChunkMemo(lambda chunk: _words(tokenize_chunk(chunk))).__getitem__
+_chunk_tags = ChunkMemo(lambda chunk: _tags_of(tokenize_chunk(chunk))).__getitem__
 
 
 def _is_unspaced(word: str) -> bool:
@@ -78,9 +84,9 @@ class TokenizedPost:
 
     @cached_property
     def _tags(self) -> list[str | None]:
-        tags = [unit.tag for token in tokenize(self.post.text) for unit in units_of(token)]
+        tags = list(chain.from_iterable(map(_chunk_tags, self.post.text.split())))
         for token in hashtags_of(self.post.tags):
-            tags += [None, *(unit.tag for unit in units_of(token))]
+            tags += [None, *_tags_of([token])]
         return tags
 
     @cached_property
@@ -116,6 +122,8 @@ class TokenizedPost:
             is_all_here = text.isascii() and not self.post.tags
             if is_all_here and wanted not in _BETWEEN_WORDS.sub(" ", text):
                 return False
+        elif len(phrase.units) == 1 and phrase.units[0].tag and not phrase.is_prefix:
+            return phrase.units[0].tag in self._tags
         return next(self.find(phrase), None) is not None
 
     def find(self, phrase: Phrase) -> Iterator[tuple[int, int]]:
