@@ -28,6 +28,7 @@ _MODULES = {
     "posts": "read.pages",
     "search": "read.pages",
     "trends": "read.pages",
+    "feeds": "feeds",
     "denials": "store.denials",
     "status": "operate.status",
     "pause": "operate.pausing",

@@ -21,6 +21,7 @@ from schemas.events import (
     Engagement,
     Event,
     Feedback,
+    FeedEvent,
     FilterChange,
     ListBlock,
     ListChange,
@@ -76,6 +77,8 @@ def _facts(event: Event) -> Iterator[tuple[str, ...]]:
         yield kind, event.actor_id, event.list_id, event.target_id
     elif isinstance(event, ListBlock):
         yield kind, event.actor_id, event.owner_id, event.list_id
+    elif isinstance(event, FeedEvent):
+        yield kind, event.feed_id
     elif isinstance(event, FilterChange):
         yield kind, event.actor_id, event.phrase
     elif isinstance(event, ListDeleted):

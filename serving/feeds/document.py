@@ -31,6 +31,7 @@ MAX_PINNED = 10
 Order = Literal["latest", "top", "for_you"]
 
 _KINDS = ("query", "accounts", "list", "home")
+_OF_ANSWERS = ("feed_id", "updated_at", "freshness")
 _MAX_PROBLEMS = 10
 
 
@@ -100,6 +101,18 @@ class FeedDocument(_Part):
     pinned: Annotated[tuple[Id, ...], AtMost(MAX_PINNED)] = Field(
         (), description="Posts that come first."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_absent_fields(cls, given: Any) -> Any:
+        """So that an answer, or a form with blanks, can be sent back as it is."""
+        if not isinstance(given, dict):
+            return given
+        return {
+            name: value
+            for name, value in given.items()
+            if name not in _OF_ANSWERS and value is not None and (name, value) != ("where", "")
+        }
 
     @model_validator(mode="after")
     def _check_cost(self) -> Self:

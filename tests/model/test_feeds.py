@@ -61,3 +61,4 @@ def test_exports_and_a_compacted_log_each_give_the_same_feeds_again(deploy, monk
     kept = [v for batch in read_through(log, log.head()) for v in compactor.compact(batch).values]
     compactor.close()
     assert feeds_after([to_json_fields(codec.decode(v)) for v in kept]) == feeds_after(events)
+    assert len(kept) < len(events) / 2

@@ -13,9 +13,6 @@ from schemas.events import check_id
 from schemas.limits import MAX_REQUEST_BYTES
 from serving.feeds.document import FeedDocument, problems_in
 
-# What `feeds list --json` and `GET /v1/feeds/{id}` add to a document.
-_OF_ANSWERS = ("feed_id", "updated_at", "freshness")
-
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     for name, count in Counter(name for name, _ in pairs).items():
@@ -46,9 +43,8 @@ def _feed(given: Any, feed_id: str | None, default_id: str | None) -> tuple[str,
         raise ValueError("a feed must be a JSON object")
     if (named := feed_id or given.get("feed_id")) is None and default_id is None:
         raise ValueError("feed_id: required, in a file of several feeds")
-    fields = {name: value for name, value in given.items() if name not in _OF_ANSWERS}
     try:
-        document = FeedDocument.model_validate_json(json.dumps(fields))
+        document = FeedDocument.model_validate_json(json.dumps(given))
         problems = document.ownerless_lists()
     except ValidationError as error:
         problems = problems_in(error)
