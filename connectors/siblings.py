@@ -31,6 +31,7 @@ class Number(IntEnum):
     BODY_BYTES = 0
     POLICY_VERSION = 1
     CLOSED_CONNECTIONS = 2
+    STREAMS = 3
 
 
 _CELLS_BYTES = len(Number) * MAX_PROCESSES * 8

@@ -29,7 +29,13 @@ from flows.shard import ProjectionSettings
 from schemas.errors import FeedloomError
 from serving.access.settings import AuthSettings, QuotaSettings
 from serving.for_you_settings import ForYouSettings
-from serving.settings import OverloadSettings, ReadSettings, SafetySettings, ServiceSettings
+from serving.settings import (
+    OverloadSettings,
+    ReadSettings,
+    SafetySettings,
+    ServiceSettings,
+    StreamSettings,
+)
 
 DEFAULT_DATA = Path("feedloom-data")
 FILE_NAME = "feedloom.toml"
@@ -141,6 +147,7 @@ class Settings(Section):
     for_you: ForYouSettings = ForYouSettings()
     safety: SafetySettings = SafetySettings()
     overload: OverloadSettings = OverloadSettings()
+    streams: StreamSettings = StreamSettings()
     monitoring: MonitoringSettings = MonitoringSettings()
 
     @model_validator(mode="after")
@@ -174,6 +181,7 @@ class Settings(Section):
             self.reads,
             self.safety,
             self.overload,
+            self.streams,
             projections,
             self.quotas,
             self.for_you,

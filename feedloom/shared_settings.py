@@ -17,6 +17,7 @@ SHARED_SECTIONS = (
     "for_you",
     "safety",
     "overload",
+    "streams",
     "quotas",
     "commands",
     *PROJECTIONS,

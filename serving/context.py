@@ -18,6 +18,7 @@ from flows.query.routing import Routing
 from flows.query.row_cache import RowCaches
 from flows.registry import AUTHORITIES
 from schemas.errors import FeedloomError
+from schemas.times import SECOND
 from serving.access.policy import KnownPolicy
 from serving.errors import Forbidden
 from serving.metrics import ServerMetrics
@@ -128,6 +129,24 @@ class ReadContext:
         loader = AccountLoader(graph, self.routing.of("graph"), self.caches, viewer_id)
         return Viewer(posts, graph, self._pending, loader, viewer_id)
 
+    def for_viewer(self, viewer_id: str | None, country: str | None, origin: str) -> "ReadContext":
+        """Another viewer's read within this one, which has none. The two share their requests.
+
+        It does without the viewer's own commands that projections lack.
+        """
+        other = object.__new__(ReadContext)
+        vars(other).update(vars(self))
+        vars(other).pop("image_urls", None)
+        other.country, other.origin = country, origin
+        other.counts, other.asked_counts, other.plugin_fields = {}, [], {}
+        other.act_stamps = {act: {} for act in ACTS}
+        other.viewer = other._viewer_for(viewer_id)
+        is_alike = country == self.country
+        other.viewer.withheld = (
+            self.viewer.withheld if is_alike else self.policy.withheld_in(country)
+        )
+        return other
+
     def shards(self, projection: str) -> ShardClient:
         """Asking for a projection also counts it in the read's freshness."""
         self._relied_on[projection] = None
@@ -222,6 +241,10 @@ class ReadContext:
         events, seconds = zip(*of_shards, strict=True)
         if any(events):
             self._added_lags[projection] = Lag(sum(events), max(seconds))
+
+    def applied_until(self) -> int:
+        """The time up to which the projections that it has asked have the log."""
+        return self.routing.cluster.now - round(self.freshness().lag_seconds * SECOND)
 
     def freshness(self) -> Freshness:
         shared = _freshness(self.routing, tuple(self._relied_on), tuple(self._clients))

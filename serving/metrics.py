@@ -73,6 +73,13 @@ class Metric(Enum):
         "", "Times that its clock was earlier than at the last id.", is_collected=True
     )
 
+    OPEN_STREAMS = _gauge("", "Streams that this server holds open.")
+    STREAM_EVENTS = _counter("route event", "Events sent on streams: `item`, `remove` or `gap`.")
+    STREAM_READS = _counter(
+        "route kind",
+        "Times that a stream was woken: to `judge` what an event named, or to `scan` its indexes.",
+    )
+
     TIMELINE_SOURCES = _counter("route", "Accounts whose posts belonged in the pages served.")
     TIMELINE_PULLED_SOURCES = _counter("route", "Those of them that were merged from `author`.")
     TIMELINE_CANDIDATES = _counter("route source", "Candidates, from the `inbox` or by `pull`.")

@@ -103,6 +103,24 @@ class OverloadSettings(Section):
     )
 
 
+class StreamSettings(Section):
+    max_per_server: int = Field(
+        20_000, ge=0, description="How many streams a server holds open. More get a 503."
+    )
+    max_per_account: int = Field(
+        20,
+        ge=1,
+        description="How many streams of one viewer an API process holds open. More get a 429.",
+    )
+    heartbeat_seconds: float = Field(
+        30,
+        ge=1,
+        le=3_600,
+        description="A stream that is silent for this long gets a comment line. Keep it under your"
+        " proxy's timeout for idle connections.",
+    )
+
+
 class ImageUrlSettings(Section):
     base_url: str | None = Field(
         None,
@@ -124,6 +142,7 @@ class ServiceSettings:
     reads: ReadSettings
     safety: SafetySettings
     overload: OverloadSettings
+    streams: StreamSettings
     projections: Mapping[str, ProjectionSettings]
     quotas: QuotaSettings
     for_you: ForYouSettings

@@ -29,6 +29,7 @@ from feedloom.server import Server
 from schemas.errors import FeedloomError
 from serving.access.credentials import Credentials
 from serving.access.settings import AuthSettings
+from serving.access.tickets import Tickets
 from serving.catalog import READS
 from serving.dashboard import dashboard_routes
 from serving.for_you.feed import check_settings
@@ -41,6 +42,7 @@ from serving.http.reading import Reader
 from serving.http.request_metrics import RequestMetrics
 from serving.http.responses import Documentation
 from serving.http.routes import read_routes
+from serving.http.streams import Streams, stream_routes
 
 if TYPE_CHECKING:
     from feedloom.monitoring.tracing import Tracer
@@ -103,6 +105,10 @@ def create_app(
     app.state.reporter = reporter = Reporter(server, admission, requests)
     ask = ask_parent or Overview(server, lambda searched: [reporter.report(searched)]).answer
     reader = Reader(server.reads, admission, requests, tracer)
+    app.state.streams = streams = Streams(reader)
+    credentials = Credentials(auth) if auth and auth.is_required else None
+    secret = server.reads.settings.secret_or(server.backend.secret)
+    tickets = Tickets(secret, credentials.digest if credentials else b"")
     try:
         check_settings(server.settings.for_you)
     except FeedloomError as error:  # The other routes can do without it.
@@ -110,6 +116,7 @@ def create_app(
     publish, upload, admin = map(partial(Writer, admission, requests), _WRITE_ROUTES)
     routers = [
         read_routes((*READS, MEDIA, export_read(server.reads), *plugin_reads()), reader, docs),
+        stream_routes(streams, reader, tickets, docs),
         event_routes(server, publish, tracer, docs),
         command_routes(server, publish, tracer, docs),
         media_routes(server, upload, docs),
@@ -133,11 +140,11 @@ def create_app(
 
         app.add_middleware(JoinCallersTrace)
     app.add_middleware(KeepIdsIntact)
-    credentials = Credentials(auth) if auth and auth.is_required else None
     app.has_credentials = credentials is not None
     app.add_middleware(
         Guard,
         credentials=credentials,
+        tickets=tickets,
         has_peers=server.region is not None,
         cors_origins=app.cors_origins,
     )

@@ -1,10 +1,11 @@
 """Serves the HTTP API on a thread, which leaves the main thread free to supervise."""
 
+import resource
 import socket
 import ssl
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ from feedloom.settings import ServerSettings, Settings
 from schemas.errors import FeedloomError
 from serving.http.guard import is_loopback
 from serving.http.header_limits import HeaderLimitProtocol
+from serving.http.streams import Streams
 
 if TYPE_CHECKING:
     from feedloom.monitoring.tracing import Tracer
@@ -91,6 +93,13 @@ def listen(settings: Settings) -> tuple[socket.socket, str]:
     return listener, f"{scheme}://{join_address(host, listener.getsockname()[1])}"
 
 
+def _allow_most_descriptors() -> None:
+    """Each stream takes one, and the usual soft limit is 1,024."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS has a hard limit that it does not grant.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
 class HttpThread:
     """Serves the connections that come from `source`, which it closes at its end."""
 
@@ -106,6 +115,7 @@ class HttpThread:
         self._tracer, tls = _open_tracer(server, settings), _tls_context(settings.server)
         app = create_app(server, settings.auth, self._tracer, ask_parent)
         self.reporter: Reporter = app.state.reporter
+        self._streams: Streams = app.state.streams
         config = uvicorn.Config(
             app,
             log_config=None,
@@ -125,6 +135,7 @@ class HttpThread:
 
     def start(self) -> None:
         process.collect_garbage_briefly()
+        _allow_most_descriptors()
         self._thread.start()
 
     @property
@@ -132,6 +143,7 @@ class HttpThread:
         return self._thread.is_alive()
 
     def close(self) -> None:
+        self._streams.close()
         self._server.should_exit = True
         if self._thread.is_alive():
             self._thread.join()

@@ -163,6 +163,10 @@ class CountersShard(Shard[ProjectionSettings]):
         return self.post_counts(post_ids), acts
 
     @query
+    def acts_on(self, post_ids: list[str], viewer_id: str) -> ActStamps:
+        return self._acts.stamps(viewer_id, post_ids)
+
+    @query
     def act_stamp(self, act: Act, actor_id: str, post_id: str) -> int:
         return self._acts.stored_stamps(act, actor_id, [post_id]).get(post_id, NEVER)
 

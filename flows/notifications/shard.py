@@ -7,7 +7,7 @@ Q post                     its groups are being given to its author (see `Recoun
 """
 
 from collections.abc import Collection, Sequence
-from itertools import compress, islice
+from itertools import compress, islice, takewhile
 from operator import not_
 from typing import Any
 
@@ -21,7 +21,7 @@ from flows.notifications.heads import Head, OpenHeads, decode_head
 from flows.notifications.members import MemberChanges, member_key, read_edge, read_members
 from flows.notifications.origins import Member, origin_of, read_member
 from flows.shard import ProjectionSettings, Shard, query
-from flows.state.keys import id_part, read_signed
+from flows.state.keys import id_part, read_signed, signed_part
 from flows.state.recounts import Recounts
 from flows.state.rows import rows_by_id
 from schemas.events import Engagement, Event, PostEdited, PostPublished, Relationship
@@ -157,6 +157,21 @@ class NotificationsShard(Shard[ProjectionSettings]):
         member = read_member(edge_rank(edge) + actor, edge[8:])
         group = follows_of(group.anchor, member.at) if group.kind == "follow" else group
         return Proposal(b"", group, 1, [member])
+
+    @query
+    def proposals_since(self, recipient: str, at: int, limit: int, members: int) -> list[Proposal]:
+        """The first of those that have a later member."""
+        start, end = len(prefix := b"N" + id_part(recipient)), signed_part(-at)
+        places = (key[start:] for key, _ in islice(self.store.scan(prefix, b""), limit))
+        return self.proposals(recipient, b"", len(list(takewhile(end.__gt__, places))), members)
+
+    @query
+    def proposals_of(self, groups: list[Group], members: int) -> list[Proposal]:
+        """Those that have any member, with no place."""
+        heads = [head for head in map(self._head, groups) if head.count]
+        return [
+            Proposal(b"", each.group, each.count, self._newest(each, members)) for each in heads
+        ]
 
     @query
     def members(self, group: Group, limit: int) -> list[Member]:

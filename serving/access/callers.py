@@ -1,5 +1,6 @@
 """Who is calling, and what they may do."""
 
+import math
 import re
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -25,6 +26,10 @@ class Caller:
     country: str | None = None
     # Its reads as a viewer are privileged.
     is_audited: bool = False
+    # Of a token, in seconds since 1970.
+    expires_at: float = math.inf
+    # Of one who came with a ticket. See `tickets`.
+    ticket_proof: str = ""
 
     def require_to_be(self, account_id: str) -> None:
         if self.subject not in (None, account_id):
@@ -42,6 +47,11 @@ class Caller:
         if not COUNTRY.fullmatch(country):
             raise BadRequest("Feedloom-Country must be a two-letter code such as DE")
         return replace(self, country=country.upper())
+
+
+def end_user(subject: str, country: str | None, expires_at: float, proof: str = "") -> Caller:
+    scopes = frozenset[Scope]({"user"})
+    return Caller(f"user:{subject}", scopes, subject, country, False, expires_at, proof)
 
 
 LOCAL = Caller("local", EVERY_SCOPE)

@@ -9,7 +9,7 @@ from jwt.exceptions import InvalidAudienceError, InvalidSubjectError
 
 from schemas.errors import FeedloomError
 from schemas.events import check_id
-from serving.access.callers import COUNTRY, EVERY_SCOPE, Caller
+from serving.access.callers import COUNTRY, EVERY_SCOPE, Caller, end_user
 from serving.access.settings import AuthSettings
 from serving.errors import Unauthorized
 
@@ -31,6 +31,13 @@ class Credentials:
         for name, key in settings.admin_keys.items():
             self._add(key.get_secret_value(), Caller(name, EVERY_SCOPE, is_audited=True))
         self._jwt_key = None if settings.jwt_key is None else _verifying_key(settings)
+
+    @property
+    def digest(self) -> bytes:
+        """It changes with any key."""
+        jwt_key = self._settings.jwt_key
+        of_tokens = jwt_key.get_secret_value().encode() if jwt_key else b""
+        return sha256(b"".join([*sorted(self._callers), of_tokens])).digest()
 
     def _add(self, key: str, caller: Caller) -> None:
         digest = sha256(key.encode()).digest()
@@ -61,11 +68,12 @@ class Credentials:
                 leeway=_CLOCK_LEEWAY_SECONDS,
             )
             subject, country = check_id(claims["sub"]), claims.get("country")
+            expires_at = float(claims["exp"])
             if country is not None and not COUNTRY.fullmatch(country):
                 raise ValueError("its country must be a two-letter code")
         except (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError) as error:
             raise Unauthorized(f"the token is refused: {self._reason(error)}") from None
-        return Caller(f"user:{subject}", frozenset({"user"}), subject, country and country.upper())
+        return end_user(subject, country and country.upper(), expires_at)
 
     def _reason(self, error: Exception) -> str:
         if isinstance(error, InvalidSubjectError):

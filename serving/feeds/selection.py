@@ -72,11 +72,15 @@ class Selection:
     def needs_text(self) -> bool:
         return self._search is not None or self._where is not None
 
-    def may_match(self, reading: TokenizedPost) -> bool:
-        """Whether its queries may bring a post, whoever may see that. It asks no shard."""
+    def generous_matcher(self) -> tuple[str, Matcher] | None:
+        """It passes each post that the queries may bring, whoever may see it, and asks no shard.
+
+        The text is the same for all viewers who would get such a matcher.
+        """
         if (search := self._search) is None:
-            return False
-        return Matcher(search.query, search.accounts, doubt_passes=True).matches(reading)
+            return None
+        text = f"{self.document.search_text} {sorted(search.accounts.items())}"
+        return text, Matcher(search.query, search.accounts, doubt_passes=True)
 
     def shown_by_place(
         self, facts: Facts, places: Sequence[Place]

@@ -30,7 +30,7 @@ def open_feed(selection: Selection) -> Timeline:
         home = home_timeline(of_home, HomeSource(of_home, context.reader_id()))
         selection.home_reposters, selection.sample = home.reposter_hashes, of_home.sample
         selection.is_lossy |= of_home.sample is not None
-        hashes = _either(hashes, home.source_hashes) if hashes else home.source_hashes
+        hashes = either(hashes, home.source_hashes) if hashes else home.source_hashes
         sources.append(home.places)
     if members:
         sources.append(partial(index.pull, members))
@@ -52,7 +52,7 @@ def open_feed(selection: Selection) -> Timeline:
     )
 
 
-def _either(some: bytes, others: bytes) -> bytes:
+def either(some: bytes, others: bytes) -> bytes:
     return np.union1d(np.frombuffer(some, "<u8"), np.frombuffer(others, "<u8")).tobytes()
 
 

@@ -8,21 +8,26 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from connectors.regions.link import PATH as PEERS_PATH
 from serving.access import callers
-from serving.access.callers import CALLER, LOCAL, ORIGIN
+from serving.access.callers import CALLER, LOCAL, ORIGIN, Caller
 from serving.access.credentials import Credentials
+from serving.access.tickets import Tickets
 from serving.dashboard import DASHBOARD_FILES
 from serving.errors import Forbidden, RequestError
 from serving.http.problems import problem
 from serving.visibility.image_urls import PATH as IMAGES_PATH
 
 _OPEN_PATHS = frozenset({"/healthz", "/readyz", "/openapi.json", *DASHBOARD_FILES})
-_CALLER_HEADERS = frozenset({b"host", b"origin", b"authorization", b"feedloom-country"})
+_CALLER_HEADERS = frozenset(
+    {b"host", b"origin", b"authorization", b"feedloom-country", b"last-event-id"}
+)
+_STREAM = re.compile(r"/v1/(users/[^/]+/(home|notifications)|feeds/[^/]+)/stream")
+_TICKETS = re.compile(r"/v1/users/[^/]+/stream-tickets")
 
 
 def is_loopback(host: str) -> bool:
@@ -51,6 +56,11 @@ def is_open(raw_path: str) -> bool:
     return raw_path in _OPEN_PATHS or raw_path.startswith(IMAGES_PATH)
 
 
+def is_stream(raw_path: str) -> bool:
+    """Only these take a ticket."""
+    return _STREAM.fullmatch(raw_path) is not None
+
+
 def scopes_for(method: str, path: str) -> set[callers.Scope]:
     """Any one of them will do."""
     if path.startswith("/v1/admin"):
@@ -61,7 +71,8 @@ def scopes_for(method: str, path: str) -> set[callers.Scope]:
         return {"write"}
     if not path.startswith("/v1/"):
         return {"read", "write", "user"}
-    return {"read" if method in ("GET", "HEAD") else "write", "user"}
+    is_read = method in ("GET", "HEAD") or _TICKETS.fullmatch(path)
+    return {"read" if is_read else "write", "user"}
 
 
 def _headers_of(scope: Scope) -> dict[str, str]:
@@ -90,6 +101,7 @@ def _require_this_machine(scheme: str, headers: dict[str, str], trusted: Collect
 class Guard:
     app: ASGIApp
     credentials: Credentials | None
+    tickets: Tickets
     has_peers: bool
     cors_origins: Collection[str] = ()
 
@@ -107,14 +119,23 @@ class Guard:
             return  # That route checks a signature.
         if self.credentials is None:
             _require_this_machine(scope["scheme"], headers, self.cors_origins)
-            caller = LOCAL
-        elif is_open(scope["raw_path"].decode("latin-1")):
+            caller = self._by_ticket(scope, headers) or LOCAL
+        elif is_open(raw_path := scope["raw_path"].decode("latin-1")):
             return
         else:
-            caller = self.credentials.caller(headers.get("authorization", ""))
-            if caller.scopes.isdisjoint(wanted := scopes_for(scope["method"], scope["path"])):
+            authorization = headers.get("authorization", "")
+            caller = self._by_ticket(scope, headers) or self.credentials.caller(authorization)
+            if caller.scopes.isdisjoint(wanted := scopes_for(scope["method"], raw_path)):
                 # No key has an end user's scope.
                 needed = min(name for name in wanted if name != "user")
                 raise Forbidden(f"this needs a key with the {needed} scope")
         CALLER.set(caller.with_country(headers.get("feedloom-country")))
         ORIGIN.set(_origin(scope["scheme"], headers.get("host", "")))
+
+    def _by_ticket(self, scope: Scope, headers: dict[str, str]) -> Caller | None:
+        query = scope["query_string"]
+        if b"ticket=" not in query or not is_stream(scope["raw_path"].decode("latin-1")):
+            return None
+        if (ticket := dict(parse_qsl(query.decode("latin-1"))).get("ticket")) is None:
+            return None
+        return self.tickets.caller(ticket, headers.get("last-event-id", ""))

@@ -8,6 +8,9 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from schemas.limits import MAX_HEAD_BYTES
 from serving.http.problems import problem
 
+# The key of the connection's transport in a request's scope.
+TRANSPORT = "feedloom.transport"
+
 
 class _JoinedWrites:
     """Uvicorn writes a response's head by itself, which would wake the client twice."""
@@ -50,6 +53,7 @@ class HeaderLimitProtocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._held = 0
+        cast(dict[str, object], self.scope)[TRANSPORT] = self.transport
         super().on_headers_complete()
         if self.cycle is not None and self.cycle.transport is self.transport:
             self.cycle.transport = cast(asyncio.Transport, _JoinedWrites(self.transport, self.loop))

@@ -50,6 +50,18 @@ class Reader:
         min_position: str | None,
     ) -> Response:
         """`run` is `read`, bound to the request's arguments."""
+        result = await self.result(read, run, request_class, viewer_id, key, min_position)
+        return result if isinstance(result, Response) else json_response(result)
+
+    async def result(
+        self,
+        read: Read[..., Any],
+        run: ReadFunction,
+        request_class: RequestClass,
+        viewer_id: str | None,
+        key: str | None,
+        min_position: str | None,
+    ) -> Any:
         service, route, began_at = self.service, read.route, time.monotonic()
         if key is not None:
             self.requests.record_key(route, key)
@@ -81,7 +93,7 @@ class Reader:
         work: Callable[[], object],
         request_class: RequestClass,
         began_at: float,
-    ) -> Response:
+    ) -> object:
         """Waits for a position on the event loop, so that a waiting read holds no thread."""
         give_up_at, pause = began_at + POSITION_WAIT_SECONDS, _FIRST_POLL_SECONDS
         on_loop = request_class == "timelines" and not read.is_blocking
@@ -95,9 +107,8 @@ class Reader:
                 self.requests.count_result(read.route, read.metrics, result)
                 if isinstance(result, Page) and CALLER.get().subject is not None:
                     result.drop_diagnostics()
-                response = result if isinstance(result, Response) else json_response(result)
                 self.requests.count_success(read.route, began_at)
-                return response
+                return result
             with self.admission.parking(request_class):
                 await asyncio.sleep(pause)
             # That wait was for freshness, which has objectives of its own.

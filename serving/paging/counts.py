@@ -1,6 +1,6 @@
 """Counts, summed over the shards of `counters`. A page does without them rather than fail."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import starmap
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -9,6 +9,7 @@ from msgspec import Struct
 from flows.counters.acts import ACTS
 from flows.counters.shard import CountersShard
 from flows.query.client import Pending
+from flows.state.keys import shard_of
 from serving.context import ReadContext
 
 P = ParamSpec("P")
@@ -74,6 +75,26 @@ def _take_counts(context: ReadContext) -> None:
             by_post = zip(*(counts for counts, _ in answers), strict=True)
             sums = [list(map(sum, zip(*by_shard, strict=True))) for by_shard in by_post]
         context.counts.update(zip(post_ids, sums, strict=True))
+
+
+def share_counts(shared: ReadContext, wanted: Mapping[ReadContext, Collection[str]]) -> None:
+    """Gives reads that are `for_viewer` the counts that were asked for, and their viewers' acts."""
+    _take_counts(shared)
+    if not shared.counts:
+        return
+    viewers = [(each, viewer_id) for each in wanted if (viewer_id := each.viewer.account_id)]
+    calls = {n: (list(wanted[each]), viewer_id) for n, (each, viewer_id) in enumerate(viewers)}
+    with shared.within(_TIMEOUT_SECONDS):
+        shards = shared.optional_shards("counters")
+        reply = shards.send(
+            CountersShard.acts_on, calls, lambda n: shard_of(viewers[n][1], shards.shard_count)
+        )
+    if (gathered := reply.gathered()).missing:
+        return
+    for number, acts in gathered.answers.items():
+        viewers[number][0].act_stamps = dict(zip(ACTS, acts, strict=True))
+    for context in wanted:
+        context.counts = {each: shared.counts[each] for each in wanted[context]}
 
 
 def counts_of(context: ReadContext, post_ids: list[str]) -> list[Counts] | None:

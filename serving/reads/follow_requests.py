@@ -8,8 +8,10 @@ from operator import itemgetter
 from msgspec import Struct, msgpack
 from msgspec.structs import asdict
 
+from connectors.canonical.store import Subject
 from flows.registry import AUTHORITIES
 from flows.state.edges import edge_stamp, is_present, stamp_time
+from flows.state.keys import id_hash
 from schemas import times
 from schemas.events import Relationship
 from serving.canonical_reader import CanonicalReader, store_of
@@ -23,6 +25,7 @@ from serving.visibility.overlay import follow_stamps
 
 # Of each kind, notifications tell of no more than the newest so many.
 _NOTIFIED = 250
+REQUEST_NOTES = ("request.note",)
 
 
 class FollowRequest(Author):
@@ -42,6 +45,11 @@ def is_waiting(asked_at: int | None, follow_stamp: int) -> bool:
     if asked_at is None or is_present(follow_stamp):
         return False
     return asked_at > stamp_time(follow_stamp)
+
+
+def note_of_request(account_id: str, at: int) -> Subject:
+    """Tells streams that the requests to follow an account have changed, without naming it."""
+    return *REQUEST_NOTES, f"{at:020}", f"{id_hash(account_id) & 0xFFFF:04x}"
 
 
 def _asked(context: ReadContext, kind: str, after: str | None = None) -> Iterator[tuple[str, int]]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from heapq import nsmallest
 from itertools import chain
 
-from msgspec import Struct
-from xxhash import xxh3_64_hexdigest
+from msgspec import Struct, msgpack
+from xxhash import xxh3_64_hexdigest, xxh32_intdigest
 
 from flows.notifications.groups import MAX_MENTIONS, STORED_KINDS, Group, Kind, anchors_of
 from flows.notifications.origins import Member
@@ -15,12 +15,13 @@ from flows.posts.rendering import PostRow
 from flows.registry import AUTHORITIES
 from flows.state.keys import signed_part
 from flows.state.post_rules import Post
-from schemas.times import format_time
+from schemas.times import EARLIEST, format_time
 from serving.canonical_reader import CanonicalReader, LastRead
 from serving.context import Freshness, ReadContext
 from serving.paging.counts import ask_counts
 from serving.paging.items import Author, ItemJson, VisiblePost, present
 from serving.paging.pages import DEFAULT_LIMIT
+from serving.paging.seen import LATE, Seen
 from serving.reads.declaration import Cursor, Limit, Read
 from serving.reads.follow_requests import newest_accepted, newest_waiting
 from serving.reads.handles import named
@@ -29,9 +30,10 @@ from serving.reads.handles import named
 MAX_GROUPS = 1_000
 MAX_UNREAD = 100
 # The second is for a group in which too few of the first may be named.
-_CHECKED_MEMBERS, _MOST_CHECKED_MEMBERS = 30, 500
+CHECKED_MEMBERS, _MOST_CHECKED_MEMBERS = 30, 500
 _NAMED_ACTORS = 3
 _BATCH = 110
+STREAM_SCOPE = ("notifications", "stream")
 
 
 class Notification(Struct):
@@ -54,6 +56,8 @@ class Notifications(Struct):
     # Among the newest 100 groups. On the first page only.
     unread_count: int | None
     freshness: Freshness
+    # Starts their stream just after this page. On the first page only.
+    newer_cursor: str | None
 
 
 class _Position(Struct, array_like=True, frozen=True):
@@ -75,6 +79,20 @@ class _CheckedGroup(Struct):
     def place(self) -> bytes:
         """The index orders by the newest member, who may be hidden. This is never before that."""
         return max(self.proposal.place, _place(self.proposal.group, self.members[0].at))
+
+    @property
+    def id(self) -> str:
+        return xxh3_64_hexdigest(self.proposal.group.key)
+
+    @property
+    def at(self) -> int:
+        return self.members[0].at
+
+    @property
+    def mark(self) -> int:
+        """For a stream's ids. It changes with those whom the group names."""
+        named = [member.actor_id for member in self.members[:_NAMED_ACTORS]]
+        return xxh32_intdigest(msgpack.encode((self.proposal.group.key, self.at, named)))
 
     def is_unread(self, mark: LastRead) -> bool:
         """By its named members alone: how many more were checked depends on hidden ones."""
@@ -132,7 +150,7 @@ def _first_version(context: ReadContext, proposal: Proposal, post: Post) -> list
     return versions[-1:]
 
 
-def _from_store(context: ReadContext, reader_id: str, only: str | None = None) -> list[Proposal]:
+def from_store(context: ReadContext, reader_id: str, only: str | None = None) -> list[Proposal]:
     """Requests to follow are not events, so no shard knows of them."""
     if context.backend.canonical is None:
         return []
@@ -148,7 +166,7 @@ def _from_store(context: ReadContext, reader_id: str, only: str | None = None) -
     return proposals
 
 
-def _check_groups(
+def check_groups(
     context: ReadContext, reader_id: str, found: list[Proposal]
 ) -> Iterator[_CheckedGroup]:
     viewer = context.viewer
@@ -190,16 +208,16 @@ def _walk(
     shards, checked = context.shards("notifications"), list[_CheckedGroup]()
     reads, read_to = context.settings.reads, position.index_after
     stop_at = context.deadline - reads.deadline_seconds / 2
-    stored = _from_store(context, reader_id)
+    stored = from_store(context, reader_id)
     for _ in range(0, reads.max_candidates, _BATCH):
         asked = shards.ask_all(
-            NotificationsShard.proposals, reader_id, read_to, _BATCH, _CHECKED_MEMBERS
+            NotificationsShard.proposals, reader_id, read_to, _BATCH, CHECKED_MEMBERS
         )
         stored = [proposal for proposal in stored if proposal.place > read_to]
         proposals = chain(stored, *shards.complete(asked))
         found = nsmallest(_BATCH, proposals, key=lambda proposal: proposal.place)
         unchecked = [proposal for proposal in found if _may_sort_after(position.after, proposal)]
-        groups = _check_groups(context, reader_id, unchecked)
+        groups = check_groups(context, reader_id, unchecked)
         checked += (group for group in groups if group.place > position.after)
         checked.sort(key=lambda group: group.place)
         if len(found) < _BATCH:
@@ -231,7 +249,7 @@ def _paginate(
     return page, _Position(position.after, position.shown + len(page), index_after)
 
 
-def _count_exactly(context: ReadContext, page: list[_CheckedGroup]) -> None:
+def count_exactly(context: ReadContext, page: list[_CheckedGroup]) -> None:
     """Takes every hidden account out of the counts, smallest group first, within the budget."""
     budget = context.settings.reads.max_candidates
     for group in sorted(page, key=lambda group: group.proposal.count):
@@ -240,13 +258,15 @@ def _count_exactly(context: ReadContext, page: list[_CheckedGroup]) -> None:
             group.count = len(_load_more_members(context, proposal, proposal.count)) or group.count
 
 
-def _present(context: ReadContext, page: list[_CheckedGroup], mark: LastRead) -> list[Notification]:
+def present_groups(
+    context: ReadContext, page: list[_CheckedGroup], mark: LastRead
+) -> list[Notification]:
     items = iter(present(context, [VisiblePost(group.row) for group in page if group.row]))
     return [
         Notification(
-            xxh3_64_hexdigest(group.proposal.group.key),
+            group.id,
             group.proposal.group.kind,
-            format_time(group.members[0].at),
+            format_time(group.at),
             [named(context, member.actor_id) for member in group.members[:_NAMED_ACTORS]],
             group.count,
             next(items) if group.row else None,
@@ -264,16 +284,35 @@ def notification_by(
     if group.post_id is not None:
         ask_counts(context, [group.post_id])  # Beside the other requests.
     if group.kind in STORED_KINDS:
-        found = [each for each in _from_store(context, reader_id, actor_id) if each.group == group]
+        found = [each for each in from_store(context, reader_id, actor_id) if each.group == group]
     else:
         proposal = context.shards("notifications").ask(
-            group.anchor, NotificationsShard.proposal_by, group, actor_id, _CHECKED_MEMBERS
+            group.anchor, NotificationsShard.proposal_by, group, actor_id, CHECKED_MEMBERS
         )
         found = [proposal] if proposal else []
-    for checked in _check_groups(context, reader_id, found):
+    for checked in check_groups(context, reader_id, found):
         if (member := checked.members[0]).actor_id == actor_id:
-            return member, _present(context, [checked], LastRead())[0]
+            return member, present_groups(context, [checked], LastRead())[0]
     return None
+
+
+def last_read_of(context: ReadContext) -> LastRead:
+    backend, reader_id = context.backend, context.reader_id()
+    return CanonicalReader(backend).last_read(reader_id) if backend.canonical else LastRead()
+
+
+def newest_groups(context: ReadContext) -> list[_CheckedGroup]:
+    return _walk(context, context.reader_id(), _Position(), MAX_UNREAD)[0]
+
+
+def seen_by(context: ReadContext, checked: list[_CheckedGroup]) -> Seen:
+    """What a client has that has read a first page, which checks at least `MAX_UNREAD` groups."""
+    newest, floor = checked[:MAX_UNREAD], EARLIEST - 1
+    if newest:
+        floor = min(newest[0].at, context.applied_until()) - LATE
+    if len(newest) == MAX_UNREAD:
+        floor = max(floor, newest[-1].at)
+    return Seen(floor, {group.mark: group.at for group in reversed(newest) if group.at > floor})
 
 
 def notifications(
@@ -287,12 +326,12 @@ def notifications(
     checked, read_to = _walk(context, reader_id, position, wanted)
     page, following = _paginate(position, checked, read_to, limit)
     next_cursor = cursors.write(following) if following and following.shown < MAX_GROUPS else None
-    _count_exactly(context, page)
-    backend = context.backend
-    mark = CanonicalReader(backend).last_read(reader_id) if backend.canonical else LastRead()
-    shown = _present(context, page, mark)
+    count_exactly(context, page)
+    mark = last_read_of(context)
+    shown = present_groups(context, page, mark)
     unread = sum(group.is_unread(mark) for group in checked[:MAX_UNREAD])
-    return Notifications(shown, next_cursor, None if cursor else unread, context.freshness())
+    newer = None if cursor else seen_by(context, checked).write(context.cursors(*STREAM_SCOPE))
+    return Notifications(shown, next_cursor, None if cursor else unread, context.freshness(), newer)
 
 
 NOTIFICATIONS = Read(

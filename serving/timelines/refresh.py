@@ -15,9 +15,8 @@ from schemas.times import EARLIEST, SECOND
 from serving.context import ReadContext
 from serving.paging.items import VisiblePost
 from serving.paging.pages import Batch, Candidates, Filled, batch_for, fill
+from serving.paging.seen import LATE
 
-# The promised minute, and a margin for clock skew.
-LATE = 62 * SECOND
 # For the lag of projections, and for hidden posts at the top.
 _BURST_MARGIN = 3 * SECOND
 _SPARE_CANDIDATES = 8
@@ -27,7 +26,7 @@ Source = Callable[[Place, int], Candidates[Place]]
 Admit = Callable[[Sequence[Place]], Sequence[VisiblePost | None]]
 
 
-def _hash(post_id: str) -> int:
+def hash_of(post_id: str) -> int:
     return xxh32_intdigest(post_id.encode())
 
 
@@ -125,7 +124,7 @@ def _floor(context: ReadContext, had: SeenPosts, filled: Filled[Place]) -> int:
     if filled.shown:
         newest = max(newest, filled.shown[0].at)
     freshness = context.freshness()
-    applied_until = context.routing.cluster.now - round(freshness.lag_seconds * SECOND)
+    applied_until = context.applied_until()
     # The clock speaks for live posts, even below one from the future; the newest post, for history.
     floor = min(newest, applied_until) - LATE
     is_history = newest < applied_until - LATE
@@ -145,7 +144,7 @@ def unseen_by(seen: SeenPosts | None, source: Source) -> Source:
         places = [
             place
             for place in found.places
-            if place.at > seen.floor and _hash(place.post_id) not in seen.marks
+            if place.at > seen.floor and hash_of(place.post_id) not in seen.marks
         ]
         return _down_to(seen.floor, places, found)
 

@@ -6,8 +6,9 @@ from flows.control.cluster_state import Progress
 from flows.graph.accounts import Account
 from flows.graph.shard import ACCOUNTS_PER_CALL, GraphShard
 from flows.graph.viewer_edges import Edges, ViewerEdges
-from flows.query.client import ShardClient
+from flows.query.client import Gathered, ShardClient
 from flows.query.row_cache import RowCache, RowCaches
+from flows.state.change_feed import ChangedKeys
 from flows.state.keys import shard_of
 
 _CACHE_BYTES = 32 << 20
@@ -36,19 +37,45 @@ class AccountLoader:
         self._graph, self._progress, self._viewer_id = graph, progress, viewer_id
         self._cache = caches.of(progress, _new_cache)
         self._edges: ViewerEdges | None = None
+        self._sent_edges: ViewerEdges | None = None
         # The viewer's, once anything was loaded.
         self.filters: list[str] = []
 
     def load_viewer(self) -> ViewerEdges:
         """Unless they are very many, the viewer's ties then need no request."""
-        viewer_id, cache = self._viewer_id, self._cache
+        if self._sent_edges is not None:
+            return self._sent_edges
+        viewer_id = self._viewer_id
         assert viewer_id is not None
-        since = cache.number(shard := shard_of(viewer_id, self._graph.shard_count))
+        since = self._cache.number(shard := shard_of(viewer_id, self._graph.shard_count))
         answer = self._graph.ask(viewer_id, GraphShard.viewer, viewer_id, since)
-        account, edges, self.filters, changed = answer
-        cache.take(shard, changed, {viewer_id: account})
+        return self._take(viewer_id, shard, *answer)
+
+    def _take(
+        self,
+        viewer_id: str,
+        shard: int,
+        account: Account,
+        edges: ViewerEdges,
+        filters: list[str],
+        changed: ChangedKeys,
+    ) -> ViewerEdges:
+        self._cache.take(shard, changed, {viewer_id: account})
+        self.filters, self._sent_edges = filters, edges
         self._edges = edges if edges.is_whole else None
         return edges
+
+    @staticmethod
+    def load_viewers(loaders: list["AccountLoader"]) -> None:
+        """In one round, for the loaders of one read."""
+        graph, cache = loaders[0]._graph, loaders[0]._cache
+        ids = {n: each._viewer_id for n, each in enumerate(loaders) if each._viewer_id is not None}
+        shards = {n: shard_of(viewer_id, graph.shard_count) for n, viewer_id in ids.items()}
+        calls = {n: (viewer_id, cache.number(shards[n])) for n, viewer_id in ids.items()}
+        gathered = graph.send(GraphShard.viewer, calls, shards.__getitem__).gathered()
+        graph.complete(Gathered({}, {shards[n]: why for n, why in gathered.missing.items()}))
+        for number, answer in gathered.answers.items():
+            loaders[number]._take(ids[number], shards[number], *answer)
 
     def load(self, account_ids: list[str]) -> tuple[dict[str, Account], set[str], dict[str, Edges]]:
         """The accounts, those that are followed, and the edges of those ever blocked or muted."""

@@ -52,6 +52,17 @@ class ReplyTargets:
             targets[post_id] = target if depth <= MAX_THREAD_DEPTH else link.author_id
         return targets
 
+    def unknown_above(self, post_id: str) -> list[str]:
+        """The post that is not yet published and may change that reply's target, if any."""
+        for _ in range(MAX_THREAD_DEPTH):
+            link = self._links.get(post_id)
+            if link is None or (parent_id := link.needed_parent) is None:
+                break
+            if parent_id not in self._links:
+                return [parent_id]
+            post_id = parent_id
+        return []
+
     def _fetch_above(self, level: set[str]) -> None:
         """Goes up all the threads together, so that each round is one batch."""
         reached = set(level)

@@ -95,6 +95,8 @@ def gaps(document, calls):
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             where = f"{method.upper()} {path}"
+            if "streams" in operation["tags"]:
+                continue
             if (call := calls.get((method.upper(), re.sub(r"{\w+}", "%3F", path)))) is None:
                 yield f"{where} has no method"
                 continue

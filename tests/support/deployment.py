@@ -18,6 +18,7 @@ from flows.registry import PROJECTIONS
 from flows.runtime.worker import Worker
 from schemas.times import SECOND, format_time, parse_time
 from schemas.validation import to_json_fields
+from serving.http.guard import is_stream
 
 TIMELINES = ("posts", "graph", "author", "home")
 # On a busy machine a whole test process can stand still for longer than the defaults allow.
@@ -62,6 +63,22 @@ def ndjson(events):
 
 def ids(items):
     return [item["post_id"] for item in items]
+
+
+def _hanging_up(app):
+    """The test client waits for a response's end, so it leaves a stream once that has begun."""
+
+    async def disconnect():
+        return {"type": "http.disconnect"}
+
+    async def call(scope, receive, send):
+        await app(
+            scope,
+            disconnect if is_stream(scope.get("raw_path", b"").decode("latin-1")) else receive,
+            send,
+        )
+
+    return call
 
 
 class Api:
@@ -138,7 +155,9 @@ class Deployment(Api):
             for name in self.projections:
                 self.start(name)
             app = create_app(self.server, self.settings.auth)
+            app.add_middleware(_hanging_up)
             self.http = closer.enter_context(TestClient(app, base_url="http://127.0.0.1"))
+            closer.callback(app.state.streams.close)
             self._closer = closer.pop_all()
 
     def start(self, name):

@@ -21,6 +21,7 @@ until it is null.
 """
 _TAGS = {
     "reads": "Timelines, posts, accounts, search and trends",
+    "streams": "New posts and notifications, as Server-Sent Events",
     "commands": "Checked writes, which Feedloom keeps for you",
     "writes": "Events from your own database",
     "media": "Uploading and showing images",

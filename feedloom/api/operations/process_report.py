@@ -10,6 +10,7 @@ from prometheus_client import ProcessCollector, disable_created_metrics
 from prometheus_client.core import Metric as PrometheusFamily
 
 from connectors.log import Offsets
+from connectors.siblings import Number
 from feedloom.publishing.post_ids import IdGenerator
 from feedloom.server import Server
 from feedloom.writes.decision import Outcome
@@ -116,6 +117,7 @@ class Reporter:
     def _readings(self, searched: Offsets | None) -> Iterator[Reading]:
         for request_class, queue in self._admission.waiting.items():
             yield Metric.WAITING_REQUESTS, (request_class,), len(queue)
+        yield Metric.OPEN_STREAMS, (), self._server.backend.siblings.own(Number.STREAMS)
         if self._server.writes.ids:
             yield from _of_ids(self._server.writes.ids)
         if searched is not None:

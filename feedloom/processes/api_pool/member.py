@@ -66,7 +66,8 @@ class Member(SupervisedProcess):
     def _on_exit(self, code: int) -> None:
         self._read_started()
         self.wait(time.monotonic())
-        self._siblings.cells(Number.BODY_BYTES)[self._index] = 0
+        for held in (Number.BODY_BYTES, Number.STREAMS):
+            self._siblings.cells(held)[self._index] = 0
         error = self._started.error if self._started else None
         if not self.has_served:
             raise FeedloomError(error or f"{self.name} {describe_exit(code)} while it started")

@@ -8,7 +8,12 @@ from pydantic import Field, StrictBool
 from connectors.canonical.subjects import CORE_ACCOUNT_KINDS, CORE_POST_KINDS
 from feedloom.writes.command import Command
 from feedloom.writes.commands.bodies import Body
-from feedloom.writes.commands.follow_requests import ask_to_follow, forget_asked, needs_approval
+from feedloom.writes.commands.follow_requests import (
+    ask_to_follow,
+    forget_asked,
+    forget_request,
+    needs_approval,
+)
 from feedloom.writes.group_reads import hint_new_edge
 from feedloom.writes.state.edges import EdgeKind
 from feedloom.writes.unit_of_work import Result, UnitOfWork
@@ -112,7 +117,7 @@ def set_edge(
         else:
             result = _set_reposts(work, target, reposts, result)
         if kind == "follow" and work.state.facts[request]:
-            work.put(request, None)
+            forget_request(work, target)
         if kind == "follow" and (is_new or not is_wanted):  # Nobody has accepted this one.
             forget_asked(work, target)
         return result

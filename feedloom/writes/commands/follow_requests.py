@@ -1,11 +1,14 @@
 """Asks to follow a protected account."""
 
+from msgspec import msgpack
+
+from connectors.canonical.store import Put
 from feedloom.webhook.follow_requests import request_entries
 from feedloom.writes.unit_of_work import Result, UnitOfWork
 from flows.state.edges import is_present, stamp_time
 from schemas import times
 from serving.errors import Forbidden
-from serving.reads.follow_requests import is_waiting
+from serving.reads.follow_requests import is_waiting, note_of_request
 
 _REQUEST_LIFETIME = 30 * 24 * 3_600 * times.SECOND
 
@@ -38,9 +41,20 @@ def ask_to_follow(work: UnitOfWork, target: str, reposts: bool | None) -> Result
         at = work.time_after(stamp_time(stamp))
         work.put(request, at, at + _REQUEST_LIFETIME)
         note_asked(work, target, at)
+        _tell_streams(work, target)
         documents = work.state.sources.context().routing.cluster.documents
         work.change.payloads += request_entries(documents, work.actor_id, target, at)
     return Result(202)
+
+
+def forget_request(work: UnitOfWork, target: str) -> None:
+    work.put(("request", target, work.actor_id), None)
+    _tell_streams(work, target)
+
+
+def _tell_streams(work: UnitOfWork, target: str) -> None:
+    now = times.now()
+    work.change.puts[note_of_request(target, now)] = Put(msgpack.encode(None), 0, now)
 
 
 def note_asked(work: UnitOfWork, target: str, at: int) -> None:

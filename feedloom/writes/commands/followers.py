@@ -2,7 +2,7 @@
 
 from feedloom.writes.command import Command
 from feedloom.writes.commands.edges import already_set, write_edge
-from feedloom.writes.commands.follow_requests import forget_asked, note_asked
+from feedloom.writes.commands.follow_requests import forget_asked, forget_request, note_asked
 from feedloom.writes.unit_of_work import Result, UnitOfWork
 from flows.state.edges import is_present
 from serving.errors import Forbidden, NotFound
@@ -36,7 +36,7 @@ def answer_follower(account_id: str, follower_id: str, is_approved: bool) -> Com
         if is_approved:
             _require_eligible(work, account_id)
         if (asked_at := work.state.facts.value(request, int)) is not None:
-            work.put(request, None)
+            forget_request(work, account_id)
         if not is_approved:
             forget_asked(work, account_id)
         if (result := already_set(work, "follow", account_id, is_approved)) is not None:

@@ -21,6 +21,11 @@ continue-on-failure = true
 headers = {{ Authorization = "Bearer {KEY}" }}
 generation.max-examples = {os.environ.get("SCHEMATHESIS_EXAMPLES", 5)}
 
+# It would wait for their end.
+[[operations]]
+include-path-regex = "/stream$"
+enabled = false
+
 [checks]
 # No schema can say that a cursor must be one that we made, or that a key is used once.
 positive_data_acceptance.enabled = false

@@ -45,6 +45,8 @@ READS = {
     "/v1/users/{id}/home": ["eve?limit=1", "eve?limit=7"],
     "/v1/users/{id}/for-you": ["eve?limit=5&explain=true"],
     "/v1/users/{id}/notifications": ["eve?limit=1", "eve?limit=4", "eve?limit=200"],
+    "/v1/users/{id}/home/stream": ["eve"],
+    "/v1/users/{id}/notifications/stream": ["eve"],
     "/v1/users/{id}/suggestions": ["eve?limit=2"],
     "/v1/users/{id}/follow-requests": ["eve?limit=1"],
     "/v1/users/{id}/posts": [f"{name}?limit=4&include_reposts=true" for name in ACCOUNTS],
@@ -62,6 +64,7 @@ READS = {
     "/v1/users/{id}/lists/{list}/members": [f"{name}?limit=2" for name in ACCOUNTS],
     "/v1/feeds": ["?limit=2", "?owner=bo&limit=1", "?owner=blocker"],
     "/v1/feeds/{id}": FEEDS,
+    "/v1/feeds/{id}/stream": FEEDS,
     "/v1/feeds/{id}/timeline": [f"{name}?limit=6" for name in FEEDS],
     "/v1/users/{id}/export": ["fan"],
     "/v1/users": ["?" + "&".join(f"ids={name}" for name in ACCOUNTS)],
@@ -116,7 +119,7 @@ def small_bounds(monkeypatch):
         "serving.paging.engagements.joined": without_totals,
         "serving.for_you.sources._SPARE_POPULAR": 100,  # Totals choose which are popular.
         "serving.reads.notifications._BATCH": 9,
-        "serving.reads.notifications._CHECKED_MEMBERS": 4,
+        "serving.reads.notifications.CHECKED_MEMBERS": 4,
         "serving.reads.notifications.MAX_UNREAD": 5,
         "flows.counters.post_counts.PostCounts.likes_and_reposts": lambda _, post_ids: [
             sum(post_id.encode()) % 3 for post_id in post_ids
@@ -170,6 +173,8 @@ def assert_same_pages(twins, first, ignored):
         assert plain["status"] in (200, 403, 404), (address, plain)
         page = plain["body"] if isinstance(plain["body"], dict) else {}
         kinds = ["next_cursor", "newer_cursor"] if address == first else ["next_cursor"]
+        if "/notifications?" in first:  # That one is for their stream alone.
+            kinds = ["next_cursor"]
         waiting += [f"{first}&cursor={page[kind]}" for kind in kinds if page.get(kind)]
     return count
 

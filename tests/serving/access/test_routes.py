@@ -39,6 +39,11 @@ FEED = {"owner_id": "ada", "include": [{"query": "post"}]}
 REASONED = {"json": {"reason": "an order"}}
 ROUTES = {
     **{f"GET {it}": (set(CALLERS), {}) for it in ("/healthz", "/readyz")},
+    **{
+        f"GET /v1/{path}/stream": (READERS | {"ada"}, {})
+        for path in ("users/{id}/home", "users/{id}/notifications", "feeds/{id}")
+    },
+    "POST /v1/users/{id}/stream-tickets": (READERS | {"ada"}, {}),
     "GET /v1/images/{token}": (set(CALLERS), {}),
     **{
         f"GET {it}": (READERS, {})

@@ -1,0 +1,1 @@
+"""Streams: following the log, waking the readers that it concerns, and what they are sent."""

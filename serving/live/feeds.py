@@ -1,0 +1,49 @@
+"""The stream of a feed."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from serving.context import ReadContext
+from serving.feeds.loading import load_feed
+from serving.feeds.selection import Selection
+from serving.feeds.sources import either, open_feed
+from serving.feeds.timeline import FEED_TIMELINE, FeedChanged, FeedCursors
+from serving.live.changes import account_key, feed_key, list_key
+from serving.live.subject import Interests, Judged
+from serving.live.timelines import Opened, TimelineSubject, judge_posts, keys_of_viewer, seen_in
+from serving.paging.seen import Seen
+from serving.timelines.sources import hashes_of
+
+
+class FeedPosts(TimelineSubject):
+    read = replace(FEED_TIMELINE, route="feed_stream", metrics=())
+
+    def __init__(self, feed_id: str) -> None:
+        self._feed_id = feed_id
+        self.scope = ("feed", feed_id, "stream")
+
+    def seen_by_page(self, context: ReadContext, newer_cursor: str) -> Seen | None:
+        feed = load_feed(context, self._feed_id)
+        try:
+            return seen_in(FeedCursors(context, feed), newer_cursor, feed.version)
+        except FeedChanged:
+            return None
+
+    def open(self, context: ReadContext, is_first_page: bool) -> Opened:
+        feed = load_feed(context, self._feed_id)
+        timeline = open_feed(selection := Selection(context, document := feed.document))
+        lists = [document.list_of(entry) for entry in document.include if entry.list]
+        owners = filter(None, [document.owner_id, *(owner_id for owner_id, _ in lists)])
+        keys = keys_of_viewer(context.viewer.account_id).union(
+            [feed_key(self._feed_id)], map(account_key, owners), (list_key(*each) for each in lists)
+        )
+        interests = Interests(keys, either(timeline.source_hashes, hashes_of(document.account_ids)))
+        if (found := selection.generous_matcher()) is not None:
+            query, matcher = found
+            interests = replace(interests, query=query, may_match=matcher.matches)
+        return Opened(timeline, interests, feed.version)
+
+    def judge(self, context: ReadContext, items: Collection[str]) -> Judged:
+        document = load_feed(context, self._feed_id).document
+        timeline = open_feed(Selection(context, document))
+        return judge_posts(timeline, items, counts_likes=document.min_likes > 0)

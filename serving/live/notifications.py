@@ -1,0 +1,99 @@
+"""The stream of an account's notifications."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from msgspec import json
+
+from flows.notifications.groups import STORED_KINDS, Group
+from flows.notifications.shard import NotificationsShard, Proposal
+from flows.state.keys import shard_of
+from serving.context import ReadContext
+from serving.errors import BadRequest
+from serving.live.changes import Key, account_key, followers_key
+from serving.live.subject import MAX_SCANNED, Interests, Judged, Scanned, Subject, Verdict
+from serving.live.timelines import keys_of_viewer
+from serving.paging.seen import Seen
+from serving.reads import notifications as page
+from serving.reads.notifications import NOTIFICATIONS
+
+
+class Notifications(Subject):
+    read = replace(NOTIFICATIONS, route="notifications_stream")
+    judge_needs = NOTIFICATIONS.needs
+    scope = page.STREAM_SCOPE
+
+    def seen_by_page(self, context: ReadContext, newer_cursor: str) -> Seen:
+        """Its page's `newer_cursor` is already an id."""
+        raise BadRequest(
+            "a stream starts from an id or a newer_cursor of its own, and this is none"
+        )
+
+    def scan(self, context: ReadContext, floor: int | None) -> Scanned:
+        reader_id = context.reader_id()
+        scanned = Scanned(Interests(keys_of_viewer(reader_id), recipient=reader_id), None, ())
+        if floor is None:
+            scanned.seen = page.seen_by(context, page.newest_groups(context))
+            floor = scanned.seen.floor
+        proposals, is_whole = _proposals_since(context, floor)
+        checked = sorted(page.check_groups(context, reader_id, proposals), key=lambda g: g.at)
+        shown = {group.proposal.group: (group.mark, group.at) for group in checked}
+        scanned.shown = shown if is_whole else None
+        scanned.watched = [proposal.group for proposal in proposals]
+        return scanned
+
+    def judge(self, context: ReadContext, items: Collection[Group]) -> Judged:
+        proposals = _proposals_of(context, items)
+        checked = list(page.check_groups(context, context.reader_id(), proposals))
+        page.count_exactly(context, checked)
+        verdicts = {group: Verdict(_keys_of(group)) for group in items}
+        for proposal in proposals:
+            members = proposal.members[: page.CHECKED_MEMBERS]
+            actors = (account_key(member.actor_id) for member in members)
+            verdicts[proposal.group].keys = [*_keys_of(proposal.group), *actors]
+        shown = {group.proposal.group: group for group in checked}
+        for group, found in shown.items():
+            removal = {"id": found.id, "post_id": found.row.post_id if found.row else None}
+            state = found.mark, found.count
+            verdicts[group] = Verdict(verdicts[group].keys, found.at, found.mark, state, removal)
+
+        def render(wanted: list[Group]) -> Sequence[bytes]:
+            groups, last_read = [shown[group] for group in wanted], page.last_read_of(context)
+            return list(map(json.encode, page.present_groups(context, groups, last_read)))
+
+        return Judged(verdicts, render)
+
+
+def _proposals_since(context: ReadContext, floor: int) -> tuple[list[Proposal], bool]:
+    """The groups that have a later member, and whether those are all."""
+    shards, reader_id = context.shards("notifications"), context.reader_id()
+    arguments = reader_id, floor, MAX_SCANNED, page.CHECKED_MEMBERS
+    parts = shards.complete(shards.ask_all(NotificationsShard.proposals_since, *arguments))
+    found = [proposal for part in parts for proposal in part]
+    if len(found) >= MAX_SCANNED:
+        return [], False
+    stored = page.from_store(context, reader_id)
+    return found + [each for each in stored if each.members[0].at > floor], True
+
+
+def _proposals_of(context: ReadContext, groups: Collection[Group]) -> list[Proposal]:
+    shards, held = context.shards("notifications"), defaultdict[int, list[Group]](list)
+    for group in groups:
+        if group.kind not in STORED_KINDS:
+            held[shard_of(group.anchor, shards.shard_count)].append(group)
+    calls = {shard: (part, page.CHECKED_MEMBERS) for shard, part in held.items()}
+    parts = shards.complete(shards.scatter(NotificationsShard.proposals_of, calls))
+    found = [proposal for part in parts for proposal in part]
+    if any(group.kind in STORED_KINDS for group in groups):
+        found += [
+            each for each in page.from_store(context, context.reader_id()) if each.group in groups
+        ]
+    return found
+
+
+def _keys_of(group: Group) -> list[Key]:
+    """Its own likes and reposts are proposed as the group, and need no key."""
+    if (post_id := group.post_id) is None:
+        return [followers_key(group.anchor)]
+    return [post_id, group.anchor] if group.is_on_post else [post_id]

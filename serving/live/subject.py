@@ -1,0 +1,91 @@
+"""What a stream follows, as two reads: a *scan* proposes items, and `judge` decides on them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from flows.search.language.matching import TokenizedPost
+from serving.context import ReadContext
+from serving.live.changes import Key
+from serving.paging.seen import MAX_MARKS, Seen
+from serving.reads.declaration import Read
+
+# A post's id, or a notification's group.
+Item = Any
+# A client that lacks more than this gets `gap`.
+MAX_MISSED = 500
+MAX_SCANNED = MAX_MARKS + MAX_MISSED
+
+
+@dataclass(frozen=True, slots=True)
+class Interests:
+    """Which changes may bring a stream something."""
+
+    # A change of one of these may change anything.
+    keys: frozenset[Key] = frozenset()
+    # Of the accounts whose posts and reposts may belong, eight bytes each.
+    hashes: bytes = b""
+    # The account whose notifications belong.
+    recipient: str | None = None
+    # Streams with equal queries share one call of `may_match` for each post.
+    query: Hashable = None
+    may_match: Callable[[TokenizedPost], bool] | None = field(default=None, compare=False)
+
+
+class Verdict(Struct, gc=False):
+    # What it depends on, beside the stream's interests.
+    keys: Collection[Key]
+    # The rest is set only if the page would show it.
+    at: int | None = None
+    mark: int = 0
+    # One that was sent is sent again if this changes.
+    state: Hashable = None
+    # The `data` of its `remove`.
+    removal: object = None
+
+
+@dataclass(slots=True)
+class Judged:
+    verdicts: dict[Item, Verdict]
+    # Gives the JSON of some that are shown.
+    render: Callable[[list[Item]], Sequence[bytes]]
+
+
+@dataclass(slots=True)
+class Scanned:
+    interests: Interests
+    # The mark and time of each that is shown, oldest first. None if there are too many to tell.
+    shown: dict[Item, tuple[int, int]] | None
+    # Those that a later event may reveal or change, and that it would not name.
+    watched: Collection[Item]
+    # Of a feed.
+    version: bytes = b""
+    # From a scan with no floor: all that the first page stands for.
+    seen: Seen | None = None
+
+
+class Subject(ABC):
+    # Its page's, which says what it needs and costs.
+    read: ClassVar[Read[..., Any]]
+    # What `judge` needs, which may be less.
+    judge_needs: ClassVar[tuple[str, ...]]
+    # With the viewer, what its ids are bound to.
+    scope: tuple[str, ...]
+
+    @abstractmethod
+    def seen_by_page(self, context: ReadContext, newer_cursor: str) -> Seen | None:
+        """None if that page is of no use any more."""
+
+    @abstractmethod
+    def scan(self, context: ReadContext, floor: int | None) -> Scanned:
+        """The items past that time."""
+
+    @abstractmethod
+    def judge(self, context: ReadContext, items: Collection[Item]) -> Judged: ...
+
+    @classmethod  # noqa: B027
+    def prefetch(cls, shared: ReadContext, wanted: Mapping[ReadContext, Collection[Item]]) -> None:
+        """Loads at once what `judge` will need for many viewers."""

@@ -1,0 +1,169 @@
+"""Streams of timelines, through the sources and filters of their pages."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from flows.places import TOP, Place
+from flows.registry import AUTHORITIES
+from flows.sampling import Sample
+from serving.context import ReadContext
+from serving.errors import BadRequest, Unavailable
+from serving.freshness.coverage import Coverage
+from serving.live.changes import Key, account_key, likes_key, viewer_key
+from serving.live.subject import MAX_SCANNED, Interests, Judged, Scanned, Subject, Verdict
+from serving.paging.counts import share_counts
+from serving.paging.hydration import accounts_in, hydrate
+from serving.paging.items import VisiblePost, present
+from serving.paging.pages import Candidates, fill
+from serving.paging.seen import Seen
+from serving.pipelines.filters import Facts
+from serving.pipelines.timeline import Timeline, admit, load_facts
+from serving.timelines.home import HOME, home_timeline, open_home
+from serving.timelines.page import read_cursor, timeline_page
+from serving.timelines.refresh import CursorState, SeenPosts, burst_for, hash_of, unseen_by
+from serving.timelines.sources import AuthorIndex, no_places
+from serving.tokens import Cursors
+from serving.visibility.account_loading import AccountLoader
+
+_FIRST_BATCH = 32
+
+
+@dataclass(slots=True)
+class Opened:
+    timeline: Timeline
+    interests: Interests
+    version: bytes = b""
+
+
+class TimelineSubject(Subject):
+    judge_needs = AUTHORITIES
+
+    @abstractmethod
+    def open(self, context: ReadContext, is_first_page: bool) -> Opened: ...
+
+    def scan(self, context: ReadContext, floor: int | None) -> Scanned:
+        opened = self.open(context, floor is None)
+        timeline, proposed = opened.timeline, list[Place]()
+
+        def source(after: Place, limit: int) -> Candidates[Place]:
+            found = timeline.places(after, limit)
+            proposed.extend(found.places)
+            return found
+
+        scanned = Scanned(opened.interests, None, (), opened.version)
+        if floor is None:
+            cursors = context.cursors()
+            page = timeline_page(timeline, source, cursors, CursorState(), 1)
+            scanned.seen = seen = seen_in(cursors, page.newer_cursor, opened.version)
+            recent = (place.post_id for place in proposed if place.at > seen.floor)
+            scanned.watched = [post_id for post_id in recent if hash_of(post_id) not in seen.marks]
+        else:
+            recent_places = unseen_by(SeenPosts(floor), source)
+            judge = partial(admit, timeline, ())
+            filled = fill(context, recent_places, judge, TOP, MAX_SCANNED, None, _FIRST_BATCH)
+            if filled.resume_after is None:
+                routes = ((route.row.post_id, route.at) for route in reversed(filled.shown))
+                scanned.shown = shown = {post_id: (hash_of(post_id), at) for post_id, at in routes}
+                recent = (place.post_id for place in proposed if place.at > floor)
+                scanned.watched = [post_id for post_id in recent if post_id not in shown]
+        # Without `home` the same posts come from `author`.
+        if lacking := set(context.freshness().degraded) - {"home"}:
+            raise Unavailable(f"{', '.join(sorted(lacking))} did not answer in full")
+        return scanned
+
+    @classmethod
+    def prefetch(cls, shared: ReadContext, wanted: Mapping[ReadContext, Collection[str]]) -> None:
+        """What is loaded with no viewer goes to the server's cache, where each viewer finds it."""
+        places = _at_any_time(set[str]().union(*wanted.values()))
+        found = hydrate(shared, places, with_links=True)
+        AccountLoader.load_viewers([context.viewer.loader for context in wanted])
+        shared.viewer.load_accounts(accounts_in(found))
+        share_counts(shared, wanted)
+
+
+def seen_in(cursors: Cursors, newer_cursor: str, version: bytes = b"") -> Seen:
+    state = read_cursor(cursors, newer_cursor)
+    if state.had is None or state.has is not None:
+        raise BadRequest("a stream starts from a page's newer_cursor, and this is a next_cursor")
+    floor, heights = state.had.floor, sorted(state.had.marks.items(), key=lambda mark: mark[1])
+    return Seen(floor, {mark: floor + height for mark, height in heights}, version)
+
+
+def _at_any_time(post_ids: Collection[str]) -> list[Place]:
+    """So late that all of a post's reposts are loaded with it."""
+    return [Place(TOP.rank, post_id) for post_id in post_ids]
+
+
+def judge_posts(
+    timeline: Timeline,
+    post_ids: Collection[str],
+    sample: Sample | None = None,
+    *,
+    counts_likes: bool = False,
+) -> Judged:
+    """Each post stands at one of the places that it could have, or at none."""
+    facts = load_facts(timeline, _at_any_time(post_ids))
+    places = [Place(-row.at, post_id) for post_id, row in facts.posts.items()]
+    places += [Place(-at, post_id) for post_id, each in facts.reposts.items() for at, _ in each]
+    routes = {
+        route.row.post_id: route
+        for route in timeline.judge(facts, places)[0]
+        if route is not None and (sample is None or _is_sampled(sample, route))
+    }
+    verdicts = {}
+    for post_id in post_ids:
+        keys = _keys_of(timeline, facts, post_id)
+        if counts_likes:
+            keys.append(likes_key(post_id))
+        route = routes.get(post_id)
+        verdicts[post_id] = Verdict(keys, route.at, hash_of(post_id)) if route else Verdict(keys)
+
+    def render(wanted: list[str]) -> Sequence[bytes]:
+        return list(map(bytes, present(timeline.context, [routes[each] for each in wanted])))
+
+    return Judged(verdicts, render)
+
+
+def _is_sampled(sample: Sample, route: VisiblePost) -> bool:
+    is_own = (route.reposted_by or route.row.author_id) == sample.reader_id
+    return is_own or sample.keeps(route.row.post_id)
+
+
+def _keys_of(timeline: Timeline, facts: Facts, post_id: str) -> list[Key]:
+    if (row := facts.posts.get(post_id)) is None:
+        return []
+    keys = [account_key(row.author_id)]
+    keys += [account_key(actor_id) for _, actor_id in facts.reposts.get(post_id, ())]
+    if row.reply_to is not None:
+        keys.append(row.reply_to)
+        if (target := facts.targets.get(post_id)) is not None:
+            keys.append(account_key(target))
+        if timeline.reply_targets is not None:
+            keys += timeline.reply_targets.unknown_above(post_id)
+    return keys
+
+
+def keys_of_viewer(viewer_id: str | None) -> frozenset[Key]:
+    return frozenset(() if viewer_id is None else (viewer_key(viewer_id), account_key(viewer_id)))
+
+
+class Home(TimelineSubject):
+    read = replace(HOME, route="home_stream", metrics=())
+    scope = ("home", "stream")
+
+    def seen_by_page(self, context: ReadContext, newer_cursor: str) -> Seen:
+        return seen_in(context.cursors("home"), newer_cursor)
+
+    def open(self, context: ReadContext, is_first_page: bool) -> Opened:
+        if is_first_page:
+            timeline, _ = open_home(context, TOP, 1, burst_for(context, CursorState()))
+        else:
+            timeline, _ = open_home(context, TOP, _FIRST_BATCH)
+        keys = keys_of_viewer(context.reader_id())
+        return Opened(timeline, Interests(keys, timeline.source_hashes))
+
+    def judge(self, context: ReadContext, items: Collection[str]) -> Judged:
+        timeline = home_timeline(index := AuthorIndex(context, Coverage(1)), no_places)
+        return judge_posts(timeline, items, index.sample)

@@ -1,0 +1,73 @@
+"""A feed's stream has what its timeline gains, by any of its entries."""
+
+from feedloom.publishing.relay import drain
+from tests.support.api import edit, update
+from tests.support.deployment import TIMELINES, event, follow, post, repost
+
+PROJECTIONS = (*TIMELINES, "counters", "search")
+STREAM, PAGE = "/v1/feeds/cats/stream", "/v1/feeds/cats/timeline"
+CATS = {"owner_id": "own", "public": True, "include": [{"query": "#cats"}]}
+
+
+def member(verb, target_id, second):
+    return event(f"list.member_{verb}", second, actor_id="own", list_id="vets", target_id=target_id)
+
+
+def test_each_entry_wakes_it_and_the_viewer_decides(serve):
+    api, live = serve(projections=PROJECTIONS)
+    include = [{"query": "#cats"}, {"accounts": ["ann"]}, {"list": "vets"}, {"home": True}]
+    api.command("PUT", "feeds/cats", CATS | {"include": include, "where": "-dogs"})
+    api.command("PUT", "users/own/lists/vets", {"public": True})
+    api.apply([follow("bo", "ada"), member("added", "vet", 0), post("far", "far")])
+    of_bo, of_nobody = live.listen(STREAM, viewer="bo"), live.listen(STREAM)
+    api.apply(
+        [
+            post("tag", "cy", 1, "#cats"),
+            post("both", "cy", 2, "#cats and dogs"),
+            post("account", "ann", 3),
+            repost("vet", "far", 4),
+            post("home", "ada", 5),
+            post("other", "cy", 6),
+        ]
+    )
+    for stream, viewer, count in ((of_bo, "bo", 4), (of_nobody, None, 3)):
+        sent = [next(stream).data for _ in range(count)]
+        assert sent[::-1] == api.get(PAGE, viewer=viewer)["items"]
+    for events, told in (
+        ([edit("other", "cy", 7, text="#cats")], ("item", "other")),
+        ([edit("tag", "cy", 8, text="no tag")], ("remove", "tag")),
+        ([member("removed", "vet", 9)], ("remove", "far")),
+        ([member("added", "vet", 10)], ("item", "far")),
+    ):
+        api.apply(events)
+        assert of_bo.take(1) == of_nobody.take(1) == [told]
+    api.apply([update("ann", 11, labels=["!no-unauthenticated"])])
+    assert of_nobody.take(1) == [("remove", "account")]
+    api.apply([event("list_block.created", 12, actor_id="bo", owner_id="own", list_id="vets")])
+    assert of_bo.take(1) == [("remove", "far")]
+    api.apply([member("added", "cy", 13)])
+    assert of_bo.take(1) == [("remove", "other")]
+
+
+def test_it_follows_likes_and_changes_of_its_feed(serve):
+    api, live = serve(projections=PROJECTIONS)
+    live.listen(STREAM, status=404)
+    api.command("PUT", "feeds/cats", CATS | {"min_likes": 1})
+    api.catch_up()
+    cursor = api.get(PAGE, viewer="bo")["newer_cursor"]
+    api.apply([post("1", "ada", 1, "#cats"), post("2", "ada", 2, "#cats")])
+    stream = live.listen(STREAM, viewer="bo", cursor=cursor)
+    api.apply([event("like.created", 3, actor_id="cy", post_id="2")])
+    assert stream.take(1) == [("item", "2")]
+
+    old_id = stream.last_id
+    api.command("PUT", "feeds/cats", CATS)
+    api.catch_up()
+    while (told := stream.take(1)) != [("gap", None)]:
+        assert told == [("item", "1")]
+    for start in (cursor, old_id):
+        assert live.listen(STREAM, viewer="bo", cursor=start).take(1) == [("gap", None)]
+
+    api.command("PUT", "feeds/cats", CATS | {"public": False})
+    drain(api.backend)
+    assert {(sent.name, sent.data["post_id"]) for sent in stream} >= {("remove", "2")}
