@@ -16,6 +16,7 @@ NAMES = (
     "home_reads",
     "first_pages",
     "busy_reads",
+    "feeds",
     "freshness",
     "streams",
     "webhook",

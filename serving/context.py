@@ -112,6 +112,8 @@ class ReadContext:
         self.country: str | None = None
         # The scheme and host that the caller asked. Empty on the command line.
         self.origin = ""
+        # It was queued and charged as less than a costly search.
+        self.is_admitted_as_cheap = False
         self.silent_regions: set[str] = set()
         # The likes, reposts, replies and quotes of each post that `counters` has answered for.
         self.counts: dict[str, list[int]] = {}
@@ -230,6 +232,11 @@ class ReadContext:
         if self.viewer.account_id is None:
             raise Forbidden("the token's account is deleted, so it reads only what is public")
         return self.viewer.account_id
+
+    @property
+    def may_lack_posts(self) -> bool:
+        """An index that nothing stands in for did not answer in full."""
+        return "author" in self._degraded or "search" in self._degraded
 
     def degrade(self, projection: str) -> None:
         self.shards(projection)  # Its lag is reported, whether or not it was asked.

@@ -70,5 +70,9 @@ class Behind(Unavailable):
     """A projection does not have the write that the read must see. It soon may."""
 
 
+class ProvesCostly(Exception):
+    """What the read has found makes it costly, so it must be queued and charged again as that."""
+
+
 def is_client_error(error: Exception) -> bool:
     return isinstance(error, RequestError) and error.status < 500

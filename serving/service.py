@@ -91,6 +91,7 @@ class Service:
         pinned: Mapping[str, int] | None = None,
         country: str | None = None,
         origin: str = "",
+        is_admitted_as_cheap: bool = False,
     ) -> T:
         """Raises `Behind` if a projection in `needs` does not have that position yet.
 
@@ -114,6 +115,7 @@ class Service:
         tries_left = _MAX_TRIES
         while True:
             failure, context.origin = None, origin
+            context.is_admitted_as_cheap = is_admitted_as_cheap
             try:
                 result = read(context)
             except ShardUnavailable as error:

@@ -279,7 +279,7 @@ def ranked_page(
             for item, candidate in zip(items, page, strict=True)
         ]
     following, freshness = _after(position, request, page), context.freshness()
-    goes_on = (page and (request.has_more or request.has_older)) or "author" in freshness.degraded
+    goes_on = (page and (request.has_more or request.has_older)) or context.may_lack_posts
     accounts = [
         Suggestion(account_id, named(context, account_id).handle, count)
         for account_id, count in request.suggested

@@ -43,8 +43,7 @@ _LANGUAGE_SAMPLE = 20
 
 def _in_network(request: ForYou, after: Place, limit: int) -> Candidates[Place]:
     found = fill(request.context, request.places, partial(admit, request), after, request.window)
-    is_whole = "author" not in request.context.freshness().degraded
-    request.has_older = found.resume_after is not None and is_whole
+    request.has_older = found.resume_after is not None and not request.context.may_lack_posts
     request.home = [shown.row for shown in found.shown[:_LANGUAGE_SAMPLE]]
     return Candidates([Place(-shown.at, shown.row.post_id) for shown in found.shown], None)
 

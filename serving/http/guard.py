@@ -22,6 +22,7 @@ from serving.errors import Forbidden, RequestError
 from serving.http.problems import problem
 from serving.visibility.image_urls import PATH as IMAGES_PATH
 
+PREVIEW_PATH = "/v1/feeds/preview"
 _OPEN_PATHS = frozenset({"/healthz", "/readyz", "/openapi.json", *DASHBOARD_FILES})
 _CALLER_HEADERS = frozenset(
     {b"host", b"origin", b"authorization", b"feedloom-country", b"last-event-id"}
@@ -72,6 +73,7 @@ def scopes_for(method: str, path: str) -> set[callers.Scope]:
     if not path.startswith("/v1/"):
         return {"read", "write", "user"}
     is_read = method in ("GET", "HEAD") or _TICKETS.fullmatch(path)
+    is_read = is_read or (method, path) == ("POST", PREVIEW_PATH)
     return {"read" if is_read else "write", "user"}
 
 

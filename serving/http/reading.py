@@ -13,7 +13,7 @@ from fastapi import Response
 from serving.access.callers import CALLER, ORIGIN
 from serving.access.quotas import READ_COSTS, RequestClass
 from serving.context import ReadContext
-from serving.errors import Behind, Unavailable
+from serving.errors import Behind, ProvesCostly, Unavailable
 from serving.http.admission import Admission
 from serving.http.request_metrics import RequestMetrics
 from serving.http.responses import json_response
@@ -65,19 +65,27 @@ class Reader:
         service, route, began_at = self.service, read.route, time.monotonic()
         if key is not None:
             self.requests.record_key(route, key)
-        caller, needs, is_admitted = CALLER.get(), read.needs_under(service.settings), False
+        caller, needs, paid = CALLER.get(), read.needs_under(service.settings), 0
         origin = ORIGIN.get()
         if caller.subject is not None:
             run = partial(ReadContext.read_as_end_user, read=run)
 
-        def work(run: ReadFunction) -> object:
-            nonlocal is_admitted
-            if not is_admitted:  # Charged once, however often it polls for its position.
-                service.admit_reader(caller, viewer_id, READ_COSTS[request_class], route, key)
-                is_admitted = True
-            viewer = caller.viewer(viewer_id)
+        def work(run: ReadFunction, admitted_as: RequestClass) -> object:
+            nonlocal paid
+            cost = READ_COSTS[admitted_as]
+            if not paid:  # Charged once, however often it polls for its position.
+                service.admit_reader(caller, viewer_id, cost, route, key)
+            elif cost > paid:
+                service.charge(caller, cost - paid)
+            paid = cost
             return service.read(
-                run, viewer, min_position, needs, country=caller.country, origin=origin
+                run,
+                caller.viewer(viewer_id),
+                min_position,
+                needs,
+                country=caller.country,
+                origin=origin,
+                is_admitted_as_cheap=admitted_as != "costly",
             )
 
         try:
@@ -90,16 +98,20 @@ class Reader:
     async def _answer(
         self,
         read: Read[..., Any],
-        work: Callable[[], object],
+        work: Callable[[RequestClass], object],
         request_class: RequestClass,
         began_at: float,
     ) -> object:
         """Waits for a position on the event loop, so that a waiting read holds no thread."""
         give_up_at, pause = began_at + POSITION_WAIT_SECONDS, _FIRST_POLL_SECONDS
-        on_loop = request_class == "timelines" and not read.is_blocking
         while True:
+            on_loop = request_class == "timelines" and not read.is_blocking
             try:
-                result = await self.admission.run(request_class, work, on_loop=on_loop)
+                admitted = partial(work, request_class)
+                result = await self.admission.run(request_class, admitted, on_loop=on_loop)
+            except ProvesCostly:
+                request_class = "costly"
+                continue
             except Behind as behind:
                 if time.monotonic() >= give_up_at:
                     raise Unavailable(f"{behind} in {POSITION_WAIT_SECONDS} s") from None

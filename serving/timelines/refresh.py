@@ -129,7 +129,7 @@ def _floor(context: ReadContext, had: SeenPosts, filled: Filled[Place]) -> int:
     floor = min(newest, applied_until) - LATE
     is_history = newest < applied_until - LATE
     is_behind = any(lag.lag_events for lag in freshness.projections.values())
-    if (is_history and is_behind) or "author" in freshness.degraded:
+    if (is_history and is_behind) or context.may_lack_posts:
         # What the read has missed may be of any age, so all that the page spans stays open.
         floor = min(floor, had.floor if filled.resume_after is None else filled.resume_after.at)
     return max(floor, had.floor)

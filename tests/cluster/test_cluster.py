@@ -8,6 +8,7 @@ from confluent_kafka.admin import NewPartitions
 from infra.services import Redis
 from tests.cluster.rig import free_addresses
 from tests.cluster.writer import Writer
+from tests.model.feeds import FeedsModel, assert_equals_feeds_model, feed_events
 from tests.model.scenarios import (
     ACCOUNTS,
     assert_equals_model,
@@ -41,6 +42,11 @@ def test_three_processes_and_two_servers_give_the_models_answers(make_cluster, k
         cluster.caught_up(server := servers[stage % 2])
         post_ids = [f"p{number}" for number in rng.sample(range(150), 8)]
         assert_equals_model(server, model, ACCOUNTS, rng, post_ids)
+
+    servers[0].send(feeds := feed_events(rng))
+    cluster.caught_up(servers[0])
+    cluster.caught_up(servers[1])
+    assert assert_equals_feeds_model(servers[1], FeedsModel(events + feeds), rng, viewers=1) > 10
 
     position = servers[0].send(
         [post("n1", "new", 1, "a #cluster"), post("n2", "new", 2, "#cluster")]

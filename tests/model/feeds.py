@@ -53,9 +53,13 @@ def random_document(rng, owner):
     return document
 
 
-def history_with_feeds(rng, size=300):
+def history_with_feeds(rng):
+    return history_with_listings(rng) + feed_events(rng)
+
+
+def feed_events(rng):
     """Rival owners, ties and deletes are all common."""
-    events = history_with_listings(rng, size)
+    events = []
     for feed_id in FEED_IDS * 4:
         owner = rng.choice([*ACCOUNTS[:4], NO_OWNER])
         about = {"second": rng.randrange(5), "actor_id": owner, "feed_id": feed_id}

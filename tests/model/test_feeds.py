@@ -15,6 +15,7 @@ from tests.model.feeds import (
     NO_OWNER,
     FeedsModel,
     assert_equals_feeds_model,
+    feed_events,
     history_with_feeds,
 )
 from tests.model.scenarios import ACCOUNTS, shuffled_with_repeats
@@ -45,7 +46,7 @@ def test_hostile_history_gives_the_models_feeds_through_kills(deploy, seed):
 def test_exports_and_a_compacted_log_each_give_the_same_feeds_again(deploy, monkeypatch, tmp_path):
     monkeypatch.setattr("serving.listings.export._STEP_POSTS", 2)
     rng = Random(0)
-    events = [each for each in history_with_feeds(rng) if "feed_id" in each]
+    events = feed_events(rng)
     api = deploy(projections=(*TIMELINES, "counters"), shards=2)
     api.apply(shuffled_with_repeats(rng, events))
 
