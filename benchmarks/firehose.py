@@ -46,7 +46,12 @@ _PERIODS, _LEAST_PERIOD_SECONDS = 20, 10
 _READERS, _FOLLOWS_EACH, _FOLLOWED_AMONG = 100, 150, 5_000
 _READS_PER_SECOND = {"home": 10, "search": 5, "feed": 5}
 _QUERIES = ("bluesky", "good morning", "love OR thanks", "lang:de nicht", "people -is:reply")
-_FEED = {"title": "Mornings", "include": [{"query": "morning OR coffee"}, {"home": True}]}
+_FEED = {
+    "title": "Mornings",
+    "owner_id": "ada",
+    "public": True,
+    "include": [{"query": "morning OR coffee"}, {"home": True}],
+}
 _SAMPLE_SECONDS, _SAMPLES_PER_SIZE = 0.5, 4
 _WEIGHED_MESSAGES = 400_000
 _IMPORTER = "importer"
@@ -220,7 +225,7 @@ def run(bench: Bench) -> list[Comparison]:
         readers = _add_readers(product, bench.seed)
         _, url = stack.enter_context(product.up())
         wait_until_caught_up(url)
-        httpx2.put(f"{url}/v1/feeds/mornings", json=_FEED | {"owner_id": "ada", "public": True})
+        httpx2.put(f"{url}/v1/feeds/mornings", json=_FEED, trust_env=False).raise_for_status()
         backend = stack.enter_context(closing(product.open()))
         began_at = stack.enter_context(_following(product, capture, bench.seed))
         watch = _Watch(data, backend, began_at, follow_rate)

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from random import Random
 
-from websockets.exceptions import ConnectionClosed
+from websockets.frames import Frame, Opcode
 from websockets.sync.server import ServerConnection, serve
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
@@ -99,11 +99,12 @@ def replay(capture: Path, seed: int, parent: Connection) -> None:
         began = time.monotonic()
         parent.send(start := times.now())
         remaining, sent = messages(capture, start, seed), 0
-        with suppress(ConnectionClosed):
+        with suppress(OSError):
             while True:
                 due = int((time.monotonic() - began) * PER_SECOND) - sent
-                for _, message in islice(remaining, due):
-                    socket.send(message)
+                frames = (Frame(Opcode.TEXT, text.encode()) for _, text in islice(remaining, due))
+                # In one write, to leave the cores to what is measured.
+                socket.socket.sendall(b"".join(frame.serialize(mask=False) for frame in frames))
                 sent += due
                 time.sleep(_TICK_SECONDS)
 

@@ -6,11 +6,11 @@ from feedloom.data_directory import DataDirectory
 from feedloom.periodic import PeriodicJob
 from feedloom.processes.child import ChildProcess
 from feedloom.settings import Settings
-from feedloom.storage.expiry import rounds
 from feedloom.storage.scrubbing import scrub_if_due
 from flows.backend import Backend
 from flows.control.cluster_state import ClusterState
-from flows.control.documents import ControlDocument
+from flows.control.documents import ControlDocument, Documents
+from flows.control.expiry import expiry_of
 from flows.control.storage_health import failed_jobs, failure_of
 from flows.maintenance.expiry_progress import awaited_projections
 from schemas import times
@@ -18,6 +18,8 @@ from schemas.errors import FeedloomError
 
 _POLL_SECONDS = 1.0
 _RETRY_SECONDS = 300
+# Of the age, between rounds of expiry. More often would cost more CPU, and less often more disk.
+_EXPIRY_SHARE = 0.5
 
 
 def time_of(job: str, what: str) -> ControlDocument[int]:
@@ -29,8 +31,16 @@ def _periods(settings: Settings) -> dict[str, float | None]:
     return {
         "snapshot": storage.snapshot_every_seconds,
         "trim": None if storage.retention_seconds is None else storage.trim_every_seconds,
-        "expiry": rounds.period_seconds(settings),
+        "expiry": storage.expire_after_seconds and storage.expire_after_seconds * _EXPIRY_SHARE,
     }
+
+
+def _next_step_of_expiry(documents: Documents, period: float) -> float | None:
+    """None while a round waits for projections."""
+    expiry = expiry_of(documents)
+    if expiry.wanted is None:
+        return expiry.began_at + period * times.SECOND
+    return None if awaited_projections(documents) else expiry.began_at
 
 
 def due_job(settings: Settings, backend: Backend, now: int) -> str | None:
@@ -41,7 +51,7 @@ def due_job(settings: Settings, backend: Backend, now: int) -> str | None:
             done, tried = (time_of(job, what).read(documents) or 0 for what in ("done", "tried"))
             at: float | None = done + seconds * times.SECOND
             if job == "expiry":
-                at = rounds.next_step_at(documents, seconds)
+                at = _next_step_of_expiry(documents, seconds)
             pause = min(seconds, _RETRY_SECONDS) if tried > done else 0
             if at is not None:
                 due_at[job] = max(at, tried + pause * times.SECOND)
@@ -88,11 +98,13 @@ class Schedule:
         self._child = ChildProcess("feedloom.storage.scheduled_jobs", settings, job)
 
     def _renew_projections(self) -> None:
+        from feedloom.storage.expiry.rounds import renew_projections  # Few deployments need it.
+
         backend, failure, cause = self._backend, failure_of("expiry"), None
         if not awaited_projections(documents := backend.documents()):
             return
         try:
-            rounds.renew_projections(backend, self._names)
+            renew_projections(backend, self._names)
         except FeedloomError as error:
             cause = str(error)
         if cause != failure.read(documents):

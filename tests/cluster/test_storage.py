@@ -1,10 +1,11 @@
-"""Snapshots, restoring and purging on two workers, each with a disk of its own."""
+"""Snapshots, restoring, purging and expiry on two workers, each with a disk of its own."""
 
 import pytest
 
 from feedloom.configuration import load_settings
 from feedloom.storage.purge.purging import purge
 from feedloom.storage.restore.projections import restore_projections
+from schemas import times
 from schemas.errors import FeedloomError
 from tests.cluster.rig import free_addresses
 from tests.support.deployment import event, post
@@ -45,3 +46,22 @@ def test_a_cluster_is_copied_restored_and_purged_while_it_serves(make_cluster, d
     assert [n for n in range(20) if server.post(f"p{n}") is None] == [7]
     on_disk = b"".join(it.read_bytes() for it in cluster.directory.glob("*/data/state/*/*/*/*"))
     assert b"unrepeatable08" in on_disk and b"unrepeatable07" not in on_disk
+
+
+def test_posts_expire_by_themselves_while_a_cluster_serves(make_cluster, deploy, tmp_path):
+    storage = {"storage.location": f"{tmp_path}/store", "storage.expire_after_seconds": 3_600}
+    cluster = make_cluster(storage, projections=("posts", "graph"))
+    server = deploy(cluster.settings, projections=[])
+    now = {"at": times.format_time(times.now())}
+    server.send([post(f"p{n}", f"author{n}") | (now if n % 2 else {}) for n in range(8)])
+    cluster.start_workers(free_addresses(2))
+
+    def has_expired():
+        return (server.get("/v1/status")["expiry"] or {}).get("expired_before")
+
+    cluster.caught_up(server)
+    wait_until(lambda: server.post("p1") and has_expired(), "a round")
+    cluster.caught_up(server)
+    assert [n for n in range(8) if server.post(f"p{n}")] == [1, 3, 5, 7]
+    projections = server.get("/v1/status")["projections"]
+    assert (projections["posts"]["generation"], projections["graph"]["generation"]) == (2, 1)

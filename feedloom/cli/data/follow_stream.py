@@ -2,13 +2,15 @@
 
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Struct
 from typer import Argument, Exit, Option
 
 from connectors.bluesky.gaps import describe, with_gap
+from connectors.bluesky.index_expiry import expire_records
 from connectors.bluesky.mapping import Mapper
 from connectors.bluesky.messages import V2_METHOD
 from connectors.bluesky.record_index import Cursor, Gap, RecordIndex
@@ -19,9 +21,12 @@ from feedloom.cli.deployment import open_deployment
 from feedloom.cli.options import Collections, Data, Json, parsed
 from feedloom.data_directory import BLUESKY
 from feedloom.ingest.loader import Loader
+from feedloom.periodic import PeriodicJob
 from feedloom.publishing.publisher import prepare
 from feedloom.shared_settings import with_shared
 from feedloom.terminal import counted, note, print_json, with_counts
+from flows.backend import Backend
+from flows.control.expiry import expiry_of
 from schemas import times
 from schemas.validation import InvalidEvent
 from serving.tokens import write_position
@@ -80,6 +85,7 @@ def follow_stream(
         open_deployment(data, needs_store=False) as (settings, backend),
         closing(Loader(backend, with_shared(settings, backend.documents()).safety)) as loader,
         RecordIndex(settings.data / BLUESKY, loader.flush) as record_index,
+        _expiring(backend, settings.data / BLUESKY) if backend.is_remote else nullcontext(),
         process.stop_signals() as stopping,
     ):
         reached = record_index.cursor(name)
@@ -148,6 +154,19 @@ def follow_stream(
     _print(result, as_json)
     if result.rejected or result.gaps:
         raise Exit(process.EXIT_REJECTS)
+
+
+def _expiring(backend: Backend, index: Path) -> "closing[PeriodicJob]":
+    """On a cluster the rounds of expiry may run on another host, which cannot reach the index."""
+    done = None
+
+    def follow_horizon() -> None:
+        nonlocal done
+        if (horizon := expiry_of(backend.documents()).reached) and horizon != done:
+            expire_records(index, horizon.before)
+            done = horizon
+
+    return closing(PeriodicJob(follow_horizon, _REPORT_SECONDS))
 
 
 def _time_of(cursor: Cursor | None) -> str | None:

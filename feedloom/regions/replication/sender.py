@@ -14,8 +14,10 @@ from connectors.log import LogReader, Offsets, Origin, RecordBatch, Share, cover
 from feedloom.regions.ownership.partition_map import Cut
 from feedloom.regions.replication.replay_point import Cursor, short_log_id
 from flows.backend import Backend
+from flows.control.expiry import expiry_of
 from schemas import times
 from schemas.events import actor_of
+from schemas.horizon import Horizon
 from schemas.validation import InvalidEvent
 from serving.canonical_reader import store_of
 from serving.visibility.suppressions import as_applied
@@ -70,8 +72,17 @@ class Sender:
         reached = cursor.offsets | {batch.partition: batch.next_offset for batch in batches}
         # Under a steady backlog the head is never reached, but time still moves on.
         through = now if covers(reached, head) else self._last_mark_passed(reached, head, now)
+        if batches and (horizon := expiry_of(self._backend.documents()).reached):
+            batches = [self._unexpired(batch, horizon) for batch in batches]
         runs = [run for batch in batches for run in self._runs(batch, asked) if run.offsets]
         return PullResponse(Cursor(self._log, reached, through), runs)
+
+    def _unexpired(self, batch: RecordBatch, horizon: Horizon) -> RecordBatch:
+        """A new peer would get a late repeat of a post without its delete, which has expired."""
+        posts, _ = self._backend.codec.decode_many(batch.values, {"post.published"})
+        pairs = zip(batch.offsets, posts, strict=True)
+        expired = {offset for offset, post in pairs if post and post.at < horizon.before}
+        return batch.revised(lambda _, offset, value: None if offset in expired else value)
 
     def _wait_for_records(self, offsets: Offsets) -> tuple[int, Offsets]:
         """A time, and a head that is past every write acknowledged before it."""

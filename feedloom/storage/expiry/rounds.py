@@ -26,7 +26,7 @@ from feedloom.storage.settings_checks import require_schema_registry, require_sn
 from feedloom.store_record import require_policy
 from flows.backend import Backend
 from flows.control.cluster_state import ClusterState
-from flows.control.documents import Documents, pause_of
+from flows.control.documents import pause_of
 from flows.control.expiry import EXPIRY, Expiry, expiry_of, latest_horizon
 from flows.control.plans import Generation, Plan, Rebuild
 from flows.maintenance.expiry_progress import awaited_projections
@@ -35,22 +35,6 @@ from schemas import times
 from schemas.errors import FeedloomError
 from schemas.horizon import Horizon
 from serving.access.policy import refuse_under_hold
-
-# Of the age, between rounds. More often would cost more CPU, and less often more disk.
-_PERIOD_SHARE = 0.5
-
-
-def period_seconds(settings: Settings) -> float | None:
-    age = settings.storage.expire_after_seconds
-    return None if age is None else age * _PERIOD_SHARE
-
-
-def next_step_at(documents: Documents, period: float) -> float | None:
-    """When `take_step` has something to do. None while the round waits for projections."""
-    expiry = expiry_of(documents)
-    if expiry.wanted is None:
-        return expiry.began_at + period * times.SECOND
-    return None if awaited_projections(documents) else expiry.began_at
 
 
 def take_step(settings: Settings, backend: Backend) -> None:

@@ -10,9 +10,12 @@ from connectors.bluesky.record_index import IndexedRecord, RecordIndex
 from connectors.log import Record
 from feedloom.data_directory import BLUESKY
 from feedloom.rebuild.starting_points import why_unusable
+from feedloom.regions.replication.replay_point import Cursor
+from feedloom.regions.replication.sender import PullRequest, Sender
 from feedloom.storage.compaction import decoded
 from feedloom.storage.expiry import rounds
 from feedloom.storage.retention import trim
+from feedloom.writes import expiry as server_upkeep
 from flows.control.plans import plan_of
 from flows.maintenance.expiry_progress import awaited_projections
 from flows.registry import PROJECTIONS
@@ -20,7 +23,9 @@ from schemas import times
 from schemas.errors import FeedloomError
 from schemas.horizon import Horizon
 from schemas.times import SECOND
-from tests.feedloom.storage.rig import assert_right, found_in, records_of, snapshot_of
+from tests.feedloom.media.uploads import picture, upload
+from tests.feedloom.plugins.conftest import install, reactions  # noqa: F401
+from tests.feedloom.storage.rig import assert_right, found_in, records_of, snapshot_of, stopped
 from tests.model.scenarios import random_history, shuffled_with_repeats
 from tests.model.timelines import Model
 from tests.support.clock import appending_at
@@ -124,6 +129,10 @@ def test_nothing_hidden_comes_back(deploy, command, tmp_path):
     command(deployment.flags, "export", tmp_path / "out", "--format", "avro")
     assert b"secret" not in (tmp_path / "out" / "posts.avro").read_bytes()
     assert '"posts.avro": 1' in (tmp_path / "out" / "manifest.json").read_text()
+    with closing(Sender(deployment.backend, "here")) as sender:
+        runs = sender.pull("new region", PullRequest(Cursor(), "theirs", {}, ())).runs
+    sent = b"".join(message for run in runs for message in run.messages)
+    assert b"young" in sent and b"secret" not in sent
     deployment.close()  # The archive alone must know how far posts have expired.
     shutil.rmtree(deployment.settings.data / "state")
     for path in deployment.settings.data.glob("control.sqlite*"):
@@ -229,3 +238,43 @@ def test_a_round_that_is_cut_off_is_safe_and_is_finished_by_the_next(deploy, ste
     assert [name for name in ("gone", "old", "young") if deployment.post(name)] == ["young"]
     assert awaited_projections(deployment.backend.documents()) == []
     assert min(each.at for each in logged(deployment)) >= START + 100 * SECOND
+
+
+def test_a_plug_ins_events_about_posts_expire(deploy, reactions):  # noqa: F811
+    deployment = deploy(ON, projections=["posts", "graph", "reactions"])
+    [kind] = reactions.plugin.event_types
+    reacted = event(kind, 1, actor_id="bo", subject_id="p", data={"emoji": "🎉"})
+    own = event("x.invoiced", 1, actor_id="bo", subject_id="7")
+    send_at(deployment, 1, [reacted, own])
+    send_at(deployment, 200, [post("p", "ada", 200)])
+    assert deployment.post("p")["x"]["reactions"]["counts"] == {"🎉": 1}
+    expire(deployment, 100)
+    assert deployment.post("p")["x"]["reactions"]["counts"] == {}
+    assert {each.type for each in logged(deployment)} == {"x.invoiced", "post.published"}
+
+
+def test_an_upload_goes_with_the_last_post_that_names_it(deploy):
+    deployment = deploy(ON, projections=["posts", "graph"])
+    once, twice, avatar = (upload(deployment, picture(size=(9, 9))) for _ in range(3))
+    named = [each["reference"] for each in (once, twice, avatar)]
+    profile = event("account.updated", account_id="ada", avatar=avatar["reference"])
+    send_at(deployment, 0, [post("old", "ada", media=named), profile])
+    send_at(deployment, 200, [post("young", "ada", 200, media=[twice["reference"]])])
+    expire(deployment, 100)
+    with patch.object(server_upkeep, "_EXPIRY_GRACE", 0):
+        server_upkeep.expire(deployment.backend)
+    kept = deployment.backend.snapshots.objects.folders("media")
+    assert set(kept) == {twice["media_id"], avatar["media_id"]}
+
+
+def test_a_purge_is_not_forgotten_when_its_delete_expires(deploy, command, tmp_path):
+    deployment = deploy(ON | {"storage.location": str(tmp_path / "store")}, projections=["posts"])
+    send_at(deployment, 0, [post("p", "ada", 0, "regrettable")])
+    taken = snapshot_of(deployment)
+    send_at(deployment, 1, [delete("p", 1)])
+    for _ in range(2):
+        with stopped(deployment) as flags:
+            command(flags, "purge")
+        expire(deployment, 100)
+    command({"data": tmp_path / "new"}, "restore", taken.id, "--from", tmp_path / "store")
+    assert found_in(tmp_path / "new", ["regrettable"]) == []
