@@ -91,6 +91,8 @@ def test_two_people_use_every_feature(weft, visit, look, tmp_path):
         engage,
         recommend,
         notify,
+        update_live,
+        follow_a_tag,
         go_private,
         block,
         sign_in,
@@ -220,13 +222,90 @@ def recommend(ada, bo, look):
 
 
 def notify(ada, bo, look):
-    reload_until(ada.locator(".badge", has_text="3"))
+    expect(ada.locator(".badge")).to_have_text("3")
     go(ada, "Notifications")
     deeds = ["Bo reposted your post", "Bo liked your post", "Bo followed you"]
     expect(ada.locator(".notification.unread")).to_contain_text(deeds)
     expect(ada.locator(".badge")).to_be_hidden()
     go(bo, "Notifications")
     reload_until(bo.locator(".notification", has_text="Ada L. mentioned you"))
+
+
+def write(page, text):
+    submit_form(page, "Post", **{"What's on your mind?": text})
+    expect(post(page, text)).to_be_visible()
+
+
+def delete(page, text):
+    page.once("dialog", lambda dialog: dialog.accept())
+    button(post(page, text), "Delete").click()
+
+
+def update_live(ada, bo, look):
+    """Neither page is reloaded."""
+    go(ada, "Home")
+    go(bo, "Home")
+    (reading := post(bo, "Welcome to Weft")).scroll_into_view_if_needed()
+    place = reading.bounding_box()
+    for text in ("First light", "A typo", "Second thoughts"):
+        write(ada, text)
+    expect(button(bo, "Show 3 new posts")).to_be_in_viewport()
+    delete(ada, "A typo")
+    expect(button(bo, "Show 2 new posts")).to_be_in_viewport()
+    assert bo.evaluate("scrollY") > 0 and reading.bounding_box() == place
+    look(bo, "weft-new-posts-phone")
+
+    button(bo, "Show 2 new posts").click()
+    expect(bo.locator("article .text")).to_contain_text(["Second thoughts", "First light"])
+    expect(post(bo, "Second thoughts")).to_be_in_viewport()
+    expect(bo.locator(".news button")).to_be_hidden()
+    delete(ada, "Second thoughts")
+    expect(post(bo, "Second thoughts")).to_have_count(0)
+
+    (like := button(post(bo, "First light"), "Like")).click()
+    expect(like).to_have_attribute("aria-pressed", "true")
+    expect(ada.locator(".badge")).to_have_text("1")
+    like.click()
+    expect(ada.locator(".badge")).to_be_hidden()
+
+    # A hidden tab holds no connection, and catches up when it is looked at again.
+    hide = """isHidden => {
+        Object.defineProperty(document, "hidden", {value: isHidden, configurable: true});
+        document.dispatchEvent(new Event("visibilitychange"));
+    }"""
+    bo.evaluate(hide, True)
+    write(ada, "While you were away, @bo")
+    with bo.expect_request(re.compile("/home/stream.*cursor=")):
+        bo.evaluate(hide, False)
+    expect(button(bo, "Show 1 new post")).to_be_visible()
+    expect(bo.locator(".badge")).to_have_text("1")
+
+
+def follow_a_tag(ada, bo, look):
+    """Ada does not follow Bo."""
+    go(bo, "Home")
+    write(bo, "Warp and weft #Looms")
+    ada.goto(f"{ada.url.partition('#')[0]}#/search/%23looms")
+    reload_until(post(ada, "Warp and weft"))
+    button(ada, "Follow").click()
+    expect(button(ada, "Following")).to_be_visible()
+    look(ada, "weft-tag")
+    go(ada, "Home")
+    expect(post(ada, "Warp and weft")).to_be_visible()
+    expect(post(ada, "Welcome to Weft")).to_be_visible()
+    write(bo, "Not about that")
+    write(bo, "A new shuttle #looms")
+    expect(button(ada, "Show 1 new post")).to_be_visible()
+    look(ada, "weft-new-posts")
+    button(ada, "Show 1 new post").click()
+    expect(ada.locator("article").first).to_contain_text("A new shuttle")
+
+    ada.locator(".tags").get_by_role("link", name="#looms").click()
+    button(ada, "Following").click()
+    expect(button(ada, "Follow")).to_be_visible()
+    go(ada, "Home")
+    expect(post(ada, "Welcome to Weft")).to_be_visible()
+    expect(post(ada, "#looms")).to_have_count(0)
 
 
 def go_private(ada, bo, look):

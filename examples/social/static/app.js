@@ -1,7 +1,8 @@
 // The frame around every screen, and the choice of a screen by the address's fragment.
 
 import { mine, path, read, session } from "./api.js";
-import { empty, fill, h, icon } from "./dom.js";
+import { empty, fill, h, icon, refresh, screenSignal } from "./dom.js";
+import { listen } from "./live.js";
 import { accountRow } from "./people.js";
 import { home, saved, search, thread } from "./screens/feeds.js";
 import { notifications } from "./screens/notifications.js";
@@ -13,11 +14,11 @@ import { welcome } from "./screens/welcome.js";
 const SCREENS = new Map(Object.entries({
   home, search, notifications, saved, settings, posts: thread, users: profile, handles: byHandle,
 }));
-const POLL_MILLISECONDS = 15_000;
+const RECOUNT_MILLISECONDS = 300;
 
 const app = document.getElementById("app");
 const badge = h("b.badge");
-let latest;
+let recount;
 
 function navigation(me) {
   const links = [
@@ -29,10 +30,14 @@ function navigation(me) {
     ["Settings", "settings", "#/settings"],
   ];
   const isHere = (href) => (location.hash || "#/home").startsWith(href);
+  // The badge may tell of new ones while their screen is open.
+  const onclick = ({ currentTarget: { hash } }) => {
+    if (hash === "#/notifications" && hash === location.hash) refresh();
+  };
   return h("nav",
     h("a.brand", { href: "#/home" }, h("img", { src: "logo.svg", alt: "" }), "Weft"),
     links.map(([label, symbol, href, extra]) =>
-      h("a.link", { href, ariaLabel: label, ariaCurrent: isHere(href) ? "page" : null },
+      h("a.link", { href, onclick, ariaLabel: label, ariaCurrent: isHere(href) ? "page" : null },
         icon(symbol), h("span", label), extra)),
     me && accountRow(me));
 }
@@ -42,19 +47,31 @@ async function countUnread() {
   if (page) badge.textContent = page.unread_count || "";
 }
 
+/** The stream says when to count, as only the page knows of all that is unread. */
+function keepCounting() {
+  const soon = () => {
+    recount ??= setTimeout(() => {
+      recount = null;
+      countUnread();
+    }, RECOUNT_MILLISECONDS);
+  };
+  listen(mine`notifications/stream`, null, { open: soon, item: soon, remove: soon, gap: soon });
+}
+
 async function show() {
-  const mark = (latest = Symbol());
+  const signal = screenSignal();
   let me, title, content;
   try {
     const [name, ...rest] = location.hash.slice(2).split("/").map(decodeURIComponent);
     me = await read(path`users/${session.id}`);
+    if (signal.aborted) return;
     [title, ...content] = await (SCREENS.get(name) ?? home)(me, ...rest);
   } catch (error) {
     const isHidden = error.status === 404;
     title = isHidden ? "Not found" : "Something went wrong";
     content = empty(isHidden ? "It is not there, or you may not see it." : error.message);
   }
-  if (mark !== latest) return;
+  if (signal.aborted) return;
   document.title = `${title} · Weft`;
   fill(app, navigation(me), h("main", h("h1", { dir: "auto" }, title), content));
   scrollTo(0, 0);
@@ -63,7 +80,7 @@ async function show() {
 
 if (session) {
   addEventListener("hashchange", show);
-  setInterval(() => document.hidden || countUnread(), POLL_MILLISECONDS);
+  keepCounting();
   show();
 } else {
   fill(app, welcome());

@@ -67,6 +67,15 @@ export function timeAgo(at) {
   return h("time", { dateTime: at, title: date.toLocaleString() }, text);
 }
 
+let screen = new AbortController();
+addEventListener("hashchange", () => {
+  screen.abort();
+  screen = new AbortController();
+});
+
+/** It is aborted when the screen that is being drawn is left. */
+export const screenSignal = () => screen.signal;
+
 /** Draws the current screen again. */
 export const refresh = () => dispatchEvent(new HashChangeEvent("hashchange"));
 

@@ -2,7 +2,7 @@ import { read } from "./api.js";
 import { button, empty, h } from "./dom.js";
 
 /** Any of Feedloom's listings, a page at a time. Only a null cursor means the end. */
-export async function listing(route, parameters, draw, whenEmpty) {
+export async function listing(route, parameters, draw, whenEmpty, onFirstPage) {
   const list = h("div.listing");
   let cursor;
   const more = button("more", "Show more", addPage);
@@ -13,8 +13,10 @@ export async function listing(route, parameters, draw, whenEmpty) {
     more.remove();
     list.append(...page.items.map((item) => draw(item)), ...(cursor ? [more] : []));
     if (!list.hasChildNodes()) list.append(empty(whenEmpty));
+    return page;
   }
 
-  await addPage();
+  const firstPage = await addPage();
+  onFirstPage?.(firstPage);
   return list;
 }

@@ -1,15 +1,22 @@
 import { mine, path, read, session } from "../api.js";
 import { composer } from "../composer.js";
-import { empty, h, tabs } from "../dom.js";
+import { empty, h, screenSignal, tabs } from "../dom.js";
 import { listing } from "../listing.js";
 import { accountRow } from "../people.js";
 import { post } from "../post.js";
+import { followedTags, followTagButton } from "../tags.js";
+import { liveTimeline } from "../timeline.js";
 import { forYou, homeTabs } from "./for-you.js";
 
 export async function home(me, tab) {
   if (tab === "for-you") return forYou();
-  const posts = await listing(mine`home`, {}, post, "Follow someone, and their posts will be here.");
-  return ["Home", homeTabs(), composer(me), posts];
+  const signal = screenSignal();
+  const { route, tags } = await followedTags();
+  const routes = route ? [`${route}/timeline`, `${route}/stream`] : [mine`home`, mine`home/stream`];
+  const whenEmpty = "Follow someone or a #tag, and their posts will be here.";
+  const posts = await liveTimeline(...routes, whenEmpty, signal);
+  const links = tags.map((tag) => h("a", { href: path`#/search/${tag}`, dir: "auto" }, tag));
+  return ["Home", homeTabs(), composer(me), route && h("p.tags", "Also following", links), posts];
 }
 
 export async function thread(me, id) {
@@ -40,9 +47,11 @@ export async function search(me, q = "") {
   if (!q) return ["Search", form, empty("Try a name, a word or a #tag.")];
   // A query that the search language refuses is explained in place of its results.
   const explain = (error) => empty(error.message);
-  const [people, posts] = await Promise.all([
+  const [follow, people, posts] = await Promise.all([
+    followTagButton(q),
     q[0] !== "#" && listing("search/accounts", { q }, accountRow, "Nobody matches.").catch(explain),
     listing("search", { q }, post, "No post matches.").catch(explain),
   ]);
+  if (follow) form.append(follow);
   return ["Search", form, people && [h("h2", "People"), people], h("h2", "Posts"), posts];
 }
