@@ -28,6 +28,7 @@ from feedloom.client.answers import (
     Receipt,
     SavedFeed,
     Scoring,
+    StreamTicket,
     SuggestedAccount,
     Suggestion,
     Trend,
@@ -37,6 +38,7 @@ from feedloom.client.answers import (
 )
 from feedloom.client.api import AsyncClient, Client
 from feedloom.client.paging import AsyncFeed, Feed
+from feedloom.client.streaming import AsyncStream, GapEvent, ItemEvent, RemoveEvent, Stream
 from feedloom.client.transport import ApiError
 
 __all__ = [
@@ -45,6 +47,7 @@ __all__ = [
     "ApiError",
     "AsyncClient",
     "AsyncFeed",
+    "AsyncStream",
     "Attachment",
     "Author",
     "Client",
@@ -56,7 +59,9 @@ __all__ = [
     "FollowRequest",
     "Found",
     "Freshness",
+    "GapEvent",
     "Item",
+    "ItemEvent",
     "Lag",
     "Media",
     "Module",
@@ -70,8 +75,11 @@ __all__ = [
     "Quoted",
     "Ranking",
     "Receipt",
+    "RemoveEvent",
     "SavedFeed",
     "Scoring",
+    "Stream",
+    "StreamTicket",
     "SuggestedAccount",
     "Suggestion",
     "Trend",

@@ -27,6 +27,11 @@ class Media(Struct, frozen=True):
     is_avatar: bool
 
 
+class StreamTicket(Struct, frozen=True):
+    ticket: str
+    expires_at: datetime
+
+
 class Lag(Struct, frozen=True):
     lag_events: int
     lag_seconds: float

@@ -7,9 +7,11 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import httpx2
 
 from feedloom.client.feeds import Feeds
+from feedloom.client.live import Live
 from feedloom.client.operations import Operations
 from feedloom.client.paging import AsyncFeed, Feed
 from feedloom.client.reads import Reads
+from feedloom.client.streaming import AsyncStream, Stream
 from feedloom.client.transport import Transport, finish
 from feedloom.client.writes import Writes
 
@@ -20,7 +22,7 @@ HttpT = TypeVar("HttpT", httpx2.Client, httpx2.AsyncClient)
 _URL = "http://127.0.0.1:8080"
 
 
-class _Routes(Feeds, Operations):
+class _Routes(Feeds, Live, Operations):
     pass
 
 
@@ -54,6 +56,7 @@ class AsyncClient(_Routes):
         await self.close()
 
     async def close(self) -> None:
+        await self._close_streams()
         await self._http.aclose()
 
 
@@ -73,6 +76,16 @@ def _feed(
     @wraps(route)
     def method(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Feed[T]:
         return Feed(route(client._routes, *args, **kwargs))
+
+    return method
+
+
+def _stream(
+    route: Callable[Concatenate[_Routes, P], AsyncStream[T]],
+) -> Callable[Concatenate["Client", P], Stream[T]]:
+    @wraps(route)
+    def method(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Stream[T]:
+        return Stream(route(client._routes, *args, **kwargs))
 
     return method
 
@@ -104,6 +117,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        finish(self._routes._close_streams())
         self._http.close()
 
     # Spelt out, so that editors and type checkers know each one's signature.
@@ -168,6 +182,11 @@ class Client:
     trends = _call(Reads.trends)
     trend = _call(Reads.trend)
     volume = _call(Reads.volume)
+
+    home_stream = _stream(Live.home_stream)
+    notifications_stream = _stream(Live.notifications_stream)
+    feed_stream = _stream(Live.feed_stream)
+    stream_ticket = _call(Live.stream_ticket)
 
     status = _call(Operations.status)
     lag_history = _call(Operations.lag_history)

@@ -5,9 +5,11 @@ from collections import deque
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from feedloom.client.answers import Page, Receipt
 from feedloom.client.paging import AsyncFeed
+from feedloom.client.streaming import AsyncStream
 from feedloom.client.transport import Transport
 
 T = TypeVar("T")
@@ -26,6 +28,7 @@ class Session:
     def __init__(self, transport: Transport, read_your_writes: bool) -> None:
         self._transport = transport
         self._written: deque[tuple[float, str]] = deque(maxlen=_MAX_POSITIONS * read_your_writes)
+        self._streams: WeakSet[AsyncStream[Any]] = WeakSet()
 
     async def _write(self, method: str, path: str, **options: Any) -> Receipt:
         receipt = await self._transport.request(Receipt, method, path, **options)
@@ -43,3 +46,20 @@ class Session:
     def _feed(self, kind: type[Page[T]], path: str, /, **parameters: Any) -> AsyncFeed[T]:
         read = partial(self._read, kind, path, **parameters)
         return AsyncFeed(lambda cursor, limit: read(cursor=cursor, limit=limit), self._transport)
+
+    def _stream(
+        self,
+        kind: type[T],
+        path: str,
+        cursor: str | None,
+        silence_seconds: float,
+        **parameters: Any,
+    ) -> AsyncStream[T]:
+        query = partial(self._query, parameters)
+        stream = AsyncStream(self._transport, kind, path, query, cursor, silence_seconds)
+        self._streams.add(stream)
+        return stream
+
+    async def _close_streams(self) -> None:
+        for stream in list(self._streams):
+            await stream.close()

@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import aclosing, closing, contextmanager, suppress
 from dataclasses import dataclass
 from types import NoneType
 from typing import Any, BinaryIO, Self, TypeVar, cast
@@ -31,6 +31,15 @@ class ApiError(Exception):
         self.problem = problem
         # Set for a command. Sending it again with this key cannot do it twice.
         self.idempotency_key: str | None = None
+        # From `Retry-After`.
+        self.retry_after_seconds = 0.0
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether the same request may yet succeed."""
+        # Of the 409s, only that for a key which is still running will.
+        is_running = self.status == 409 and "Idempotency-Key" in self.detail
+        return is_running or self.status is None or self.status in _WORTH_RETRYING
 
 
 def api_path(*parts: str) -> str:
@@ -52,18 +61,25 @@ class Transport:
     """The client's code is written once, as coroutines. Only these two calls do the waiting."""
 
     # With `into`, it writes a successful answer's body to that file and does not keep it.
+    # With `is_streamed`, it leaves that body unread.
     send: Callable[..., Awaitable[_Response]]
     sleep: Callable[[float], Awaitable[None]]
     base_url: httpx2.URL
     retries: int
+    is_blocking: bool
 
     @classmethod
     def on_event_loop(cls, http: httpx2.AsyncClient, retries: int) -> Self:
-        async def send(*target: str, into: BinaryIO | None = None, **options: Any) -> _Response:
-            if into is None:
+        async def send(
+            *target: str, into: BinaryIO | None = None, is_streamed: bool = False, **options: Any
+        ) -> _Response:
+            if into is None and not is_streamed:
                 return await http.request(*target, **options)
-            async with http.stream(*target, **options) as response:
-                if not response.is_success:
+            response = await http.send(http.build_request(*target, **options), stream=True)
+            if is_streamed and response.is_success:
+                return response
+            async with aclosing(response):
+                if into is None or not response.is_success:
                     await response.aread()
                     return response
                 with _not_to_repeat():
@@ -71,17 +87,22 @@ class Transport:
                         into.write(part)
                 return response
 
-        return cls(send, asyncio.sleep, http.base_url, max(retries, 0))
+        return cls(send, asyncio.sleep, http.base_url, max(retries, 0), is_blocking=False)
 
     @classmethod
     def blocking(cls, http: httpx2.Client, retries: int) -> Self:
         """Its coroutines never suspend, so `finish` runs them with no event loop."""
 
-        async def send(*target: str, into: BinaryIO | None = None, **options: Any) -> _Response:
-            if into is None:
+        async def send(
+            *target: str, into: BinaryIO | None = None, is_streamed: bool = False, **options: Any
+        ) -> _Response:
+            if into is None and not is_streamed:
                 return http.request(*target, **options)
-            with http.stream(*target, **options) as response:
-                if not response.is_success:
+            response = http.send(http.build_request(*target, **options), stream=True)
+            if is_streamed and response.is_success:
+                return response
+            with closing(response):
+                if into is None or not response.is_success:
                     response.read()
                     return response
                 with _not_to_repeat():
@@ -91,7 +112,7 @@ class Transport:
         async def sleep(seconds: float) -> None:
             time.sleep(seconds)
 
-        return cls(send, sleep, http.base_url, max(retries, 0))
+        return cls(send, sleep, http.base_url, max(retries, 0), is_blocking=True)
 
     async def request(self, kind: type[T], method: str, path: str, **options: Any) -> T:
         """Every request is safe to repeat: reads and events by nature, commands by their key."""
@@ -100,16 +121,13 @@ class Transport:
             try:
                 response = await self.send(method, path, **options)
             except httpx2.TransportError as cause:
-                error, wait = ApiError(None, f"no answer from {self.base_url}: {cause!r}", {}), 0.0
+                error = ApiError(None, f"no answer from {self.base_url}: {cause!r}", {})
             else:
                 if response.is_success:
                     return _decoded(response, kind)
-                error, wait = _refusal(response), _retry_after(response)
-                # Of the 409s, only that for a key which is still running will pass.
-                is_running = response.status_code == 409 and "Idempotency-Key" in error.detail
-                if not (is_running or response.status_code in _WORTH_RETRYING):
-                    raise error
-            if retries <= 0 or wait > _MAX_PAUSE_SECONDS:
+                error = _refusal(response)
+            wait = error.retry_after_seconds
+            if not error.may_pass or retries <= 0 or wait > _MAX_PAUSE_SECONDS:
                 raise error
             await self.sleep(wait + random.uniform(0, pause))
             retries, pause = retries - 1, min(2 * pause, _MAX_PAUSE_SECONDS)
@@ -133,6 +151,8 @@ def request(
 def _decoded(response: _Response, kind: type[T]) -> T:
     if kind is NoneType:
         return cast(T, None)
+    if kind is _Response:
+        return cast(T, response)
     if kind is bytes:
         return cast(T, response.content)
     try:
@@ -146,9 +166,7 @@ def _refusal(response: _Response) -> ApiError:
     with suppress(msgspec.DecodeError):
         problem = msgspec.json.decode(response.content, type=dict[str, Any])
     detail = str(problem.get("detail") or response.reason_phrase)
-    return ApiError(response.status_code, detail, problem)
-
-
-def _retry_after(response: _Response) -> float:
-    seconds = response.headers.get("Retry-After", "")
-    return float(seconds) if seconds.isdecimal() else 0
+    error = ApiError(response.status_code, detail, problem)
+    if (seconds := response.headers.get("Retry-After", "")).isdecimal():
+        error.retry_after_seconds = float(seconds)
+    return error

@@ -14,7 +14,7 @@ from unittest.mock import Mock
 import pytest
 from msgspec import inspect as shapes
 
-from feedloom.client import AsyncClient, Client, Feed
+from feedloom.client import ApiError, AsyncClient, Client, Feed, Stream
 from feedloom.client.transport import Transport
 
 # They take any path, and so would prove nothing.
@@ -44,6 +44,9 @@ def calls():
         call["query"].update(params)
         call["body"].update(json or ())
         call["answers"].append(kind)
+        if options.get("is_streamed"):
+            call["query"].add("ticket")  # It stands in for a header, which the client can send.
+            raise ApiError(None, "noted", {})
         return Mock(position="0:0", media_id="?", items=[])
 
     with pytest.MonkeyPatch.context() as patch, Client() as client:
@@ -54,6 +57,9 @@ def calls():
             for undoing in ({}, {"undo": True}) if "undo" in arguments else ({},):
                 if isinstance(answer := method(**arguments | undoing), Feed):
                     answer.page("?")
+                elif isinstance(answer, Stream):
+                    with suppress(ApiError):
+                        next(answer)
     return seen
 
 
@@ -95,8 +101,6 @@ def gaps(document, calls):
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             where = f"{method.upper()} {path}"
-            if "streams" in operation["tags"]:
-                continue
             if (call := calls.get((method.upper(), re.sub(r"{\w+}", "%3F", path)))) is None:
                 yield f"{where} has no method"
                 continue
