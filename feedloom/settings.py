@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, AnyUrl, BaseModel, Field, create_model, model_validator
 from pydantic.fields import FieldInfo
 
+from connectors.atproto.settings import BlueskySettings
 from connectors.canonical.settings import PostgresSettings
 from connectors.control import MAIN_REPLICA
 from connectors.kafka.settings import KafkaSettings
@@ -145,6 +146,7 @@ class Settings(Section):
     rebuild: RebuildSettings = RebuildSettings()
     reads: ReadSettings = ReadSettings()
     for_you: ForYouSettings = ForYouSettings()
+    bluesky: BlueskySettings = BlueskySettings()
     safety: SafetySettings = SafetySettings()
     overload: OverloadSettings = OverloadSettings()
     streams: StreamSettings = StreamSettings()

@@ -148,4 +148,13 @@ def create_app(
         has_peers=server.region is not None,
         cors_origins=app.cors_origins,
     )
+    if server.settings.bluesky.hostname is not None:
+        if credentials is None:
+            raise FeedloomError(
+                "bluesky.hostname needs an API key, or the proxy that lets Bluesky in could open"
+                " every route to anyone: set FEEDLOOM_AUTH__API_KEY"
+            )
+        from feedloom.api.bluesky.routes import ServeGenerator, generator_app
+
+        app.add_middleware(ServeGenerator, generator=generator_app(server, reader))
     return app

@@ -10,7 +10,7 @@ from serving.access.settings import QuotaSettings
 from serving.errors import TooManyRequests
 from serving.metrics import Metric, ServerMetrics
 
-Quota = Literal["user", "actor", "application", "target"]
+Quota = Literal["user", "anonymous", "actor", "application", "target"]
 # What requests are queued, shed and charged by; metrics call it `lane`. The first three share the
 # read threads: timelines and single posts; search and trends; costly searches.
 RequestClass = Literal["timelines", "discovery", "costly", "writes", "forwarded"]
@@ -20,6 +20,8 @@ READ_COSTS: dict[RequestClass, int] = {"timelines": 1, "discovery": 2, "costly":
 POST_COST = 5
 UPLOAD_COST = 50
 _ACTORS_SHARE_OF_A_TARGET = 0.1
+# Whoever asks the feed generator with no token. Nothing tells them apart, so they share a quota.
+ANONYMOUS = Caller("anonymous", frozenset())
 
 
 def charge(
@@ -35,6 +37,7 @@ def charge(
     application = caller.name if caller.scopes and not caller.subject else None
     wanted: list[tuple[Quota, str | None, float, float | None]] = [
         ("user", caller.subject, cost, settings.user_per_minute),
+        ("anonymous", "all" if caller is ANONYMOUS else None, cost, settings.anonymous_per_minute),
         ("actor", actor_id, cost, settings.actor_per_minute),
         ("application", application, cost, settings.application_per_minute),
     ]

@@ -61,6 +61,12 @@ class QuotaSettings(Section):
         description="Request cost that one end user's tokens may spend in a minute. A timeline"
         " read costs 1, a search 2 and a post 5.",
     )
+    anonymous_per_minute: float | None = Field(
+        6_000,
+        ge=1,
+        description="Request cost that all who call the Bluesky feed generator with no token may"
+        " spend in a minute, together. A page costs 2.",
+    )
     actor_per_minute: float | None = Field(
         None,
         ge=1,

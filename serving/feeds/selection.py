@@ -1,6 +1,6 @@
 """Which posts a feed has for one viewer, and by which route."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -20,6 +20,9 @@ from serving.pipelines.filters import Facts, earliest_route
 from serving.reads.search.matches import accounts_named
 from serving.timelines.lists import MAX_LIST_MEMBERS, list_sources, members_of
 from serving.visibility.accounts import home_sources, is_shown
+
+# A caller's own further condition on posts, which may read their text.
+Keeps = Callable[[PostRow], bool]
 
 
 def sees_private_list(context: ReadContext, document: FeedDocument, owner_id: str) -> bool:
@@ -42,9 +45,12 @@ class _Condition:
 class Selection:
     """A feed's `include`, `where` and `min_likes`, for one read."""
 
-    def __init__(self, context: ReadContext, document: FeedDocument) -> None:
+    def __init__(
+        self, context: ReadContext, document: FeedDocument, keeps: Keeps | None = None
+    ) -> None:
         self.context = context
         self.document = document
+        self._keeps = keeps
         self.has_home = document.has_home and context.viewer.account_id is not None
         # The members of each list that the viewer may read, and whether any had too many.
         self.lists: list[set[str]] = []
@@ -70,7 +76,7 @@ class Selection:
 
     @property
     def needs_text(self) -> bool:
-        return self._search is not None or self._where is not None
+        return any((self._search, self._where, self._keeps))
 
     def generous_matcher(self) -> tuple[str, Matcher] | None:
         """It passes each post that the queries may bring, whoever may see it, and asks no shard.
@@ -91,6 +97,7 @@ class Selection:
             row
             for row in facts.posts.values()
             if row.post_id not in pinned and is_shown(facts.accounts, row)
+            if self._keeps is None or self._keeps(row)
         ]
         self._learn_parents(rows)
         followed = self.followed_routes(facts, rows)

@@ -10,7 +10,7 @@ from serving.context import ReadContext
 from serving.errors import BadRequest
 from serving.feeds.document import FeedDocument, Order
 from serving.feeds.loading import Feed, load_feed, refuse
-from serving.feeds.selection import Selection
+from serving.feeds.selection import Keeps, Selection
 from serving.feeds.sources import open_feed
 from serving.feeds.top import TopOfFeed
 from serving.for_you.feed import Ranking, ranked_page
@@ -120,14 +120,16 @@ def _pinned(context: ReadContext, post_ids: tuple[str, ...], first: int) -> dict
     return {numbers[row.post_id]: VisiblePost(row) for row in rows}
 
 
-def feed_page(context: ReadContext, feed: Feed, limit: int, cursor: str | None) -> FeedPage:
+def feed_page(
+    context: ReadContext, feed: Feed, limit: int, cursor: str | None, keeps: Keeps | None = None
+) -> FeedPage:
     """Of a feed that the viewer may read. Pinned posts count towards the limit."""
     document, cursors = feed.document, FeedCursors(context, feed)
     pinned: dict[int, VisiblePost] = {}
     if (first := cursors.read_pinned(cursor)) is not None:
         pinned, cursor = _pinned(context, document.pinned, first), None
     leading = list(pinned.values())[:limit]
-    selection = Selection(context, document)
+    selection = Selection(context, document, keeps)
     # With no room left, one post still tells whether a page follows.
     page = _ORDERS[document.order](selection, cursors, cursor, max(limit - len(leading), 1))
     if len(leading) == limit:

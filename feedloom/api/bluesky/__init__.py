@@ -1,0 +1,1 @@
+"""The feed generator, through which Bluesky reads public feeds."""
