@@ -63,7 +63,7 @@ class Endpoint:
         except ssl.SSLError as error:
             reason = getattr(error, "reason", None) or "no reason given"
             cause = f"TLS with the endpoint failed: {reason.lower().replace('_', ' ')}"
-        except OSError:
+        except (OSError, UnicodeError):  # The second is for a name that no host can have.
             cause = "cannot connect to the endpoint"
         return Failure(cause) if answer.status is None else _refusal(answer.status, answer)
 

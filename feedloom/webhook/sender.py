@@ -209,6 +209,7 @@ class _Sender:
                 elif self._is_new(act):
                     self._backlog.fresh.append(fresh._replace(act=act))
         self._read_to = reached
+        self._backlog.drop_before(times.now() - self._give_up_after)
         return self._start_due()
 
     def _close_reader(self) -> None:

@@ -283,6 +283,7 @@ def notification_by(
     reader_id = context.reader_id()
     if group.post_id is not None:
         ask_counts(context, [group.post_id])  # Beside the other requests.
+    context.viewer.load_accounts([actor_id])  # With the reader, in one request and not two.
     if group.kind in STORED_KINDS:
         found = [each for each in from_store(context, reader_id, actor_id) if each.group == group]
     else:

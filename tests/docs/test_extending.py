@@ -11,7 +11,7 @@ PAGE = (Path(__file__).parents[2] / "docs/guide/python.md").read_text()
 
 
 def test_the_documented_projection_runs_verifies_and_answers(real_cli, monkeypatch):
-    _client, module, script = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+    *_clients, module, script = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
     group, name, value = re.search(r'points\."(.*)"\]\n(\w+) = "(.*)"', PAGE).groups()
     (site := real_cli.directory / "site").mkdir()
     (site / "first_fans.py").write_text(module)

@@ -5,9 +5,13 @@ import threading
 import pytest
 from msgspec.structs import replace
 
+from connectors.log import Origin
+from feedloom.publishing.publisher import prepare
 from feedloom.webhook.checkpoint import CHECKPOINT, turn_off
 from feedloom.webhook.lease import Lease, TakenOver
+from schemas import times
 from schemas.errors import FeedloomError
+from schemas.events import Engagement
 from tests.feedloom.webhook.rig import now, settled, webhook_of
 from tests.support.metrics import scrape
 from tests.support.processes import wait_until
@@ -146,6 +150,17 @@ def test_nothing_old_is_sent_nor_anything_again(site, receiver):
     likes = [("ada", "like", liker) for liker in likers]
     mentions = [("ada", "mention", "bo"), ("ada", "mention", "late")]
     assert receiver.acts() == [("ada", "follow", "bo"), *likes, *mentions]
+
+
+def test_a_copy_from_another_region_is_left_to_that_region(site, receiver):
+    api = site()
+    api.sender()
+    api.send([post("1", "ada")])
+    for actor_id, origin in ("far", Origin("west", 1, "itslog")), ("near", Origin("east", 1)):
+        event = Engagement(type="like.created", at=times.now(), actor_id=actor_id, post_id="1")
+        api.backend.log.append([prepare(api.backend.codec, event).record._replace(origin=origin)])
+    settled(api)
+    assert receiver.acts() == [("ada", "like", "near")]
 
 
 def test_an_act_that_comes_before_its_post_or_is_dated_ahead_is_sent(site, receiver):
