@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from schemas.errors import FeedloomError
@@ -134,6 +134,24 @@ def to_json_fields(event: Event, read: Callable[[str], Any] = json.loads) -> dic
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     nearest = get_close_matches(word[:100], list(choices), n=1)
     return f" (did you mean {nearest[0]!r}?)" if nearest else ""
+
+
+def problems_in(error: ValidationError, model: type[BaseModel]) -> list[Problem]:
+    """Of a command's body, or of another document that is no event."""
+    problems = []
+    for detail in error.errors()[:_MAX_PROBLEMS]:
+        field = ".".join(map(str, detail["loc"]))[:100]
+        match detail["type"]:
+            case "extra_forbidden":
+                message = f"unknown field{did_you_mean(field, model.model_fields)}"
+            case "too_long":
+                message = f"limited to {detail['ctx']['max_length']:,} items"
+            case "tuple_type":
+                message = "must be an array"
+            case _:
+                message = detail["msg"].removeprefix("Value error, ")
+        problems.append(Problem(field or None, message))
+    return problems
 
 
 def _explain(error: ValidationError, *event_type: str) -> InvalidEvent:

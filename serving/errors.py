@@ -1,6 +1,7 @@
 """Why a request was not served. Each kind has its HTTP status."""
 
 from schemas.errors import FeedloomError
+from schemas.validation import Problem
 
 
 class RequestError(FeedloomError):
@@ -72,6 +73,11 @@ class Behind(Unavailable):
 
 class ProvesCostly(Exception):
     """What the read has found makes it costly, so it must be queued and charged again as that."""
+
+
+def refusal(problems: list[Problem], outcome: str) -> Unprocessable:
+    errors = [{"field": field, "detail": detail} for field, detail in problems]
+    return Unprocessable("; ".join([outcome, *map(str, problems)]), errors=errors)
 
 
 def is_client_error(error: Exception) -> bool:

@@ -16,6 +16,7 @@ from feedloom.api.account_export import export_read
 from feedloom.api.admin import admin_routes
 from feedloom.api.commands import command_routes
 from feedloom.api.events import event_routes
+from feedloom.api.feed_preview import preview_routes
 from feedloom.api.media import MEDIA, image_routes, media_routes
 from feedloom.api.openapi.document import complete, split_description
 from feedloom.api.operations.overview import Overview, Question
@@ -117,6 +118,7 @@ def create_app(
     routers = [
         read_routes((*READS, MEDIA, export_read(server.reads), *plugin_reads()), reader, docs),
         stream_routes(streams, reader, tickets, docs),
+        preview_routes(reader, docs),
         event_routes(server, publish, tracer, docs),
         command_routes(server, publish, tracer, docs),
         media_routes(server, upload, docs),

@@ -11,14 +11,13 @@ from fastapi import Request
 from pydantic import BaseModel, ValidationError
 
 from schemas.limits import MAX_JSON_BYTES, MAX_REQUEST_BYTES
-from schemas.validation import did_you_mean
-from serving.errors import BadRequest, TooLarge, TooSlow, Unprocessable, UnsupportedMediaType
+from schemas.validation import problems_in
+from serving.errors import BadRequest, TooLarge, TooSlow, UnsupportedMediaType, refusal
 
 T = TypeVar("T")
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 BODY_SECONDS = 60
-_MAX_REPORTED_ERRORS = 10
 
 
 def header(request: Request, name: bytes, default: T) -> str | T:
@@ -75,17 +74,7 @@ def parse_body(request: Request, body: bytes, model: type[ModelT]) -> ModelT:
     try:
         return model.model_validate_json(document, context=document)
     except ValidationError as error:
-        errors = [_error(detail, model) for detail in error.errors()[:_MAX_REPORTED_ERRORS]]
-    causes = "; ".join(": ".join(filter(None, error.values())) for error in errors)
-    raise Unprocessable(f"nothing was written; {causes}", errors=errors)
-
-
-def _error(detail: Any, model: type[BaseModel]) -> dict[str, str | None]:
-    field = ".".join(map(str, detail["loc"]))[:100]
-    message = detail["msg"].removeprefix("Value error, ")
-    if detail["type"] == "extra_forbidden":
-        message = f"unknown field{did_you_mean(field, model.model_fields)}"
-    return {"field": field or None, "detail": message}
+        raise refusal(problems_in(error, model), "nothing was written") from None
 
 
 def _inlined(schema: Any, parts: dict[str, Any]) -> Any:

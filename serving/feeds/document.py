@@ -12,7 +12,6 @@ from pydantic import (
     StrictBool,
     StrictInt,
     StrictStr,
-    ValidationError,
     model_validator,
 )
 
@@ -32,7 +31,6 @@ Order = Literal["latest", "top", "for_you"]
 
 _KINDS = ("query", "accounts", "list", "home")
 _OF_ANSWERS = ("feed_id", "updated_at", "freshness")
-_MAX_PROBLEMS = 10
 
 
 def _check_query(text: str) -> str:
@@ -178,14 +176,3 @@ class FeedDocument(_Part):
             for number, entry in enumerate(self.include)
             if entry.list is not None and (entry.owner or self.owner_id) is None
         ]
-
-
-def problems_in(error: ValidationError) -> list[Problem]:
-    problems = []
-    for fault in error.errors()[:_MAX_PROBLEMS]:
-        field = ".".join(map(str, fault["loc"]))[:100]
-        message = fault["msg"].removeprefix("Value error, ")
-        if fault["type"] == "extra_forbidden":
-            message = f"unknown field{did_you_mean(field, FeedDocument.model_fields)}"
-        problems.append(Problem(field or None, message))
-    return problems

@@ -9,10 +9,10 @@ from xxhash import xxh3_64_digest
 
 from flows.graph.feeds import FeedRecord
 from schemas.events import NO_OWNER
-from schemas.validation import InvalidEvent, Problem
+from schemas.validation import InvalidEvent, Problem, problems_in
 from serving.context import ReadContext
-from serving.errors import NotFound, Unprocessable
-from serving.feeds.document import FeedDocument, problems_in
+from serving.errors import NotFound, Unprocessable, refusal
+from serving.feeds.document import FeedDocument
 from serving.listings.feeds import records_of, require_whole
 
 NO_SUCH_FEED = "there is no such feed, or this viewer may not see it"
@@ -36,8 +36,7 @@ class Feed:
 
 def refuse(problems: list[Problem], outcome: str) -> None:
     if problems:
-        errors = [{"field": field, "detail": detail} for field, detail in problems]
-        raise Unprocessable(f"{outcome}; {'; '.join(map(str, problems))}", errors=errors)
+        raise refusal(problems, outcome)
 
 
 def document_in(record: FeedRecord) -> FeedDocument:
@@ -45,7 +44,7 @@ def document_in(record: FeedRecord) -> FeedDocument:
     try:
         document = FeedDocument.model_validate_json(record.document)
     except ValidationError as error:
-        problems = problems_in(error)
+        problems = problems_in(error, FeedDocument)
     else:
         apart = sorted(document.model_fields_set & {"owner_id", "public"})
         problems = [Problem(name, "the event's actor_id and public say this") for name in apart]

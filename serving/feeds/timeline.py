@@ -7,7 +7,7 @@ from typing import TypeVar
 from msgspec import UNSET, Raw, Struct, UnsetType, msgpack
 
 from serving.context import ReadContext
-from serving.errors import BadRequest
+from serving.errors import BadRequest, ProvesCostly
 from serving.feeds.document import FeedDocument, Order
 from serving.feeds.loading import Feed, load_feed, refuse
 from serving.feeds.selection import Keeps, Selection
@@ -125,6 +125,8 @@ def feed_page(
 ) -> FeedPage:
     """Of a feed that the viewer may read. Pinned posts count towards the limit."""
     document, cursors = feed.document, FeedCursors(context, feed)
+    if document.is_costly and context.is_admitted_as_cheap:
+        raise ProvesCostly
     pinned: dict[int, VisiblePost] = {}
     if (first := cursors.read_pinned(cursor)) is not None:
         pinned, cursor = _pinned(context, document.pinned, first), None

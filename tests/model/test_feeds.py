@@ -39,7 +39,7 @@ def test_hostile_history_gives_the_models_feeds_through_kills(deploy, seed):
     check(api, FeedsModel(events[:half]), rng, viewers=1)
     api.restart()
     api.apply(events[half:], finish=False)
-    assert check(api, FeedsModel(events), rng) > 30
+    assert check(api, FeedsModel(events), rng, viewers=2 if seed < 2 else 5) > 30
     assert differences(api, "graph") == []
 
 

@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from schemas.errors import FeedloomError
 from schemas.events import check_id
 from schemas.limits import MAX_REQUEST_BYTES
-from serving.feeds.document import FeedDocument, problems_in
+from schemas.validation import problems_in
+from serving.feeds.document import FeedDocument
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -47,7 +48,7 @@ def _feed(given: Any, feed_id: str | None, default_id: str | None) -> tuple[str,
         document = FeedDocument.model_validate_json(json.dumps(given))
         problems = document.ownerless_lists()
     except ValidationError as error:
-        problems = problems_in(error)
+        problems = problems_in(error, FeedDocument)
     if problems:
         raise ValueError("; ".join(map(str, problems)))
     return (default_id or "") if named is None else check_id(named), document

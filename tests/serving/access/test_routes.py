@@ -69,6 +69,7 @@ ROUTES = {
         )
     },
     **{f"GET /v1/{it}": (READERS | {"ada", "eve"}, {}) for it in ("volume", "handles/{handle}")},
+    "POST /v1/feeds/preview": (READERS | {"ada"}, {"json": FEED}),
     "PUT /v1/feeds/{id}": (WRITERS | {"ada"}, {"json": FEED}),
     "DELETE /v1/feeds/{id}": (WRITERS | {"ada"}, {}),
     "POST /v1/events": (WRITERS, {}),
