@@ -159,17 +159,6 @@ class RecordIndex:
         [(at,)] = self._database.select(_LAST_ACT, (did,))
         return int(at or 0)
 
-    def repost_uri(self, did: str, post_uri: str) -> str | None:
-        """The record by which the account reposts the post, as a feed's `reason` must name it.
-
-        Events do not carry it. Any process may open the data directory's index to ask, at the cost
-        of one look-up. It is None for a second or two after the repost is appended, and if the
-        repost was not imported into this directory: give the post with no reason then.
-        """
-        records = self.naming(did, "repost", post_uri).items()
-        live = [(known.at, rkey) for rkey, known in records if known.is_live]
-        return f"at://{did}/app.bsky.feed.repost/{max(live)[1]}" if live else None
-
     def forget(self, did: str) -> None:
         """Only before the message's first `put`."""
         self.save()

@@ -9,6 +9,7 @@ from connectors.bluesky import record_index
 from connectors.bluesky.mapping import Mapper
 from connectors.bluesky.messages import decode
 from connectors.bluesky.record_index import RecordIndex
+from connectors.bluesky.repost_records import repost_uris
 from connectors.bluesky.selection import select
 from connectors.read_summary import ReadSummary
 from schemas.times import SECOND
@@ -49,14 +50,15 @@ def test_what_the_first_release_stored_opens(tmp_path):
 
 def test_another_process_finds_the_record_of_a_repost_that_stands(tmp_path):
     reposts = [create(ADA, "repost", key, 1, subject={"uri": uri(BO, "1")}) for key in "ab"]
-    with RecordIndex(tmp_path / "a.sqlite") as writer, RecordIndex(tmp_path / "a.sqlite") as reader:
+    with RecordIndex(tmp_path / "a.sqlite") as writer:
         for messages, expected in (
             ([*reposts, delete(ADA, "repost", "b", 2)], uri(ADA, "a", "repost")),
             ([delete(ADA, "repost", "a", 3)], None),
         ):
             mapped(*messages, record_index=writer)
             writer.save()
-            assert reader.repost_uri(ADA, uri(BO, "1")) == expected
+            repost = ADA, uri(BO, "1")
+            assert repost_uris(tmp_path / "a.sqlite", [repost]).get(repost) == expected
 
 
 class Killed(BaseException):
