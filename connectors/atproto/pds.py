@@ -28,7 +28,6 @@ class _Error(Struct):
 
 
 class _Session(Struct, rename="camel"):
-    did: str
     access_jwt: str
     refresh_jwt: str
 
