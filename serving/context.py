@@ -200,6 +200,10 @@ class ReadContext:
         return ImageUrls(self._secret, base_url, Grant(self.viewer.account_id, self.country))
 
     @property
+    def has_signed_urls(self) -> bool:
+        return "image_urls" in vars(self)
+
+    @property
     def _secret(self) -> bytes:
         return self.settings.secret_or(self.backend.secret)
 

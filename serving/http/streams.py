@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Annotated
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from starlette.types import Receive, Scope, Send
 
 from connectors.log import Offsets
@@ -22,6 +22,7 @@ from serving.errors import TooManyRequests, Unauthorized, Unavailable
 from serving.http.header_limits import TRANSPORT
 from serving.http.parameters import MinPosition, PathId, ViewerId
 from serving.http.problems import explain
+from serving.http.quick_route import QuickRoute
 from serving.http.reading import Reader
 from serving.http.responses import PROBLEMS, Documentation, Responses, json_response
 from serving.metrics import Metric
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from serving.live.hub import Hub
     from serving.live.lane import Found
     from serving.live.stream import Stream
-    from serving.live.subject import Subject
+    from serving.live.subjects.subject import Subject
 
 MEDIA_TYPE = "text/event-stream"
 _HEADERS = {
@@ -42,6 +43,8 @@ _HEADERS = {
 _EVENTS: Responses = {200: {"content": {MEDIA_TYPE: {"schema": {"type": "string"}}}}, **PROBLEMS}
 # Streams leave this share of a process's descriptors to other requests.
 _SPARE_DESCRIPTORS = 0.1
+# A transport with less than this in its buffer does not make its writer wait.
+_UNSENT_BYTES = 16 << 10
 # How long a client has to take the end of its stream.
 _ENDING_SECONDS = 0.5
 
@@ -56,10 +59,12 @@ _Ticket = Annotated[
     str | None,
     Query(max_length=MAX_TOKEN_CHARACTERS, description="In place of `Authorization`."),
 ]
-_LastEventId = Annotated[
-    str | None,
-    Header(max_length=MAX_TOKEN_CHARACTERS, description="An event's `id`. It wins over `cursor`."),
-]
+_LAST_EVENT_ID = {
+    "name": "Last-Event-ID",
+    "in": "header",
+    "description": "An event's `id`. It wins over `cursor`.",
+    "schema": {"type": "string"},
+}
 
 
 class Streams:
@@ -89,9 +94,7 @@ class Streams:
         try:
             self._count_in(stream)
             try:
-                await self._begin(
-                    stream, start and start.partition(PROOF_SEPARATOR)[0], min_position
-                )
+                await self._begin(stream, start, min_position)
             except BaseException:
                 self._count_out(stream)
                 raise
@@ -107,7 +110,7 @@ class Streams:
 
     async def _begin(self, stream: "Stream", start: str | None, min_position: str | None) -> None:
         hub, read = self._hub, stream.subject.read
-        scan = partial(hub.lane_of(stream.subject).first_scan, stream, start or None)
+        scan = partial(hub.lane_of(stream.subject).first_scan, stream, start)
 
         def begin(context: ReadContext) -> tuple[Offsets, "Found"]:
             return context.routing.applied_by_authorities(), scan(context)
@@ -175,7 +178,8 @@ class _Connection(Response):
             while output := await stream.output():
                 await send(body | {"body": output})
                 del output
-                await send(body)  # It returns once the client has taken most of that.
+                if transport and transport.get_write_buffer_size() > _UNSENT_BYTES:
+                    await send(body)  # It returns once the client has taken most of that.
                 if stream.note_written():
                     self._hub.schedule(stream)
             # A transport that is closed waits for its client without end, and cannot be aborted.
@@ -193,11 +197,21 @@ class _Connection(Response):
         self._hub.end(self._stream)
 
 
+def _start(request: Request, cursor: str | None) -> str | None:
+    given = request.headers.get("last-event-id") or cursor or ""
+    return given.partition(PROOF_SEPARATOR)[0] or None
+
+
 def stream_routes(
     streams: Streams, reader: Reader, tickets: Tickets, docs: Documentation
 ) -> APIRouter:
-    router = APIRouter(prefix="/v1", tags=["streams"])
-    events = partial(router.get, response_class=Response, responses=_EVENTS)
+    router = APIRouter(prefix="/v1", tags=["streams"], route_class=QuickRoute)
+    events = partial(
+        router.get,
+        response_class=Response,
+        responses=_EVENTS,
+        openapi_extra={"parameters": [_LAST_EVENT_ID]},
+    )
     for route in ("home_stream", "notifications_stream", "feed_stream"):
         reader.requests.add_route(route)
         for event in ("item", "remove", "gap"):
@@ -207,43 +221,43 @@ def stream_routes(
 
     @events("/users/{id}/home/stream")
     async def home_stream(
+        request: Request,
         id: PathId,
         cursor: _Start = None,
         ticket: _Ticket = None,
         min_position: MinPosition = None,
-        last_event_id: _LastEventId = None,
     ) -> Response:
         """The reader's home as Server-Sent Events: `item`, `remove` and `gap`."""
-        from serving.live.timelines import Home
+        from serving.live.subjects.home import Home
 
-        return await streams.open(Home(), id, last_event_id or cursor, min_position)
+        return await streams.open(Home(), id, _start(request, cursor), min_position)
 
     @events("/users/{id}/notifications/stream")
     async def notifications_stream(
+        request: Request,
         id: PathId,
         cursor: _Start = None,
         ticket: _Ticket = None,
         min_position: MinPosition = None,
-        last_event_id: _LastEventId = None,
     ) -> Response:
         """The reader's notifications as Server-Sent Events: `item`, `remove` and `gap`."""
-        from serving.live.notifications import Notifications
+        from serving.live.subjects.notifications import Notifications
 
-        return await streams.open(Notifications(), id, last_event_id or cursor, min_position)
+        return await streams.open(Notifications(), id, _start(request, cursor), min_position)
 
     @events("/feeds/{id}/stream")
     async def feed_stream(
+        request: Request,
         id: PathId,
         viewer: ViewerId = None,
         cursor: _Start = None,
         ticket: _Ticket = None,
         min_position: MinPosition = None,
-        last_event_id: _LastEventId = None,
     ) -> Response:
         """A feed's new posts as Server-Sent Events: `item`, `remove` and `gap`."""
-        from serving.live.feeds import FeedPosts
+        from serving.live.subjects.feeds import FeedPosts
 
-        return await streams.open(FeedPosts(id), viewer, last_event_id or cursor, min_position)
+        return await streams.open(FeedPosts(id), viewer, _start(request, cursor), min_position)
 
     @router.post("/users/{id}/stream-tickets", responses=docs.returns(StreamTicket))
     async def stream_ticket(id: PathId) -> Response:

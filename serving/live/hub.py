@@ -26,7 +26,7 @@ from serving.live.log_follower import LogFollower, Wave
 from serving.live.reads import Admit, StreamReads
 from serving.live.store_changes import StoreChanges
 from serving.live.stream import Stream
-from serving.live.subject import Interests, Item, Subject
+from serving.live.subjects.subject import Interests, Item, Subject
 from serving.reads.posts import POST
 from serving.service import Service
 from serving.tokens import Cursors

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from flows.search.language.matching import TokenizedPost
 from flows.state.keys import id_hash
 from serving.live.changes import Key
-from serving.live.subject import Interests, Item
+from serving.live.subjects.subject import Interests, Item
 
 S = TypeVar("S", bound=Hashable)
 

@@ -15,7 +15,7 @@ from serving.errors import Behind, RequestError, is_client_error
 from serving.live.changes import Key
 from serving.live.reads import StreamReads
 from serving.live.stream import Delivery, Stream
-from serving.live.subject import MAX_MISSED, Interests, Item, Scanned, Subject
+from serving.live.subjects.subject import MAX_MISSED, Interests, Item, Scanned, Subject
 from serving.metrics import Metric
 from serving.paging.seen import ID_PREFIX, Checkpoint, Seen, read_id
 
@@ -153,11 +153,13 @@ class Lane:
             stream: shared.for_viewer(stream.viewer_id, stream.caller.country, stream.origin)
             for stream in batch
         }
-        self._kind.prefetch(shared, {contexts[stream]: items for stream, items in batch.items()})
-        applied_until = shared.applied_until()
+        wanted = {contexts[stream]: items for stream, items in batch.items()}
+        common, applied_until = self._kind.load_batch(shared, wanted), shared.applied_until()
 
         def prepare(stream: Stream, context: ReadContext) -> Delivery:
-            return stream.prepare(stream.subject.judge(context, batch[stream]), applied_until)
+            return stream.prepare(
+                stream.subject.judge(context, batch[stream], common), applied_until
+            )
 
         outcomes: dict[Stream, Delivery | RequestError] = {}
         for stream, context in contexts.items():

@@ -11,7 +11,7 @@ from msgspec import json
 from serving.access.callers import Caller
 from serving.access.tickets import PROOF_SEPARATOR
 from serving.live.interests import Watchlist
-from serving.live.subject import MAX_MISSED, Item, Judged, Subject, Verdict
+from serving.live.subjects.subject import MAX_MISSED, Item, Judged, Subject, Verdict
 from serving.paging.seen import Seen
 from serving.tokens import Cursors
 

@@ -35,6 +35,35 @@ def test_an_item_is_the_pages_own_and_only_new_ones_come(serve):
     assert stream.take(1) == [("item", "last")]
 
 
+def test_readers_who_are_judged_together_each_get_their_own_item(serve):
+    api, live = serve()
+    differences = {
+        "plain": [],
+        "other": [],
+        "fan": [event("like.created", actor_id="fan", post_id="quoting")],
+        "muter": [edge("mute.created", "muter", "cy")],
+        "follower": [follow("follower", "cy")],
+        "filterer": [event("filter.created", actor_id="filterer", phrase="secret")],
+        "quiet": [follow("quiet", "ada", 1) | {"reposts": False}],
+        "cy": [],
+    }
+    api.apply([follow(reader, "ada") for reader in differences])
+    api.apply([each for events in differences.values() for each in events])
+    api.apply([post("far", "dee"), post("said", "cy", 0, "a secret")])
+    streams = {reader: live.listen(f"/v1/users/{reader}/home/stream") for reader in differences}
+    for events in (
+        [post("quoting", "ada", 1, quote_of="said")],
+        [post("reply", "ada", 2, reply_to="said"), repost("ada", "far", 3), post("1", "ada", 4)],
+        [post("picture", "ada", 5, media=[f"{'a' * 32}.{'b' * 16}-9x9"])],
+    ):
+        had = {reader: len(api.home(reader)) for reader in streams}
+        api.apply(events)
+        for reader, stream in streams.items():
+            page = api.get(f"{live.server.url}/v1/users/{reader}/home")  # Images name that host.
+            new = page["items"][: len(page["items"]) - had[reader]]
+            assert [next(stream).data for _ in new] == new[::-1], reader
+
+
 def test_nothing_falls_between_a_page_and_its_stream(serve):
     api, live = serve()
     api.apply([follow("bo", "ada"), *posts(10, 20)])

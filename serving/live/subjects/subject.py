@@ -83,9 +83,10 @@ class Subject(ABC):
     def scan(self, context: ReadContext, floor: int | None) -> Scanned:
         """The items past that time."""
 
-    @abstractmethod
-    def judge(self, context: ReadContext, items: Collection[Item]) -> Judged: ...
+    @classmethod
+    def load_batch(cls, shared: ReadContext, wanted: Mapping[ReadContext, Collection[Item]]) -> Any:
+        """Loads at once what `judge` will need for many viewers, and gives what those share."""
+        return None
 
-    @classmethod  # noqa: B027
-    def prefetch(cls, shared: ReadContext, wanted: Mapping[ReadContext, Collection[Item]]) -> None:
-        """Loads at once what `judge` will need for many viewers."""
+    @abstractmethod
+    def judge(self, context: ReadContext, items: Collection[Item], batch: Any) -> Judged: ...

@@ -1,16 +1,25 @@
 """The stream of a feed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from flows.graph.feeds import FeedRecord
 from serving.context import ReadContext
-from serving.feeds.loading import load_feed
+from serving.errors import NotFound
+from serving.feeds.loading import NO_SUCH_FEED, feed_of, load_feed, may_read, records_of
 from serving.feeds.selection import Selection
 from serving.feeds.sources import either, open_feed
 from serving.feeds.timeline import FEED_TIMELINE, FeedChanged, FeedCursors
 from serving.live.changes import account_key, feed_key, list_key
-from serving.live.subject import Interests, Judged
-from serving.live.timelines import Opened, TimelineSubject, judge_posts, keys_of_viewer, seen_in
+from serving.live.subjects.subject import Interests, Judged
+from serving.live.subjects.timelines import (
+    Opened,
+    TimelineSubject,
+    keys_of_viewer,
+    prefetch,
+    routes_of,
+    seen_in,
+)
 from serving.paging.seen import Seen
 from serving.timelines.sources import hashes_of
 
@@ -43,7 +52,21 @@ class FeedPosts(TimelineSubject):
             interests = replace(interests, query=query, may_match=matcher.matches)
         return Opened(timeline, interests, feed.version)
 
-    def judge(self, context: ReadContext, items: Collection[str]) -> Judged:
-        document = load_feed(context, self._feed_id).document
+    @classmethod
+    def load_batch(
+        cls, shared: ReadContext, wanted: Mapping[ReadContext, Collection[str]]
+    ) -> dict[str, FeedRecord]:
+        """Each feed's record, once any of its streams has asked."""
+        prefetch(shared, wanted)
+        return {}
+
+    def judge(
+        self, context: ReadContext, items: Collection[str], batch: dict[str, FeedRecord]
+    ) -> Judged:
+        if (feed_id := self._feed_id) not in batch:
+            batch |= records_of(context, [feed_id])
+        if not may_read(context, batch[feed_id]):
+            raise NotFound(NO_SUCH_FEED)
+        document = feed_of(feed_id, batch[feed_id]).document
         timeline = open_feed(Selection(context, document))
-        return judge_posts(timeline, items, counts_likes=document.min_likes > 0)
+        return routes_of(timeline, items, counts_likes=document.min_likes > 0).judged(context)

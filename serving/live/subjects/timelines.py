@@ -2,17 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from flows.places import TOP, Place
+from flows.posts.shard import Hydrated
 from flows.registry import AUTHORITIES
 from flows.sampling import Sample
 from serving.context import ReadContext
 from serving.errors import BadRequest, Unavailable
-from serving.freshness.coverage import Coverage
 from serving.live.changes import Key, account_key, likes_key, viewer_key
-from serving.live.subject import MAX_SCANNED, Interests, Judged, Scanned, Subject, Verdict
+from serving.live.subjects.subject import MAX_SCANNED, Interests, Judged, Scanned, Subject, Verdict
 from serving.paging.counts import share_counts
 from serving.paging.hydration import accounts_in, hydrate
 from serving.paging.items import VisiblePost, present
@@ -20,14 +20,12 @@ from serving.paging.pages import Candidates, fill
 from serving.paging.seen import Seen
 from serving.pipelines.filters import Facts
 from serving.pipelines.timeline import Timeline, admit, load_facts
-from serving.timelines.home import HOME, home_timeline, open_home
 from serving.timelines.page import read_cursor, timeline_page
-from serving.timelines.refresh import CursorState, SeenPosts, burst_for, hash_of, unseen_by
-from serving.timelines.sources import AuthorIndex, no_places
+from serving.timelines.refresh import CursorState, SeenPosts, hash_of, unseen_by
 from serving.tokens import Cursors
 from serving.visibility.account_loading import AccountLoader
 
-_FIRST_BATCH = 32
+FIRST_BATCH = 32
 
 
 @dataclass(slots=True)
@@ -35,6 +33,18 @@ class Opened:
     timeline: Timeline
     interests: Interests
     version: bytes = b""
+
+
+@dataclass(slots=True)
+class Routes:
+    verdicts: dict[str, Verdict]
+    shown: dict[str, VisiblePost]
+
+    def render(self, context: ReadContext, wanted: list[str]) -> Sequence[bytes]:
+        return list(map(bytes, present(context, [self.shown[post_id] for post_id in wanted])))
+
+    def judged(self, context: ReadContext) -> Judged:
+        return Judged(self.verdicts, partial(self.render, context))
 
 
 class TimelineSubject(Subject):
@@ -62,7 +72,7 @@ class TimelineSubject(Subject):
         else:
             recent_places = unseen_by(SeenPosts(floor), source)
             judge = partial(admit, timeline, ())
-            filled = fill(context, recent_places, judge, TOP, MAX_SCANNED, None, _FIRST_BATCH)
+            filled = fill(context, recent_places, judge, TOP, MAX_SCANNED, None, FIRST_BATCH)
             if filled.resume_after is None:
                 routes = ((route.row.post_id, route.at) for route in reversed(filled.shown))
                 scanned.shown = shown = {post_id: (hash_of(post_id), at) for post_id, at in routes}
@@ -73,14 +83,14 @@ class TimelineSubject(Subject):
             raise Unavailable(f"{', '.join(sorted(lacking))} did not answer in full")
         return scanned
 
-    @classmethod
-    def prefetch(cls, shared: ReadContext, wanted: Mapping[ReadContext, Collection[str]]) -> None:
-        """What is loaded with no viewer goes to the server's cache, where each viewer finds it."""
-        places = _at_any_time(set[str]().union(*wanted.values()))
-        found = hydrate(shared, places, with_links=True)
-        AccountLoader.load_viewers([context.viewer.loader for context in wanted])
-        shared.viewer.load_accounts(accounts_in(found))
-        share_counts(shared, wanted)
+
+def prefetch(shared: ReadContext, wanted: Mapping[ReadContext, Collection[str]]) -> Hydrated:
+    """What is loaded with no viewer goes to the server's cache, where each viewer finds it."""
+    found = hydrate(shared, _at_any_time(set[str]().union(*wanted.values())), with_links=True)
+    AccountLoader.load_viewers([context.viewer.loader for context in wanted])
+    shared.viewer.load_accounts(accounts_in(found))
+    share_counts(shared, wanted)
+    return found
 
 
 def seen_in(cursors: Cursors, newer_cursor: str, version: bytes = b"") -> Seen:
@@ -96,13 +106,13 @@ def _at_any_time(post_ids: Collection[str]) -> list[Place]:
     return [Place(TOP.rank, post_id) for post_id in post_ids]
 
 
-def judge_posts(
+def routes_of(
     timeline: Timeline,
     post_ids: Collection[str],
     sample: Sample | None = None,
     *,
     counts_likes: bool = False,
-) -> Judged:
+) -> Routes:
     """Each post stands at one of the places that it could have, or at none."""
     facts = load_facts(timeline, _at_any_time(post_ids))
     places = [Place(-row.at, post_id) for post_id, row in facts.posts.items()]
@@ -119,11 +129,7 @@ def judge_posts(
             keys.append(likes_key(post_id))
         route = routes.get(post_id)
         verdicts[post_id] = Verdict(keys, route.at, hash_of(post_id)) if route else Verdict(keys)
-
-    def render(wanted: list[str]) -> Sequence[bytes]:
-        return list(map(bytes, present(timeline.context, [routes[each] for each in wanted])))
-
-    return Judged(verdicts, render)
+    return Routes(verdicts, routes)
 
 
 def _is_sampled(sample: Sample, route: VisiblePost) -> bool:
@@ -147,23 +153,3 @@ def _keys_of(timeline: Timeline, facts: Facts, post_id: str) -> list[Key]:
 
 def keys_of_viewer(viewer_id: str | None) -> frozenset[Key]:
     return frozenset(() if viewer_id is None else (viewer_key(viewer_id), account_key(viewer_id)))
-
-
-class Home(TimelineSubject):
-    read = replace(HOME, route="home_stream", metrics=())
-    scope = ("home", "stream")
-
-    def seen_by_page(self, context: ReadContext, newer_cursor: str) -> Seen:
-        return seen_in(context.cursors("home"), newer_cursor)
-
-    def open(self, context: ReadContext, is_first_page: bool) -> Opened:
-        if is_first_page:
-            timeline, _ = open_home(context, TOP, 1, burst_for(context, CursorState()))
-        else:
-            timeline, _ = open_home(context, TOP, _FIRST_BATCH)
-        keys = keys_of_viewer(context.reader_id())
-        return Opened(timeline, Interests(keys, timeline.source_hashes))
-
-    def judge(self, context: ReadContext, items: Collection[str]) -> Judged:
-        timeline = home_timeline(index := AuthorIndex(context, Coverage(1)), no_places)
-        return judge_posts(timeline, items, index.sample)

@@ -12,8 +12,8 @@ from flows.state.keys import shard_of
 from serving.context import ReadContext
 from serving.errors import BadRequest
 from serving.live.changes import Key, account_key, followers_key
-from serving.live.subject import MAX_SCANNED, Interests, Judged, Scanned, Subject, Verdict
-from serving.live.timelines import keys_of_viewer
+from serving.live.subjects.subject import MAX_SCANNED, Interests, Judged, Scanned, Subject, Verdict
+from serving.live.subjects.timelines import keys_of_viewer
 from serving.paging.seen import Seen
 from serving.reads import notifications as page
 from serving.reads.notifications import NOTIFICATIONS
@@ -43,7 +43,7 @@ class Notifications(Subject):
         scanned.watched = [proposal.group for proposal in proposals]
         return scanned
 
-    def judge(self, context: ReadContext, items: Collection[Group]) -> Judged:
+    def judge(self, context: ReadContext, items: Collection[Group], batch: None) -> Judged:
         proposals = _proposals_of(context, items)
         checked = list(page.check_groups(context, context.reader_id(), proposals))
         page.count_exactly(context, checked)

@@ -1,0 +1,1 @@
+"""What a stream can follow: a home, a feed, or notifications."""
