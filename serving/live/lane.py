@@ -220,11 +220,17 @@ class Lane:
         if had is not None:
             scanned = stream.subject.scan(context, had.floor)
             if (shown := scanned.shown) is not None and scanned.version == had.version:
-                seen = had if isinstance(had, Seen) else Seen.resumed(had, dict(shown.values()))
+                seen = had if isinstance(had, Seen) else self._resumed(had, dict(shown.values()))
                 missed = [item for item, (mark, at) in shown.items() if seen.lacks(mark, at)]
                 if len(missed) <= MAX_MISSED:
                     return Found(scanned, seen, missed, False, self._applied(context))
         return self._scan_from_now(stream, context, is_gap=True)
+
+    def _resumed(self, checkpoint: Checkpoint, visible: dict[int, int]) -> Seen:
+        seen = Seen.resumed(checkpoint, visible)
+        if self._kind.has_changing_marks:  # The others are of versions that are to be replaced.
+            seen.marks = {mark: at for mark, at in seen.marks.items() if mark in visible}
+        return seen
 
     def _scan_from_now(self, stream: Stream, context: ReadContext, *, is_gap: bool) -> Found:
         scanned = stream.subject.scan(context, None)
@@ -243,6 +249,8 @@ class Lane:
         route = self._kind.read.route
         self._count(Metric.STREAM_READS, route, "scan")
         stream.seen, stream.is_scanning = seen, False
+        if self._kind.has_changing_marks:
+            stream.note_had(scanned.shown or {})
         if is_first:  # A client that loses the `gap` must not be left with the id that follows it.
             stream.write_start(with_id=not is_gap)
         if is_gap:

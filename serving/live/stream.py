@@ -64,7 +64,8 @@ class Stream:
         self._watchlist = watchlist
         # Both oldest first.
         self.sent: dict[Item, _Sent] = {}
-        self._passed: dict[Item, None] = {}
+        # With the mark under which the client already had it, if it did.
+        self._passed: dict[Item, int | None] = {}
         # To be judged.
         self.due: set[Item] = set()
         # It may lack items that are not due, so it is sent no new one before a scan.
@@ -86,6 +87,12 @@ class Stream:
         if len(self.due) > 2 * REMEMBERED + 2 * MAX_MISSED:
             self.due &= self.sent.keys()
             self.is_stale = True
+
+    def note_had(self, shown: dict[Item, tuple[int, int]]) -> None:
+        """Of items that may change: a new mark must replace the one that the client has."""
+        for item, (mark, _) in shown.items():
+            if mark in self.seen.marks and item not in self.sent:
+                self._remember(self._passed, item, mark)
 
     def take_due(self) -> set[Item]:
         taken = self.due & self.sent.keys() if self.is_stale or self.is_scanning else self.due
@@ -122,7 +129,8 @@ class Stream:
             if item not in self.sent:
                 if self._lacks(item, verdict):
                     continue
-                self._remember(self._passed, item, None)
+                mark = self._passed.get(item) if verdict.at is None else verdict.mark
+                self._remember(self._passed, item, mark)
             self._watchlist.watch(self, item, verdict.keys)
         for item, data in delivery.rendered.items():
             if len(self._output) < _WRITE_BYTES and self._lacks(item, verdicts[item]):
@@ -136,10 +144,10 @@ class Stream:
 
     def _send(self, item: Item, verdict: Verdict, data: bytes, applied_until: int) -> None:
         assert verdict.at is not None
-        if (earlier := self.sent.pop(item, None)) is not None:
-            self.seen.marks.pop(earlier.mark, None)
+        earlier, passed = self.sent.pop(item, None), self._passed.pop(item, None)
+        if (replaced := earlier.mark if earlier else passed) is not None:
+            self.seen.marks.pop(replaced, None)
         self.seen.add(verdict.mark, verdict.at, applied_until)
-        self._passed.pop(item, None)
         self._remember(self.sent, item, _Sent(verdict.mark, verdict.state, verdict.removal))
         self._watchlist.watch(self, item, verdict.keys)
         self.write_event("item", data)

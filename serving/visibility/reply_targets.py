@@ -52,16 +52,12 @@ class ReplyTargets:
             targets[post_id] = target if depth <= MAX_THREAD_DEPTH else link.author_id
         return targets
 
-    def unknown_above(self, post_id: str) -> list[str]:
-        """The post that is not yet published and may change that reply's target, if any."""
-        for _ in range(MAX_THREAD_DEPTH):
-            link = self._links.get(post_id)
-            if link is None or (parent_id := link.needed_parent) is None:
-                break
-            if parent_id not in self._links:
-                return [parent_id]
-            post_id = parent_id
-        return []
+    def above(self, post_id: str, most: int) -> list[str]:
+        """The nearest posts that a reply's target follows from, even one not yet published."""
+        found: list[str] = []
+        while len(found) < most and (link := self._links.get(post_id)) and link.needed_parent:
+            found.append(post_id := link.needed_parent)
+        return found
 
     def _fetch_above(self, level: set[str]) -> None:
         """Goes up all the threads together, so that each round is one batch."""

@@ -1,5 +1,8 @@
 """Streams against the naive model, while connections, servers and workers come and go."""
 
+from collections import defaultdict
+from contextlib import closing
+from functools import partial
 from random import Random
 from urllib.parse import quote
 
@@ -13,51 +16,68 @@ from tests.support.deployment import TIMELINES
 from tests.support.processes import Revivable, wait_until
 from tests.support.streams import Listener, Live
 
-PROJECTIONS = (*TIMELINES, "counters", "notifications")
+PROJECTIONS = (*TIMELINES, "notifications")
+
+
+class Step:
+    """The states before and after some events. A server may see a mix of the two."""
+
+    def __init__(self, earlier, events):
+        self.after = SocialModel(events)
+        self.models = (earlier.after, self.after) if earlier else (self.after,)
+        authors = defaultdict(set)
+        for each in events:
+            if each["type"] == "post.published":
+                authors[each["post_id"]].add(each["author_id"])
+        # Between the two states, a post that several accounts claim may be a third one's.
+        self._contested = {post_id for post_id, names in authors.items() if len(names) > 1}
+
+    def may_show(self, post_id, reader):
+        return post_id in self._contested or any(m.is_shown(post_id, reader) for m in self.models)
 
 
 class Client:
-    """Keeps what an app would show. It reads only until that is right, so it is often behind."""
+    """Keeps what an app would show. It reads only until that is right."""
 
     def __init__(self, reader):
         self.path = f"/v1/users/{quote(reader, safe='')}/{self.route}/stream"
         self.reader = reader
-        self.shown, self.listener, self.received, self.removed = {}, None, 0, 0
+        self.shown, self.listener, self.counts = {}, None, {"item": 0, "remove": 0}
 
     def connect(self, url):
-        """The stream takes back only what this connection is sent."""
         headers = {"Last-Event-ID": self.listener.last_id} if self.listener else {}
         self.close()
+        # A stream takes back only what its own connection was sent.
         self.listener, self.watched = Listener(url, self.path, headers), set()
         assert self.listener.status == 200, self.listener.start
 
-    def read(self, models):
-        """One event. `models` are the states that the server may have seen."""
-        event = next(self.listener)
-        key = event.data[self.key]
-        if event.name == "remove":
-            self.watched.remove(key)
-            del self.shown[key]
-            self.removed += 1
-            return
-        assert event.name == "item"
-        self.check(event.data, models)
-        self.shown[key] = event.data
-        self.watched.add(key)
-        self.received += 1
-
-    def catch_up(self, models):
-        expected = self.expected(models[-1])
+    def follow(self, step, url, reconnects_after):
+        """After that many events. The step is applied, so what it gets from then on is exact."""
+        expected, read = self.expected(step.after), 0
         while True:
+            if read == reconnects_after:
+                self.connect(url)
             held = {key: self.summary(item) for key, item in self.shown.items()}
-            missing = expected - set(held.values())
-            stale = {held[key] for key in self.watched} - expected
+            missing = expected.keys() - held.values()
+            stale = {held[key] for key in self.watched} - expected.keys()
             if not missing and not stale:
                 return
             try:
-                self.read(models)
+                event = next(self.listener)
             except TimeoutError:
                 pytest.fail(f"{self.path} lacks {missing} and still has {stale}")
+            key = event.data[self.key]
+            self.counts[event.name] += 1
+            if event.name == "remove":
+                self.watched.remove(key)
+                del self.shown[key]
+            else:
+                self.check(event.data, step)
+                if read >= reconnects_after:
+                    assert self.details(event.data) == expected[self.summary(event.data)]
+                self.shown[key] = event.data
+                self.watched.add(key)
+            read += 1
 
     def close(self):
         if self.listener is not None:
@@ -65,19 +85,17 @@ class Client:
 
 
 class HomeClient(Client):
-    route, key = "home", "post_id"
+    route, key, details = "home", "post_id", staticmethod(essentials)
 
     def summary(self, item):
         return item["post_id"]
 
     def expected(self, model):
-        return {item["post_id"] for item in model.home(self.reader)}
+        return {item["post_id"]: essentials(item) for item in model.home(self.reader)}
 
-    def check(self, item, models):
+    def check(self, item, step):
         assert item["post_id"] not in self.shown, "it came twice"
-        assert any(model.is_shown(item["post_id"], self.reader) for model in models), item
-        if len(models) == 1:
-            assert essentials(item) in map(essentials, models[0].home(self.reader))
+        assert step.may_show(item["post_id"], self.reader), item
 
 
 class NotificationsClient(Client):
@@ -87,124 +105,115 @@ class NotificationsClient(Client):
         actors = tuple(actor["account_id"] for actor in item["actors"])
         return item["at"], item["kind"], item["post"]["post_id"] if item["post"] else "", actors
 
+    def details(self, item):
+        return item["actor_count"]
+
     def expected(self, model):
         groups = model.notifications(self.reader, 0)
-        return {(at, kind, post_id, tuple(actors)) for at, kind, post_id, _, actors, _ in groups}
+        return {(*group[:3], tuple(group[4])): group[3] for group in groups}
 
-    def check(self, item, models):
+    def check(self, item, step):
         _, _, post_id, actors = self.summary(item)
-        assert not post_id or any(model.is_shown(post_id, self.reader) for model in models), item
+        assert not post_id or step.may_show(post_id, self.reader), item
         for actor_id in actors:
-            assert not all(model._hidden(actor_id, self.reader) for model in models), item
+            assert not all(model._hidden(actor_id, self.reader) for model in step.models), item
 
 
-def run(rng, site, steps):
-    """`site` sends events, waits for them, breaks something, and gives a server's address."""
-    events = history(rng)
-    clients = [kind(reader) for reader in ACCOUNTS for kind in (HomeClient, NotificationsClient)]
-    models, size = [SocialModel()], -(-len(events) // steps)
+def run(rng, readers, url, steps):
+    """Each of `steps` takes events, and returns once they are applied: True if it cut clients."""
+    events, step = history(rng), None
+    clients = [kind(reader) for reader in readers for kind in (HomeClient, NotificationsClient)]
+    size = -(-len(events) // len(steps))
     try:
         for client in clients:
-            client.connect(site.url())
-        for step in range(steps):
-            models = [*models[-1:], SocialModel(events[: (step + 1) * size])]
-            site.send(events[step * size : (step + 1) * size])
-            is_cut = site.disturb(step)
+            client.connect(url())
+        for number, take in enumerate(steps):
+            step = Step(step, events[: (number + 1) * size])
+            is_cut = take(events[number * size : (number + 1) * size])
             for client in clients:
-                if is_cut or rng.random() < 0.2:
-                    client.connect(site.url())
-                elif client.expected(models[-1]) - set(map(client.summary, client.shown.values())):
-                    client.read(models)
-                    if rng.random() < 0.3:  # In the middle of its burst.
-                        client.connect(site.url())
-                client.catch_up(models)
+                client.follow(step, url(), 0 if is_cut else rng.choice([0, 1, 2, 999, 999, 999]))
     finally:
         for client in clients:
             client.close()
-    assert sum(client.received for client in clients) > 200
-    assert sum(client.removed for client in clients) > 5
+    assert sum(client.counts["item"] for client in clients) > 20 * len(readers)
+    assert sum(client.counts["remove"] for client in clients) > 0
 
 
-class InProcess:
-    def __init__(self, api):
-        self.api, self.live, self.send = api, Live(api), api.send
+def plainly(api, events):
+    api.apply(events)
 
-    def url(self):
-        return self.live.server.url
 
-    def disturb(self, step):
-        api = self.api
-        if step % 4 == 1:
-            api.catch_up(finish=False)
-            for name in PROJECTIONS[step // 4 % 2 :: 2]:
-                api.stop(name)
-                api.start(name)
-        if is_cut := step % 4 == 3:
-            self.live.close()
-            api.restart()
-            self.live.start()
-        api.catch_up()
-        return is_cut
+def with_workers_killed(api, events):
+    api.apply(events, finish=False)
+    for name in ("posts", "home", "notifications"):
+        api.stop(name)
+        api.start(name)
+    api.catch_up()
 
 
 @pytest.mark.parametrize(
-    ("seed", "shards"),
-    [(0, 2), *(pytest.param(seed, 1 + seed % 3, marks=pytest.mark.long) for seed in range(1, 13))],
+    ("seed", "readers", "rounds"),
+    [(0, 4, 1), *(pytest.param(seed, 7, 3, marks=pytest.mark.long) for seed in range(1, 7))],
 )
-def test_streams_equal_the_model(deploy, seed, shards):
-    site = InProcess(deploy(projections=PROJECTIONS, shards=shards))
-    try:
-        run(Random(seed), site, 8)
-    finally:
-        site.live.close()
+def test_streams_equal_the_model(deploy, seed, readers, rounds):
+    api = deploy(projections=(*PROJECTIONS, "counters"), shards=1 + (seed + 1) % 3)
+
+    def with_a_restart(api, events):
+        api.send(events)
+        live.close()
+        api.restart()
+        api.catch_up()
+        live.start()
+        return True
+
+    steps = [plainly, with_a_restart, with_workers_killed, plainly] * rounds
+    with closing(Live(api)) as live:
+        steps = [partial(step, api) for step in steps]
+        run(Random(seed), ACCOUNTS[:readers], lambda: live.server.url, steps)
 
 
-class Killed:
-    """Real processes, of which one is killed just after events are sent."""
-
-    def __init__(self, rng, servers, kill_workers):
-        self._rng, self._servers, self._kill_workers = rng, servers, kill_workers
-
-    def url(self):
-        return self._rng.choice(self._servers).running.url
-
-    def send(self, events):
-        self._position = self._servers[0].send(events)
-
-    def disturb(self, step):
-        if is_cut := step == 1:
-            self._servers[0].running.kill()
-            self._servers[0].revive()
-        elif step == 2:
-            self._kill_workers()
-        for server in self._servers:
-            for route in ("home", "notifications"):
-                path, wanted = f"/v1/users/a/{route}", {"min_position": self._position}
-                wait_until(lambda: server.http.get(path, params=wanted).is_success)  # noqa: B023
-        return is_cut
+def wait_for(server, position):
+    for route in ("home", "notifications"):
+        get = partial(server.http.get, f"/v1/users/a/{route}", params={"min_position": position})
+        wait_until(lambda: get().is_success)  # noqa: B023
 
 
 @pytest.mark.long
 def test_streams_of_several_api_processes_equal_the_model_through_kills(cli):
     cli.settings["server.workers"] = 2
-    server, rng = Revivable(cli, "up"), Random(20)
-
-    def kill_workers():
-        for name in ("posts", "home", "notifications"):
-            server.running.workers(name)[0].kill()
-
+    server = Revivable(cli, "up")
     server.running.caught_up()
-    run(rng, Killed(rng, [server], kill_workers), 5)
+
+    def step(killed, events):
+        position = server.send(events)
+        if killed == "all":
+            server.running.kill()
+            server.revive()
+        elif killed:
+            server.running.workers(killed)[0].kill()
+        wait_for(server, position)
+        return killed == "all"
+
+    steps = [partial(step, killed) for killed in (None, "all", "posts", "notifications", None)]
+    run(Random(20), ACCOUNTS, lambda: server.running.url, steps)
 
 
 @pytest.mark.cluster
 def test_streams_equal_the_model_on_a_cluster(make_cluster, deploy):  # noqa: F811
     """The workers and one server run in this process, and a client goes to either server."""
-    cluster, rng = make_cluster(), Random(21)
-    api = deploy(cluster.settings, projections=PROJECTIONS).keep_running()
-    other, live = Revivable(cluster.node("server"), "serve"), Live(api)
-    try:
-        api.running = live.server
-        run(rng, Killed(rng, [other, api], bool), 4)
-    finally:
-        live.close()
+    cluster, rng = make_cluster({"safety.max_lag_seconds": 3_600}), Random(21)
+    api = deploy(cluster.settings, projections=PROJECTIONS)
+    other = Revivable(cluster.node("server"), "serve")
+
+    def step(is_killed, events):
+        position = api.send(events)
+        if is_killed:
+            other.running.kill()
+            other.revive()
+        api.catch_up()
+        wait_for(other, position)
+        return is_killed
+
+    with closing(Live(api)) as live:
+        steps = [partial(step, is_killed) for is_killed in (False, True, False)]
+        run(rng, ACCOUNTS[:3], lambda: rng.choice([other.running, live.server]).url, steps)

@@ -22,6 +22,7 @@ from serving.reads.notifications import NOTIFICATIONS
 class Notifications(Subject):
     read = replace(NOTIFICATIONS, route="notifications_stream")
     judge_needs = NOTIFICATIONS.needs
+    has_changing_marks = True
     scope = page.STREAM_SCOPE
 
     def seen_by_page(self, context: ReadContext, newer_cursor: str) -> Seen:
@@ -44,14 +45,18 @@ class Notifications(Subject):
         return scanned
 
     def judge(self, context: ReadContext, items: Collection[Group], batch: None) -> Judged:
-        proposals = _proposals_of(context, items)
+        proposals, viewer = _proposals_of(context, items), context.viewer
+        viewer.prefetched |= viewer.posts(filter(None, (each.group.post_id for each in proposals)))
         checked = list(page.check_groups(context, context.reader_id(), proposals))
         page.count_exactly(context, checked)
         verdicts = {group: Verdict(_keys_of(group)) for group in items}
         for proposal in proposals:
             members = proposal.members[: page.CHECKED_MEMBERS]
             actors = (account_key(member.actor_id) for member in members)
-            verdicts[proposal.group].keys = [*_keys_of(proposal.group), *actors]
+            row = viewer.prefetched.get(proposal.group.post_id or "")
+            # Their authors decide whether it is a reply, a quote or a mention.
+            referred = filter(None, (row.reply_to, row.quote_of) if row else ())
+            verdicts[proposal.group].keys = [*_keys_of(proposal.group), *actors, *referred]
         shown = {group.proposal.group: group for group in checked}
         for group, found in shown.items():
             removal = {"id": found.id, "post_id": found.row.post_id if found.row else None}

@@ -72,6 +72,8 @@ class Subject(ABC):
     read: ClassVar[Read[..., Any]]
     # What `judge` needs, which may be less.
     judge_needs: ClassVar[tuple[str, ...]]
+    # Whether an item's mark changes with it.
+    has_changing_marks: ClassVar[bool] = False
     # With the viewer, what its ids are bound to.
     scope: tuple[str, ...]
 

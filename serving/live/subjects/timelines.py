@@ -26,6 +26,7 @@ from serving.tokens import Cursors
 from serving.visibility.account_loading import AccountLoader
 
 FIRST_BATCH = 32
+_WATCHED_ANCESTORS = 16
 
 
 @dataclass(slots=True)
@@ -147,7 +148,7 @@ def _keys_of(timeline: Timeline, facts: Facts, post_id: str) -> list[Key]:
         if (target := facts.targets.get(post_id)) is not None:
             keys.append(account_key(target))
         if timeline.reply_targets is not None:
-            keys += timeline.reply_targets.unknown_above(post_id)
+            keys += timeline.reply_targets.above(post_id, _WATCHED_ANCESTORS)
     return keys
 
 
