@@ -72,7 +72,7 @@ def scopes_for(method: str, path: str) -> set[callers.Scope]:
         return {"write"}
     if not path.startswith("/v1/"):
         return {"read", "write", "user"}
-    is_read = method in ("GET", "HEAD") or _TICKETS.fullmatch(path)
+    is_read = method in ("GET", "HEAD") or bool(_TICKETS.fullmatch(path))
     is_read = is_read or (method, path) == ("POST", PREVIEW_PATH)
     return {"read" if is_read else "write", "user"}
 

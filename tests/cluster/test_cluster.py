@@ -46,7 +46,8 @@ def test_three_processes_and_two_servers_give_the_models_answers(make_cluster, k
     servers[0].send(feeds := feed_events(rng))
     cluster.caught_up(servers[0])
     cluster.caught_up(servers[1])
-    assert assert_equals_feeds_model(servers[1], FeedsModel(events + feeds), rng, viewers=1) > 10
+    with_feeds = FeedsModel(events[:800] + feeds)
+    assert assert_equals_feeds_model(servers[1], with_feeds, rng, viewers=1) > 10
 
     position = servers[0].send(
         [post("n1", "new", 1, "a #cluster"), post("n2", "new", 2, "#cluster")]
