@@ -2,7 +2,7 @@
 
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, AnyHttpUrl, Field, model_validator
 
 from connectors.atproto.syntax import GENERATOR, RecordUri, is_did, is_hostname
 from connectors.section import Section
@@ -29,9 +29,8 @@ class BlueskySettings(Section):
     publisher: Annotated[str, AfterValidator(_did)] | None = Field(
         None, description="The DID of the Bluesky account that the feeds are published under."
     )
-    plc_url: str = Field(
+    plc_url: Annotated[str, AfterValidator(lambda url: str(AnyHttpUrl(url)))] = Field(
         "https://plc.directory",
-        pattern=r"^https?://[^\s/?#]+[^\s?#]*$",
         description="The directory that has each `did:plc` account's key and PDS.",
     )
 

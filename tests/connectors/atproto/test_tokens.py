@@ -207,3 +207,22 @@ def test_forged_tokens_cannot_flood_the_directory(directory, verify, monkeypatch
     monkeypatch.setattr(key_cache, "LOOKUPS_PER_MINUTE", 1.1)
     outcomes = [verify(Account(plc(name)).token()) for name in "abc"]
     assert (outcomes, len(directory.asked)) == (["BadJwtIss", "unavailable", "unavailable"], 1)
+
+
+def test_slow_hosts_of_did_web_keep_out_only_each_other(directory, verify, monkeypatch):
+    ada, resolve = directory.add("ada"), verify.resolver.resolve
+
+    async def never_for_a_host(did):
+        return await (asyncio.Event().wait() if did.startswith("did:web:") else resolve(did))
+
+    async def meanwhile():
+        hosts = range(key_cache.MAX_WEB_LOOKUPS + 1)
+        *slow, last = (Account(f"did:web:host{n}.example").token() for n in hosts)
+        waiting = [asyncio.create_task(verify.outcome(token)) for token in slow]
+        await asyncio.sleep(0)
+        outcomes = await verify.outcome(last), await verify.outcome(ada.token())
+        assert not any(task.done() for task in waiting)
+        return outcomes
+
+    monkeypatch.setattr(verify.resolver, "resolve", never_for_a_host)
+    assert verify.run(meanwhile()) == ("unavailable", ada.did)
