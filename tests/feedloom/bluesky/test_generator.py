@@ -3,6 +3,7 @@
 import pytest
 
 from connectors.log import read_through
+from connectors.quotas import LocalAllowances
 from feedloom.api.app import create_app
 from feedloom.api.bluesky.languages import accepted_languages
 from feedloom.configuration import load_settings
@@ -258,11 +259,13 @@ def test_home_is_that_of_the_tokens_account(site):
     assert (site.keys("home", reader.headers()), site.keys("home")) == (["followed"], [])
 
 
-def test_callers_with_no_token_share_a_quota_that_readers_do_not(site, configure):
+def test_callers_with_no_token_share_a_quota_that_readers_do_not(site, configure, monkeypatch):
     site.save("any", "nothing")
     greedy, other = site.directory.add("greedy"), site.directory.add("other")
     configure("quotas", anonymous_per_minute=1, user_per_minute=1)
-    site.ask("any")
+    # Full buckets, whatever the other tests have spent.
+    monkeypatch.setattr(site.backend.allowances, "take", LocalAllowances().take)
+    assert site.ask("any").status_code == 200
     assert refusal(site.ask("any")) == refusal(site.stranger("GET", DESCRIBE))
     assert refusal(site.ask("any")) == (429, "RateLimitExceeded")
     assert site.ask("any", greedy.headers()).status_code == 200
