@@ -44,7 +44,7 @@ _AGE_SECONDS, _LEAST_AGE_SECONDS = 120, 20
 # A line is printed for each: a minute at full scale.
 _PERIODS, _LEAST_PERIOD_SECONDS = 20, 10
 _READERS, _FOLLOWS_EACH, _FOLLOWED_AMONG = 100, 150, 5_000
-_READS_PER_SECOND = {"home": 10, "search": 5, "feed": 5}
+_READS_PER_SECOND = {"home": 5, "search": 2, "feed": 2}
 _QUERIES = ("bluesky", "good morning", "love OR thanks", "lang:de nicht", "people -is:reply")
 _FEED = {
     "title": "Mornings",
@@ -271,6 +271,9 @@ def _comparisons(periods: list[Period], seconds: float, rounds: int) -> list[Com
         for part in (periods[-2 * third : -third], periods[-third:])
     )
     details = {"rounds of expiry": rounds}
+    for name, part in (("middle", periods[-2 * third : -third]), ("last", periods[-third:])):
+        sizes = [size for period in part for size in period.without_follows]
+        details[f"mean of the {name} third, MiB"] = mean(sizes)
     for number, period in enumerate(periods, 1):
         details[f"period {number}, MiB at most"] = max(period.disk)
         details[f"period {number}, MiB of follows"] = max(period.follows)

@@ -129,7 +129,9 @@ class Metric(Enum):
         "node", "Room on the data directory's disk: this `server`'s, or a worker's `REPLICA/ID`."
     )
     STORAGE_MIN_FREE_BYTES = _gauge("", "The setting `storage.min_free_bytes`.")
-    STORAGE_JOB_FAILED = _gauge("kind", "1 if the last scheduled `snapshot` or `trim` failed.")
+    STORAGE_JOB_FAILED = _gauge(
+        "kind", "1 if the last scheduled `snapshot`, `trim` or `expiry` failed."
+    )
     LOG_DAMAGED = _gauge("", "1 if the scrub has found damage in the embedded log or its archive.")
     LOG_SCRUBBED_TIMESTAMP_SECONDS = _gauge(
         "", "When the scrub last finished a pass with no damage, or 0."

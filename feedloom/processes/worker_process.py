@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 from msgspec import json
@@ -24,6 +25,9 @@ from flows.registry import PROJECTIONS
 from flows.runtime.cluster.peers import PeerLost
 from flows.runtime.worker import Worker
 
+_EXPIRING_NICENESS = 10
+_CAUGHT_UP_SECONDS = 1
+
 logger = logging.getLogger(__name__)
 
 
@@ -31,6 +35,24 @@ def _send_heartbeats() -> None:
     with suppress(OSError):
         while os.write(sys.stdout.fileno(), b"."):
             time.sleep(HEARTBEAT_SECONDS)
+
+
+def _catch_up_gently(worker: Worker, stopping: threading.Event) -> None:
+    """With the CPU that reads and importers leave.
+
+    It takes a thread, as Linux gives each its own priority and lets none be raised again.
+    """
+
+    def catch_up() -> None:
+        os.nice(max(_EXPIRING_NICENESS - os.nice(0), 0))
+        while not stopping.is_set():
+            began = time.monotonic()
+            worker.run(stopping, once=True)
+            if time.monotonic() - began < _CAUGHT_UP_SECONDS or worker.own_rebuild is None:
+                return
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(catch_up).result()
 
 
 def _run_worker(
@@ -51,6 +73,10 @@ def _run_worker(
             put_compaction_last()
             process.collect_garbage_seldom()
             with closing(PeriodicJob(throttle.refresh, HEARTBEAT_SECONDS)):
+                # With peers, a process runs its dataflow only once.
+                can_run_twice = topology.share.workers == 1 and sys.platform == "linux"
+                if can_run_twice and (rebuild := worker.own_rebuild) and rebuild.is_expiring:
+                    _catch_up_gently(worker, stopping)
                 worker.run(stopping, once=once)
             worker.finish()
 

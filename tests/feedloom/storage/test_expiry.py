@@ -29,7 +29,7 @@ from tests.feedloom.storage.rig import assert_right, found_in, records_of, snaps
 from tests.model.scenarios import random_history, shuffled_with_repeats
 from tests.model.timelines import Model
 from tests.support.clock import appending_at
-from tests.support.deployment import START, event, follow, ids, post
+from tests.support.deployment import START, event, follow, ids, ndjson, post
 from tests.support.processes import wait_until
 from tests.support.verifying import differences
 
@@ -278,3 +278,26 @@ def test_a_purge_is_not_forgotten_when_its_delete_expires(deploy, command, tmp_p
         expire(deployment, 100)
     command({"data": tmp_path / "new"}, "restore", taken.id, "--from", tmp_path / "store")
     assert found_in(tmp_path / "new", ["regrettable"]) == []
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_up_goes_on_with_a_round_after_each_kill(cli):
+    cli.settings |= ON
+    now = {"at": times.format_time(times.now())}
+    cli.run("ingest", "-", input=ndjson([post("old", "ada"), post("young", "ada") | now]).decode())
+    for done in ("author", "trends"):
+        up = cli.up()
+
+        def is_past(up=up, done=done):
+            assert up.post("young")
+            expiry = up.get("/v1/status")["expiry"]
+            return expiry and done not in expiry["waiting_for"]
+
+        wait_until(is_past, f"the rebuild of {done}")
+        up.kill()
+    up = cli.up().caught_up()
+    wait_until(lambda: up.get("/v1/status")["expiry"]["expired_before"], "the end of the round")
+    assert ids(up.user_posts("ada")) == ["young"]
+    assert "have expired" in cli.run("status").stdout
+    cli.run("verify", "posts")
