@@ -40,7 +40,7 @@ from schemas import times
 from schemas.events import Relationship
 
 _SECONDS = 1_200
-_AGE_SECONDS, _LEAST_AGE_SECONDS = 120, 20
+_AGE_SECONDS, _LEAST_AGE_SECONDS = 150, 20
 # A line is printed for each: a minute at full scale.
 _PERIODS, _LEAST_PERIOD_SECONDS = 20, 10
 _READERS, _FOLLOWS_EACH, _FOLLOWED_AMONG = 100, 150, 5_000

@@ -18,8 +18,6 @@ from schemas.errors import FeedloomError
 
 _POLL_SECONDS = 1.0
 _RETRY_SECONDS = 300
-# Of the age, between rounds of expiry. More often would cost more CPU, and less often more disk.
-_EXPIRY_SHARE = 0.5
 
 
 def time_of(job: str, what: str) -> ControlDocument[int]:
@@ -31,7 +29,8 @@ def _periods(settings: Settings) -> dict[str, float | None]:
     return {
         "snapshot": storage.snapshot_every_seconds,
         "trim": None if storage.retention_seconds is None else storage.trim_every_seconds,
-        "expiry": storage.expire_after_seconds and storage.expire_after_seconds * _EXPIRY_SHARE,
+        # Once an age. Any more often, and a small server under a firehose would always rebuild.
+        "expiry": storage.expire_after_seconds,
     }
 
 
