@@ -200,8 +200,7 @@ class Hub:
 
     def _look_again(self, streams: set[Stream]) -> set[Stream]:
         for stream in streams:
-            stream.is_stale = True
-            stream.propose(stream.sent)
+            stream.doubt_all()
         return streams
 
     async def _watch_store(self) -> None:

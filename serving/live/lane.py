@@ -101,9 +101,13 @@ class Lane:
 
     async def _judge_in_time(self, batch: Due, position: Offsets) -> bool:
         with suppress(Behind):
-            await self._judge(batch, position)
+            await self._judge(batch, self._reachable(position))
             return True
         return False
+
+    def _reachable(self, position: Offsets) -> Offsets:
+        """A log that has lost its tail may never come there again."""
+        return lowest([position, self._reads.position])
 
     async def _remove_meanwhile(self, due: Due) -> None:
         """What is hidden needs no index. The items stay due, as the index may change them too."""
@@ -120,6 +124,7 @@ class Lane:
     async def _judge(self, batch: Due, position: Offsets) -> None:
         kind, route = self._kind, self._kind.read.route
         self._touched = touched = set[Key]()
+        doubts = {stream: stream.doubts for stream in batch}
         try:
             judge = partial(self._deliveries, batch)
             outcomes = await self._reads.run(kind.read, judge, position, kind.judge_needs)
@@ -138,7 +143,10 @@ class Lane:
                 continue
             counts = stream.deliver(outcome)
             sent, removed = sent + counts[0], removed + counts[1]
-            if touched:  # Its items were not yet watched when these came.
+            # Its new items were not yet watched when these changes came.
+            if stream.doubts != doubts[stream]:
+                stream.propose(outcome.verdicts)
+            elif touched:
                 stream.propose(
                     item
                     for item, verdict in outcome.verdicts.items()
@@ -199,7 +207,9 @@ class Lane:
         while not stream.has_ended:
             scan = partial(self._scan, stream, stream.seen)
             with suppress(Behind):
-                found = await self._reads.run(self._kind.read, scan, position, stream=stream)
+                found = await self._reads.run(
+                    self._kind.read, scan, self._reachable(position), stream=stream
+                )
                 self.settle(stream, found)
                 return
 
@@ -259,8 +269,7 @@ class Lane:
         stream.due.update(missed, list(scanned.watched)[:MAX_MISSED])
         # What was handed out under its earlier interests, and the index lacked, has passed it by.
         if self._register(stream, scanned.interests) and not covers(applied, self._reads.position):
-            stream.is_stale = True
-            stream.due.update(stream.sent)
+            stream.doubt_all()
         self.schedule(stream)
 
 

@@ -71,6 +71,8 @@ class Stream:
         # It may lack items that are not due, so it is sent no new one before a scan.
         self.is_stale = False
         self.is_scanning = False
+        # How often all that it holds was put in doubt.
+        self.doubts = 0
         self.is_writable = True
         self.has_ended = False
         self.written_at = time.monotonic()
@@ -87,6 +89,11 @@ class Stream:
         if len(self.due) > 2 * REMEMBERED + 2 * MAX_MISSED:
             self.due &= self.sent.keys()
             self.is_stale = True
+
+    def doubt_all(self) -> None:
+        self.is_stale = True
+        self.doubts += 1
+        self.propose(self.sent)
 
     def note_had(self, shown: dict[Item, tuple[int, int]]) -> None:
         """Of items that may change: a new mark must replace the one that the client has."""

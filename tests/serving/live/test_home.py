@@ -1,7 +1,14 @@
 """What a stream of home sends, and from where it goes on."""
 
+from threading import Event
+
+import pytest
+
+from connectors.greenlets import in_thread
+from connectors.log import covers
 from schemas import times
 from serving.live import log_follower
+from serving.live.lane import Lane
 from serving.paging.seen import LISTED_MARKS
 from tests.support.api import delete, edit, update
 from tests.support.deployment import START, edge, event, follow, post, repost
@@ -186,6 +193,29 @@ def test_a_post_that_is_hidden_before_it_is_applied_is_never_sent(serve):
     api.send([edge("block.created", "cy", "bo", 4), delete("1", "ada", 4)])
     api.catch_up("posts", "counters")
     assert stream.take(1) == [("item", "3")]
+
+
+@pytest.mark.parametrize("hiding", [delete("1", "ada", 2), edge("follow.removed", "bo", "ada", 2)])
+def test_what_is_hidden_while_it_is_being_judged_is_taken_back(serve, monkeypatch, hiding):
+    api, live = serve({"home.mode": "pull"})
+    api.apply([follow("bo", "ada")])
+    stream, judged, may_deliver = live.listen(STREAM), Event(), Event()
+    deliveries = Lane._deliveries
+
+    def slowly(*arguments):
+        found = deliveries(*arguments)
+        judged.set()
+        in_thread(may_deliver.wait)
+        return found
+
+    monkeypatch.setattr(Lane, "_deliveries", slowly)
+    api.apply([post("1", "ada", 1)])
+    judged.wait()
+    api.apply([hiding])
+    hub = live.server._streams._hub
+    wait_until(lambda: covers(hub._reads.position, api.backend.log.head()))
+    may_deliver.set()
+    assert stream.take(2) == [("item", "1"), ("remove", "1")]
 
 
 def test_a_client_that_missed_too_much_gets_a_gap_and_goes_on(serve):
