@@ -202,6 +202,18 @@ def _start(request: Request, cursor: str | None) -> str | None:
     return given.partition(PROOF_SEPARATOR)[0] or None
 
 
+def _home() -> "Subject":
+    from serving.live.subjects.home import Home
+
+    return Home()
+
+
+def _notifications() -> "Subject":
+    from serving.live.subjects.notifications import Notifications
+
+    return Notifications()
+
+
 def stream_routes(
     streams: Streams, reader: Reader, tickets: Tickets, docs: Documentation
 ) -> APIRouter:
@@ -219,31 +231,21 @@ def stream_routes(
         for kind in ("scan", "judge"):
             reader.service.metrics.count(Metric.STREAM_READS, route, kind, amount=0)
 
-    @events("/users/{id}/home/stream")
-    async def home_stream(
-        request: Request,
-        id: PathId,
-        cursor: _Start = None,
-        ticket: _Ticket = None,
-        min_position: MinPosition = None,
-    ) -> Response:
-        """The reader's home as Server-Sent Events: `item`, `remove` and `gap`."""
-        from serving.live.subjects.home import Home
+    def add_route_of_account(name: str, subject: Callable[[], "Subject"]) -> None:
+        async def endpoint(
+            request: Request,
+            id: PathId,
+            cursor: _Start = None,
+            ticket: _Ticket = None,
+            min_position: MinPosition = None,
+        ) -> Response:
+            return await streams.open(subject(), id, _start(request, cursor), min_position)
 
-        return await streams.open(Home(), id, _start(request, cursor), min_position)
+        about = f"The reader's {name} as Server-Sent Events: `item`, `remove` and `gap`."
+        events(f"/users/{{id}}/{name}/stream", name=f"{name}_stream", description=about)(endpoint)
 
-    @events("/users/{id}/notifications/stream")
-    async def notifications_stream(
-        request: Request,
-        id: PathId,
-        cursor: _Start = None,
-        ticket: _Ticket = None,
-        min_position: MinPosition = None,
-    ) -> Response:
-        """The reader's notifications as Server-Sent Events: `item`, `remove` and `gap`."""
-        from serving.live.subjects.notifications import Notifications
-
-        return await streams.open(Notifications(), id, _start(request, cursor), min_position)
+    add_route_of_account("home", _home)
+    add_route_of_account("notifications", _notifications)
 
     @events("/feeds/{id}/stream")
     async def feed_stream(

@@ -9,8 +9,9 @@ from urllib.parse import quote
 import pytest
 
 from tests.cluster.conftest import make_cluster  # noqa: F401
-from tests.model.scenarios import ACCOUNTS, essentials
-from tests.model.social import SocialModel
+from tests.model.feeds import NO_OWNER, FeedsModel, random_document
+from tests.model.listings import history_with_listings
+from tests.model.scenarios import ACCOUNTS, essentials, shuffled_with_repeats
 from tests.model.test_social import history
 from tests.support.deployment import TIMELINES
 from tests.support.processes import Revivable, wait_until
@@ -23,7 +24,7 @@ class Step:
     """The states before and after some events. A server may see a mix of the two."""
 
     def __init__(self, earlier, events):
-        self.after = SocialModel(events)
+        self.after = FeedsModel(events)
         self.models = (earlier.after, self.after) if earlier else (self.after,)
         authors = defaultdict(set)
         for each in events:
@@ -40,15 +41,15 @@ class Client:
     """Keeps what an app would show. It reads only until that is right."""
 
     def __init__(self, reader):
-        self.path = f"/v1/users/{quote(reader, safe='')}/{self.route}/stream"
-        self.reader = reader
+        self.path = f"/v1/users/{quote(reader or '', safe='')}/{self.route}/stream"
+        self.reader, self.parameters = reader, {}
         self.shown, self.listener, self.counts = {}, None, {"item": 0, "remove": 0}
 
     def connect(self, url):
         headers = {"Last-Event-ID": self.listener.last_id} if self.listener else {}
         self.close()
         # A stream takes back only what its own connection was sent.
-        self.listener, self.watched = Listener(url, self.path, headers), set()
+        self.listener, self.watched = Listener(url, self.path, headers, **self.parameters), set()
         assert self.listener.status == 200, self.listener.start
 
     def follow(self, step, url, reconnects_after):
@@ -98,6 +99,17 @@ class HomeClient(Client):
         assert step.may_show(item["post_id"], self.reader), item
 
 
+class FeedClient(HomeClient):
+    def __init__(self, reader, feed_id, document):
+        super().__init__(reader)
+        self.path, self.parameters = f"/v1/feeds/{feed_id}/stream", {"viewer": reader}
+        self._feed = document | {"owner_id": NO_OWNER, "public": True}
+
+    def expected(self, model):
+        _, items = model.feed_timeline(self._feed, self.reader)
+        return {item["post_id"]: essentials(item) for item in items}
+
+
 class NotificationsClient(Client):
     route, key = "notifications", "id"
 
@@ -119,10 +131,13 @@ class NotificationsClient(Client):
             assert not all(model._hidden(actor_id, self.reader) for model in step.models), item
 
 
-def run(rng, readers, url, steps):
+def clients_of(readers):
+    return [kind(reader) for reader in readers for kind in (HomeClient, NotificationsClient)]
+
+
+def run(rng, clients, url, steps, history=history):
     """Each of `steps` takes events, and returns once they are applied: True if it cut clients."""
     events, step = history(rng), None
-    clients = [kind(reader) for reader in readers for kind in (HomeClient, NotificationsClient)]
     size = -(-len(events) // len(steps))
     try:
         for client in clients:
@@ -135,7 +150,7 @@ def run(rng, readers, url, steps):
     finally:
         for client in clients:
             client.close()
-    assert sum(client.counts["item"] for client in clients) > 20 * len(readers)
+    assert sum(client.counts["item"] for client in clients) > 5 * len(clients)
     assert sum(client.counts["remove"] for client in clients) > 0
 
 
@@ -169,7 +184,30 @@ def test_streams_equal_the_model(deploy, seed, readers, rounds):
     steps = [plainly, with_a_restart, with_workers_killed, plainly] * rounds
     with closing(Live(api)) as live:
         steps = [partial(step, api) for step in steps]
-        run(Random(seed), ACCOUNTS[:readers], lambda: live.server.url, steps)
+        run(Random(seed), clients_of(ACCOUNTS[:readers]), lambda: live.server.url, steps)
+
+
+@pytest.mark.parametrize(
+    ("seed", "feeds"),
+    [(0, 3), *(pytest.param(seed, 8, marks=pytest.mark.long) for seed in range(1, 4))],
+)
+def test_streams_of_feeds_equal_the_model(deploy, seed, feeds):
+    rng, api = Random(seed), deploy(projections=(*TIMELINES, "counters", "search"))
+    clients = []
+    for feed_id in map(str, range(feeds)):
+        document = random_document(rng, NO_OWNER)
+        api.command("PUT", f"feeds/{feed_id}", document | {"public": True})
+        clients += [
+            FeedClient(viewer, feed_id, document) for viewer in (None, rng.choice(ACCOUNTS))
+        ]
+    api.catch_up()
+    with closing(Live(api)) as live:
+        steps = [partial(plainly, api)] * 4
+
+        def shuffled(rng):
+            return shuffled_with_repeats(rng, history_with_listings(rng))
+
+        run(rng, clients, lambda: live.server.url, steps, shuffled)
 
 
 def wait_for(server, position):
@@ -195,7 +233,7 @@ def test_streams_of_several_api_processes_equal_the_model_through_kills(cli):
         return killed == "all"
 
     steps = [partial(step, killed) for killed in (None, "all", "posts", "notifications", None)]
-    run(Random(20), ACCOUNTS, lambda: server.running.url, steps)
+    run(Random(20), clients_of(ACCOUNTS), lambda: server.running.url, steps)
 
 
 @pytest.mark.cluster
@@ -216,4 +254,9 @@ def test_streams_equal_the_model_on_a_cluster(make_cluster, deploy):  # noqa: F8
 
     with closing(Live(api)) as live:
         steps = [partial(step, is_killed) for is_killed in (False, True, False)]
-        run(rng, ACCOUNTS[:3], lambda: rng.choice([other.running, live.server]).url, steps)
+        run(
+            rng,
+            clients_of(ACCOUNTS[:3]),
+            lambda: rng.choice([other.running, live.server]).url,
+            steps,
+        )

@@ -6,10 +6,11 @@ from dataclasses import replace
 from flows.graph.feeds import FeedRecord
 from serving.context import ReadContext
 from serving.errors import NotFound
-from serving.feeds.loading import NO_SUCH_FEED, feed_of, load_feed, may_read, records_of
+from serving.feeds.loading import NO_SUCH_FEED, feed_of, load_feed, may_read
 from serving.feeds.selection import Selection
 from serving.feeds.sources import either, open_feed
 from serving.feeds.timeline import FEED_TIMELINE, FeedChanged, FeedCursors
+from serving.listings.feeds import records_of
 from serving.live.changes import account_key, feed_key, list_key
 from serving.live.subjects.subject import Interests, Judged
 from serving.live.subjects.timelines import (
