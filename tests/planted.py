@@ -83,7 +83,7 @@ BUGS = {
     ),
     "a stream does not go on from its cursor": (
         "feedloom/cli/data/follow_stream.py",
-        "stream.cursor = record_index.cursor(name)",
+        "stream.cursor = reached",
         "pass",
         "tests/feedloom/cli/test_follow_stream.py::test_an_unfollow_after_a_kill_still_finds_its_subject",
     ),

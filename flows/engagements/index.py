@@ -17,7 +17,7 @@ from flows.state.edges import stamp_time
 
 MAX_POPULAR = 4_000
 # A post's own share of its momentum, which puts those that nobody engaged with in order of time.
-_PUBLISHING_WEIGHT = 1 / 8
+PUBLISHING_WEIGHT = 1 / 8
 _CACHED_LEADERS = 64
 _UNKNOWN = -1
 _LOW_HALF = (1 << 32) - 1
@@ -232,5 +232,5 @@ class EngagementIndex:
 def _momenta(posts: Array, times: Array, is_own: Array, size: int, end: int, clock: Clock) -> Array:
     """By post number, the sum of its acts, each halved for every half-life of its age."""
     weights = np.exp2(-clock.ages(times[:end]))
-    weights[is_own[:end]] *= _PUBLISHING_WEIGHT
+    weights[is_own[:end]] *= PUBLISHING_WEIGHT
     return np.bincount(posts[:end], weights, size + 1)

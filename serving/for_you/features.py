@@ -6,7 +6,7 @@ import numpy as np
 
 from flows.counters.shard import CountersShard
 from flows.engagements.clock import SHORTEST_HALF_LIFE, Clock
-from flows.engagements.index import Attention
+from flows.engagements.index import PUBLISHING_WEIGHT, Attention
 from flows.query.client import ShardUnavailable
 from schemas.times import HOUR
 from serving.for_you.request import IN_NETWORK, ForYou
@@ -17,6 +17,8 @@ from serving.pipelines.pipeline import Candidate
 _RECENT_ENGAGEMENTS = 100
 # The units of three features. Most posts have less than 1, and differ by their ratio.
 _LEAST_VOTE, _LEAST_MOMENTUM, _LEAST_BURST = 0.05, 0.02, 0.5
+# At a steady pace of engagement.
+_BURST_PER_VELOCITY = 1 / 4
 
 
 def learn_reader(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
@@ -56,6 +58,14 @@ def _is_from_network(request: ForYou, candidate: Candidate) -> bool:
     return (shown.reposted_by or shown.row.author_id) in request.context.viewer.accounts.followed
 
 
+def _estimated(velocity: float, age: int, clock: Clock) -> Attention:
+    """Of a post that `engagements` lacks, such as one for followers, or it would rank as dead."""
+    own, own_burst = (
+        PUBLISHING_WEIGHT * 0.5 ** (age / each.half_life) for each in (clock, clock.of_bursts)
+    )
+    return Attention(velocity + own, velocity * _BURST_PER_VELOCITY + own_burst)
+
+
 def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate]:
     posts = [candidate.post for candidate in candidates if candidate.post is not None]
     if request.fallback is not None or not posts:
@@ -75,6 +85,8 @@ def add_features(request: ForYou, candidates: list[Candidate]) -> list[Candidate
     slowness = clock.slowness
     columns = zip(candidates, posts, counts, velocities, attentions, stalenesses, strict=True)
     for candidate, post, count, velocity, attention, staleness in columns:
+        if not attention.momentum:
+            attention = _estimated(velocity, max(newest - post.at, 0), clock)
         in_network = float(_is_from_network(request, candidate))
         age = log1p(max(newest - post.at, 0) / HOUR)
         similar = log1p(votes.get(post.post_id, 0) / _LEAST_VOTE)

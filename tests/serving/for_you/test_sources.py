@@ -55,6 +55,15 @@ def test_those_who_share_more_count_for_more_until_they_take_it_back(deploy, sha
     assert similar(api) == {}
 
 
+def test_a_post_for_followers_ranks_about_as_a_public_one_and_rises_with_likes(deploy):
+    api = deploy(projections=PROJECTIONS)
+    names = {"public": "public", "private": "followers", "liked": "followers"}
+    api.apply([follow("ada", "bo"), *(post(n, "bo", 50, audience=to) for n, to in names.items())])
+    api.apply([like(fan, "liked") for fan in "123"])
+    scores = {name: each["score"] for name, each in explained(api).items()}
+    assert scores["liked"] > scores["private"] == pytest.approx(scores["public"], abs=0.75)
+
+
 def test_sharing_a_rare_post_counts_for_more_than_sharing_a_hit(deploy):
     api = deploy(projections=PROJECTIONS)
     api.apply(
