@@ -143,6 +143,8 @@ class Lane:
                 continue
             counts = stream.deliver(outcome)
             sent, removed = sent + counts[0], removed + counts[1]
+            if outcome.is_provisional:
+                self._retry(stream, batch[stream])
             # Its new items were not yet watched when these changes came.
             if stream.doubts != doubts[stream]:
                 stream.propose(outcome.verdicts)
@@ -183,8 +185,15 @@ class Lane:
             stream.remove_all()
             self._end(stream)
         else:
+            stream.is_stale = True  # Or later items could make history of these meanwhile.
+            self._retry(stream, items)
+
+    def _retry(self, stream: Stream, items: Collection[Item]) -> None:
+        def propose() -> None:
             stream.propose(items)
-            asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.schedule, stream)
+            self.schedule(stream)
+
+        asyncio.get_running_loop().call_later(_RETRY_SECONDS, propose)
 
     async def _scan_all(self, streams: list[Stream]) -> None:
         position = self._reads.position

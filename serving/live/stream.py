@@ -39,6 +39,7 @@ class Delivery:
     rendered: dict[Item, bytes]
     # The time up to which the log was applied.
     applied_until: int
+    is_provisional: bool
     is_too_much: bool = False
 
 
@@ -118,13 +119,13 @@ class Stream:
         verdicts = judged.verdicts
         lacking = [item for item, verdict in verdicts.items() if self._lacks(item, verdict)]
         if len(lacking) > MAX_MISSED and len(lacking - self.sent.keys()) > MAX_MISSED:
-            return Delivery(verdicts, {}, applied_until, is_too_much=True)
+            return Delivery(verdicts, {}, applied_until, judged.is_provisional, is_too_much=True)
         if len(lacking) > 1:
             lacking.sort(reverse=True)  # Items of one time too go in the reverse of a page's order.
             lacking.sort(key=lambda item: verdicts[item].at or 0)
             del lacking[_WRITE_ITEMS:]
         rendered = dict(zip(lacking, judged.render(lacking), strict=True)) if lacking else {}
-        return Delivery(verdicts, rendered, applied_until)
+        return Delivery(verdicts, rendered, applied_until, judged.is_provisional)
 
     def deliver(self, delivery: Delivery) -> tuple[int, int]:
         """Gives how many items it sent and removed. What does not fit is due again."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from connectors.log import covers
 from flows.graph.feeds import FeedRecord
 from serving.context import ReadContext
 from serving.errors import NotFound
@@ -70,4 +71,8 @@ class FeedPosts(TimelineSubject):
             raise NotFound(NO_SUCH_FEED)
         document = feed_of(feed_id, batch[feed_id]).document
         timeline = open_feed(Selection(context, document))
-        return routes_of(timeline, items, counts_likes=document.min_likes > 0).judged(context)
+        judged = routes_of(timeline, items, counts_likes=document.min_likes > 0).judged(context)
+        if document.min_likes:
+            routing = context.routing
+            judged.is_provisional = not covers(routing.of("counters").applied, routing.wanted)
+        return judged

@@ -52,6 +52,8 @@ class Judged:
     verdicts: dict[Item, Verdict]
     # Gives the JSON of some that are shown.
     render: Callable[[list[Item]], Sequence[bytes]]
+    # A projection that decides too is behind, so they are to be judged again.
+    is_provisional: bool = False
 
 
 @dataclass(slots=True)

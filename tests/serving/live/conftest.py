@@ -6,10 +6,13 @@ from tests.support.streams import Live
 
 @pytest.fixture
 def serve(deploy):
-    """Gives a deployment, and its server of streams."""
+    """Gives a deployment, and its server of streams.
+
+    `counters` catches up first, as a stream waits for counts only briefly.
+    """
     started = []
 
-    def make(settings=None, projections=(*TIMELINES, "counters"), **options):
+    def make(settings=None, projections=("counters", *TIMELINES), **options):
         started.append(Live(deploy(settings, projections=projections, **options)))
         return started[-1].deployment, started[-1]
 

@@ -3,8 +3,10 @@
 from feedloom.publishing.relay import drain
 from tests.support.api import edit, update
 from tests.support.deployment import TIMELINES, event, follow, post, repost
+from tests.support.metrics import scrape
+from tests.support.processes import wait_until
 
-PROJECTIONS = (*TIMELINES, "counters", "search")
+PROJECTIONS = ("counters", *TIMELINES, "search")
 STREAM, PAGE = "/v1/feeds/cats/stream", "/v1/feeds/cats/timeline"
 CATS = {"owner_id": "own", "public": True, "include": [{"query": "#cats"}]}
 
@@ -57,7 +59,12 @@ def test_it_follows_likes_and_changes_of_its_feed(serve):
     cursor = api.get(PAGE, viewer="bo")["newer_cursor"]
     api.apply([post("1", "ada", 1, "#cats"), post("2", "ada", 2, "#cats")])
     stream = live.listen(STREAM, viewer="bo", cursor=cursor)
+    api.stop("counters")
     api.apply([event("like.created", 3, actor_id="cy", post_id="2")])
+    api.start("counters")
+    judged = scrape(api)["stream_reads_total", "judge", "feed_stream"]
+    wait_until(lambda: scrape(api)["stream_reads_total", "judge", "feed_stream"] > judged + 1)
+    api.catch_up()
     assert stream.take(1) == [("item", "2")]
 
     old_id = stream.last_id

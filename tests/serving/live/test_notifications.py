@@ -5,7 +5,7 @@ from tests.support.deployment import edge, event, follow, post
 
 PAGE = "/v1/users/bo/notifications"
 STREAM = f"{PAGE}/stream"
-PROJECTIONS = ("posts", "graph", "counters", "notifications")
+PROJECTIONS = ("counters", "posts", "graph", "notifications")
 
 
 def like(actor_id, second, verb="created"):
