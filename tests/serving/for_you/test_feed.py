@@ -58,15 +58,15 @@ def start(deploy):
     return start
 
 
-@pytest.mark.parametrize(("version", "top"), [("1", 4), ("fitted-1", 7)])
-def test_a_page_is_ranked_varied_bounded_and_explained(start, version, top):
+@pytest.mark.parametrize(("version", "top", "outside"), [("1", 4, 4), ("fitted-1", 7, 3)])
+def test_a_page_is_ranked_varied_bounded_and_explained(start, version, top, outside):
     page = start(version=version).get(PATH, limit=10, explain=True)
     items, ranking = page["items"], page["ranking"]
     assert (ranking["version"], ranking["fallback"]) == (version, None)
     assert ranking["removed"]["not_engaged_with"] == 3
     assert items[0]["author_id"] == "bo" and "far0" in ids(items)[:top]
     assert next(item["post_id"] for item in items if item["author_id"] not in FRIENDS) == "far0"
-    assert sum(it["author_id"] not in FRIENDS for it in items) == 4
+    assert sum(it["author_id"] not in FRIENDS for it in items) == outside
     assert sum(it["author_id"] == "bo" for it in items) < 6
     for it in (it["explanation"] for it in items):
         assert it["score"] == pytest.approx(sum(it["contributions"].values()))

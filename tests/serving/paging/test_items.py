@@ -12,7 +12,8 @@ AWKWARD = 'a "quote", a } and a \\ \x01 \u2028 🧵'
 
 def test_the_two_parts_have_the_documented_fields_once_each():
     parts = [*PostFields.__struct_fields__, *ReadFields.__struct_fields__]
-    assert sorted([*parts, "x", "explanation", "highlights"]) == sorted(Item.__struct_fields__)
+    added = ["x", "explanation", "highlights", "pinned"]
+    assert sorted(parts + added) == sorted(Item.__struct_fields__)
 
 
 @pytest.mark.parametrize("rendered_bytes", [32_768, 0], ids=["by the shard", "by the server"])
