@@ -13,11 +13,11 @@ from tests.model.feeds import NO_OWNER, FeedsModel, random_document
 from tests.model.listings import history_with_listings
 from tests.model.scenarios import ACCOUNTS, essentials, shuffled_with_repeats
 from tests.model.test_social import history
-from tests.support.deployment import TIMELINES
+from tests.support.deployment import TIMELINES, event
 from tests.support.processes import Revivable, wait_until
 from tests.support.streams import Listener, Live
 
-PROJECTIONS = (*TIMELINES, "notifications")
+PROJECTIONS = (*TIMELINES, "notifications", "counters", "search")
 
 
 class Step:
@@ -135,6 +135,21 @@ def clients_of(readers):
     return [kind(reader) for reader in readers for kind in (HomeClient, NotificationsClient)]
 
 
+def clients_of_feeds(api, rng, count):
+    clients = []
+    for feed_id in map(str, range(count)):
+        document = random_document(rng, NO_OWNER)
+        saved = {"feed_id": feed_id, "document": document, "public": True}
+        api.apply([event("feed.updated", actor_id=NO_OWNER, **saved)])
+        viewers = None, rng.choice(ACCOUNTS)
+        clients += [FeedClient(viewer, feed_id, document) for viewer in viewers]
+    return clients
+
+
+def shuffled_history(rng):
+    return shuffled_with_repeats(rng, history_with_listings(rng))
+
+
 def run(rng, clients, url, steps, history=history):
     """Each of `steps` takes events, and returns once they are applied: True if it cut clients."""
     events, step = history(rng), None
@@ -154,26 +169,11 @@ def run(rng, clients, url, steps, history=history):
     assert sum(client.counts["remove"] for client in clients) > 0
 
 
-def plainly(api, events):
-    api.apply(events)
+def embedded_steps(api, live):
+    def plainly(events):
+        api.apply(events)
 
-
-def with_workers_killed(api, events):
-    api.apply(events, finish=False)
-    for name in ("posts", "home", "notifications"):
-        api.stop(name)
-        api.start(name)
-    api.catch_up()
-
-
-@pytest.mark.parametrize(
-    ("seed", "readers", "rounds"),
-    [(0, 4, 1), *(pytest.param(seed, 7, 3, marks=pytest.mark.long) for seed in range(1, 7))],
-)
-def test_streams_equal_the_model(deploy, seed, readers, rounds):
-    api = deploy(projections=(*PROJECTIONS, "counters"), shards=1 + (seed + 1) % 3)
-
-    def with_a_restart(api, events):
+    def with_a_restart(events):
         api.send(events)
         live.close()
         api.restart()
@@ -181,9 +181,24 @@ def test_streams_equal_the_model(deploy, seed, readers, rounds):
         live.start()
         return True
 
-    steps = [plainly, with_a_restart, with_workers_killed, plainly] * rounds
+    def with_workers_killed(events):
+        api.apply(events, finish=False)
+        for name in ("posts", "home", "notifications", "search"):
+            api.stop(name)
+            api.start(name)
+        api.catch_up()
+
+    return [plainly, with_a_restart, with_workers_killed, plainly]
+
+
+@pytest.mark.parametrize(
+    ("seed", "readers", "rounds"),
+    [(0, 4, 1), *(pytest.param(seed, 7, 3, marks=pytest.mark.long) for seed in range(1, 7))],
+)
+def test_streams_equal_the_model(deploy, seed, readers, rounds):
+    api = deploy(projections=PROJECTIONS, shards=1 + (seed + 1) % 3)
     with closing(Live(api)) as live:
-        steps = [partial(step, api) for step in steps]
+        steps = embedded_steps(api, live) * rounds
         run(Random(seed), clients_of(ACCOUNTS[:readers]), lambda: live.server.url, steps)
 
 
@@ -192,22 +207,10 @@ def test_streams_equal_the_model(deploy, seed, readers, rounds):
     [(0, 3), *(pytest.param(seed, 8, marks=pytest.mark.long) for seed in range(1, 4))],
 )
 def test_streams_of_feeds_equal_the_model(deploy, seed, feeds):
-    rng, api = Random(seed), deploy(projections=(*TIMELINES, "counters", "search"))
-    clients = []
-    for feed_id in map(str, range(feeds)):
-        document = random_document(rng, NO_OWNER)
-        api.command("PUT", f"feeds/{feed_id}", document | {"public": True})
-        clients += [
-            FeedClient(viewer, feed_id, document) for viewer in (None, rng.choice(ACCOUNTS))
-        ]
-    api.catch_up()
+    rng, api = Random(seed), deploy(projections=PROJECTIONS)
+    clients = clients_of_feeds(api, rng, feeds)
     with closing(Live(api)) as live:
-        steps = [partial(plainly, api)] * 4
-
-        def shuffled(rng):
-            return shuffled_with_repeats(rng, history_with_listings(rng))
-
-        run(rng, clients, lambda: live.server.url, steps, shuffled)
+        run(rng, clients, lambda: live.server.url, embedded_steps(api, live), shuffled_history)
 
 
 def wait_for(server, position):
@@ -237,7 +240,8 @@ def test_streams_of_several_api_processes_equal_the_model_through_kills(cli):
 
 
 @pytest.mark.cluster
-def test_streams_equal_the_model_on_a_cluster(make_cluster, deploy):  # noqa: F811
+@pytest.mark.parametrize("of_feeds", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_streams_equal_the_model_on_a_cluster(make_cluster, deploy, of_feeds):  # noqa: F811
     """The workers and one server run in this process, and a client goes to either server."""
     cluster, rng = make_cluster({"safety.max_lag_seconds": 3_600}), Random(21)
     api = deploy(cluster.settings, projections=PROJECTIONS)
@@ -252,11 +256,13 @@ def test_streams_equal_the_model_on_a_cluster(make_cluster, deploy):  # noqa: F8
         wait_for(other, position)
         return is_killed
 
+    clients = clients_of_feeds(api, rng, 4) if of_feeds else clients_of(ACCOUNTS[:3])
     with closing(Live(api)) as live:
         steps = [partial(step, is_killed) for is_killed in (False, True, False)]
         run(
             rng,
-            clients_of(ACCOUNTS[:3]),
+            clients,
             lambda: rng.choice([other.running, live.server]).url,
             steps,
+            shuffled_history if of_feeds else history,
         )
