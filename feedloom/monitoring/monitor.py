@@ -6,6 +6,7 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 
+from connectors.canonical.outbox import Backlog
 from connectors.control import WorkerReport
 from connectors.log import Offsets
 from feedloom.monitoring.background_call import BackgroundCall
@@ -99,6 +100,7 @@ class Monitor:
         self._lock = threading.Lock()
         self._trackers: dict[tuple[str, int, str], ReplicaTracker] = {}
         self._verdicts: dict[str, Verdict] = {}
+        self._backlog = BackgroundCall(self._outbox.poll)
         self._head = BackgroundCall(lambda: backend.log.head())
         self._reports = BackgroundCall(watch.refresh if watch else lambda: None)
         self._dead_letters = BackgroundCall(lambda: backend.dead_letters.counts())
@@ -109,7 +111,7 @@ class Monitor:
 
     def sample(self) -> None:
         """Adds to the history. A server calls it every `SAMPLE_SECONDS`."""
-        observation = self._assess(time.monotonic() + TIMEOUT_SECONDS)
+        observation = self._assess(self._outbox.backlog, time.monotonic() + TIMEOUT_SECONDS)
         cluster = observation.cluster
         samples = {
             name: sample_of(cluster.of(name), observation.verdict(name)) for name in PROJECTIONS
@@ -131,10 +133,11 @@ class Monitor:
         return LagHistory(list(self._samples)[-count:])
 
     def observe(self) -> Observation:
+        backlog = self._current_backlog()  # First: a row that has left it is below the head.
         deadline = time.monotonic() + TIMEOUT_SECONDS
         if self._watch is not None:
-            return self._observe_remotely(self._watch, deadline)
-        observation = self._assess(deadline)
+            return self._observe_remotely(self._watch, backlog, deadline)
+        observation = self._assess(backlog, deadline)
         observation.dead_letters = self.backend.dead_letters.counts()
         observation.safety_entries = self.backend.control.safety_size()
         observation.warnings = self.backend.log.warnings()
@@ -142,7 +145,17 @@ class Monitor:
         observation.shortages = self.backend.disk_space.warnings()
         return observation
 
-    def _observe_remotely(self, watch: ClusterWatch, deadline: float) -> Observation:
+    def _current_backlog(self) -> Backlog:
+        """The watch's last poll may lack a command that was acknowledged since."""
+        if self._outbox.is_watched:
+            call, deadline = self._backlog, time.monotonic() + TIMEOUT_SECONDS
+            if call.wait(call.ask(), deadline, TIMEOUT_SECONDS) and call.answer is not None:
+                return call.answer
+        return self._outbox.backlog
+
+    def _observe_remotely(
+        self, watch: ClusterWatch, backlog: Backlog, deadline: float
+    ) -> Observation:
         # Asked afresh, as another server may have acknowledged a write since the last poll.
         of_log = self._head, self._dead_letters, self._log_warnings, self._log_problems
         of_control = self._reports, self._safety_entries, self._disk_space
@@ -158,7 +171,7 @@ class Monitor:
         control_trouble = watch.trouble or (
             f"the control plane {silence}" if self._reports in late else None
         )
-        observation = self._assess(deadline)
+        observation = self._assess(backlog, deadline)
         observation.is_head_known, observation.is_control_up = not log_trouble, not control_trouble
         observation.dead_letters = self._dead_letters.answer
         observation.safety_entries = self._safety_entries.answer
@@ -171,10 +184,10 @@ class Monitor:
         observation.warnings = [trouble for trouble in troubles if trouble]
         return observation
 
-    def _assess(self, deadline: float) -> Observation:
+    def _assess(self, backlog: Backlog, deadline: float) -> Observation:
         with self._lock:  # Trackers must see the states in order.
             source = _BoundedStateSource(self.backend, self._watch, deadline)
-            cluster = ClusterState(source, self._outbox.backlog)
+            cluster = ClusterState(source, backlog)
             replicas = [replica for name in PROJECTIONS for replica in _all_replicas(cluster, name)]
             self._trackers = trackers = {
                 replica.key: self._trackers.get(replica.key) or ReplicaTracker(self.settings)

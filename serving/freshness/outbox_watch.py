@@ -36,9 +36,9 @@ class OutboxWatch:
         self._seen = _Seen(None, Backlog())
         # Why the store does not answer, or takes no commits.
         self.store_trouble: str | None = None
-        self._is_watched = False
+        self.is_watched = False
 
-    def _poll(self) -> Backlog:
+    def poll(self) -> Backlog:
         assert self._store is not None
         store, backlog = self._store, self._seen.backlog
         try:
@@ -67,8 +67,8 @@ class OutboxWatch:
     @property
     def backlog(self) -> Backlog:
         """As last seen, if the store is down."""
-        seen = self._seen if self._is_watched else self._current()
-        return in_thread(self._poll) if seen is None else seen.backlog
+        seen = self._seen if self.is_watched else self._current()
+        return in_thread(self.poll) if seen is None else seen.backlog
 
     @property
     def relayed_to(self) -> Offsets | None:
@@ -77,9 +77,9 @@ class OutboxWatch:
         return None if seen is None else seen.relayed_to
 
     def start(self) -> None:
-        self._is_watched = self._store is not None and self._store.sql.is_remote
-        if self._is_watched:  # Apart, so that no read waits for PostgreSQL to tell its lag.
-            repeat(self._poll, _POLL_SECONDS, self._closed)
+        self.is_watched = self._store is not None and self._store.sql.is_remote
+        if self.is_watched:  # Apart, so that no read waits for PostgreSQL to tell its lag.
+            repeat(self.poll, _POLL_SECONDS, self._closed)
 
     def close(self) -> None:
         self._closed.set()
