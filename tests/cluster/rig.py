@@ -29,21 +29,26 @@ def free_addresses(count):
     raise AssertionError("no free ports")
 
 
+def cluster_settings(kafka, redis):
+    """Of a new, empty deployment on these servers."""
+    topic = f"test-{uuid.uuid4().hex}"
+    return {
+        "kafka.bootstrap_servers": kafka.address,
+        "kafka.topic": topic,
+        "kafka.group_prefix": topic,
+        "kafka.partitions": 4,
+        "redis.url": redis.url,
+        "redis.timeout_seconds": 5,
+        "cluster.secret": "a secret for the tests",
+    }
+
+
 class Cluster:
     def __init__(self, directory, kafka, redis, settings=None, projections=TIMELINES):
         self.directory = directory
         self.projections = projections
-        self.topic = f"test-{uuid.uuid4().hex}"
-        self.settings = {
-            "kafka.bootstrap_servers": kafka.address,
-            "kafka.topic": self.topic,
-            "kafka.group_prefix": self.topic,
-            "kafka.partitions": 4,
-            "redis.url": redis.url,
-            "redis.timeout_seconds": 5,
-            "cluster.secret": "a secret for the tests",
-            **(settings or {}),
-        }
+        own = cluster_settings(kafka, redis)
+        self.topic, self.settings = own["kafka.topic"], own | (settings or {})
         self._nodes = {}
         self._launches = {}
         self.workers = {}

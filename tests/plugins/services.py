@@ -19,6 +19,8 @@ def pytest_addoption(parser):
 
 def _group_of(item):
     """Even idle workers take CPU, so two clusters at once would starve each other."""
+    if item.path.parent.name == "dashboard":
+        return "dashboard"  # Its files share a browser and a demo.
     return "clusters" if item.path.parent.name == "cluster" else item.nodeid.partition("::")[0]
 
 

@@ -1,7 +1,7 @@
 """Fixtures that drive Chromium. A conftest imports them, as Playwright is slow to import."""
 
 import os
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -11,16 +11,29 @@ from infra.services import programs
 
 expect.set_options(timeout=60_000)
 
-DESKTOP, PHONE = {"width": 1280, "height": 860}, {"width": 375, "height": 740}
+DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
 _QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+# See tests/serving/dashboard/conftest.py.
+on_both_in_ci = pytest.mark.parametrize("new_settings", ["embedded", "cluster"], indirect=True)
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        path = programs.install("chromium")
+        with closing(playwright.chromium.launch(executable_path=path, args=_QUIET)) as launched:
+            yield launched
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        path = programs.install("chromium")
-        with closing(playwright.chromium.launch(executable_path=path, args=_QUIET)) as it:
-            yield it
+    with chromium() as launched:
+        yield launched
+
+
+def link(page, name):
+    return page.get_by_role("link", name=name, exact=True)
 
 
 @pytest.fixture

@@ -18,31 +18,48 @@ export class Problem extends Error {
     super(document.detail);
     this.status = status;
     this.position = document.position;
+    this.errors = document.errors;
   }
 }
 
-/** `parts` are the steps of a path under /v1. */
-export async function get(parts, parameters, signal) {
-  const given = Object.entries(parameters).filter(([, value]) => value);
-  const url = `v1/${parts.map(encodeURIComponent).join("/")}?${new URLSearchParams(given)}`;
+/** The header that carries the key, if there is one. */
+export function authorization() {
   // A header holds bytes, one to a character.
   const key = session.key && String.fromCharCode(...new TextEncoder().encode(session.key));
-  let response, body;
+  return key ? { Authorization: `Bearer ${key}` } : {};
+}
+
+/** Gives the answer's JSON, or throws a `Problem`, whose status is 0 if there was no answer. */
+export async function request(url, { signal, method, body, patienceMs = PATIENCE_MS }) {
+  let response, answer;
   try {
     response = await fetch(url, {
-      headers: key ? { Authorization: `Bearer ${key}` } : {},
-      signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]),
+      method,
+      headers: { ...authorization(), ...(body && { "Content-Type": "application/json" }) },
+      body: body && JSON.stringify(body),
+      signal: AbortSignal.any([signal, AbortSignal.timeout(patienceMs)]),
     });
-    body = await response.json();
+    answer = await response.json();
   } catch {
     signal.throwIfAborted();
     throw new Problem(0, { detail: "Is `feedloom up` or `feedloom serve` still running?" });
   }
   signal.throwIfAborted();
   if (response.status === 401) dispatchEvent(new Event("unauthorized"));
-  if (!response.ok) throw new Problem(response.status, body);
-  return body;
+  if (!response.ok) throw new Problem(response.status, answer);
+  return answer;
 }
+
+/** `parts` are the steps of a path under /v1. Parameters without a value are left out. */
+export function address(parts, parameters = {}) {
+  const given = Object.entries(parameters).filter(([, value]) => value);
+  return `v1/${parts.map(encodeURIComponent).join("/")}?${new URLSearchParams(given)}`;
+}
+
+export const get = (parts, parameters, signal) => request(address(parts, parameters), { signal });
+
+export const send = (method, parts, parameters, body, signal) =>
+  request(address(parts, parameters), { signal, method, body });
 
 const rest = (ms) => new Promise((wake) => setTimeout(wake, ms));
 

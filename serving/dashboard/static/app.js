@@ -1,7 +1,9 @@
 // Shows the view that the address names. A view is `(root, signal) => (state) => void`.
 
-import { get, inTurn, repeat, session } from "./api.js";
+import { inTurn, repeat, session } from "./api.js";
 import { explore } from "./explore.js";
+import { hideHealth, showHealth } from "./frame.js";
+import { checkHealth, forgetHealth, onHealth } from "./health.js";
 import { pipeline } from "./pipeline.js";
 import { current } from "./route.js";
 import { signIn } from "./sign_in.js";
@@ -11,20 +13,8 @@ const VIEWS = { trends, pipeline, explore };
 const HEALTH_MS = 3000;
 
 const root = document.querySelector("main");
-const health = document.getElementById("health");
 const signOut = document.getElementById("sign-out");
 let visit;
-
-function showHealth(tone, text) {
-  Object.assign(health, { hidden: false, className: `pill ${tone}`, textContent: text });
-}
-
-async function checkHealth(signal) {
-  const { problems } = await get(["status"], {}, signal);
-  if (!problems.length) showHealth("good", "Healthy");
-  else showHealth("warn", problems.length > 1 ? `${problems.length} problems` : "1 problem");
-  health.title = problems.join("\n");
-}
 
 function start() {
   visit = new AbortController();
@@ -35,7 +25,7 @@ function start() {
     const { view, state } = current();
     const name = Object.hasOwn(VIEWS, view) ? view : "trends";
     if (name !== shown) {
-      shown = name;
+      shown = document.body.dataset.view = name;
       root.replaceChildren();
       show = VIEWS[name](root, nextSignal());
       for (const it of document.querySelectorAll("nav a")) {
@@ -45,21 +35,19 @@ function start() {
     }
     show(state);
   };
+  onHealth(signal, (health) => showHealth(health, () => askForKey(false)));
   addEventListener("hashchange", follow, { signal });
   follow();
   signOut.hidden = !session.key;
-  repeat(
-    signal,
-    HEALTH_MS,
-    () => checkHealth(signal),
-    () => showHealth("bad", "No answer"),
-  );
+  repeat(signal, HEALTH_MS, () => checkHealth(signal));
 }
 
 function askForKey(wasRefused) {
   visit.abort();
   session.key = null;
-  health.hidden = signOut.hidden = true;
+  signOut.hidden = true;
+  forgetHealth();
+  hideHealth();
   signIn(root, wasRefused, start);
 }
 

@@ -2,23 +2,31 @@
 
 import { h } from "./dom.js";
 import { duration } from "./format.js";
+import { troubleOf } from "./health.js";
 
 /** Text in backquotes is a command or a name to type. */
-const withCode = (text) => text.split("`").map((it, odd) => (odd % 2 ? h("code", {}, it) : it));
+export const withCode = (text) =>
+  text.split("`").map((it, odd) => (odd % 2 ? h("code", {}, it) : it));
 
 export const empty = (title, advice, ...actions) =>
   h("div", { class: "empty" }, h("h3", {}, title), h("p", {}, withCode(advice)), actions);
 
 export const banner = (tone, ...content) => h("p", { class: `banner ${tone}` }, content);
 
-const TITLES = { 0: "The server does not answer.", 404: "Not found:", 503: "Not available now:" };
+const TITLES = {
+  0: "The server does not answer.",
+  403: "Not allowed:",
+  404: "Not found:",
+  503: "Not available now:",
+};
 
+/** A request's failure. It is hidden while the frame says the same of the whole server. */
 export function trouble(problem) {
   const title = TITLES[problem.status] ?? "That did not work:";
   const detail = problem.status ? problem.message : withCode(problem.message);
   const advice = problem.status === 503 && h("a", { href: "#/pipeline" }, "See the pipeline");
   const content = [h("strong", {}, title), " ", detail, " ", advice];
-  return h("p", { class: "banner bad", role: "alert" }, content);
+  return h("p", { class: "banner bad", role: "alert", "data-of": troubleOf(problem) }, content);
 }
 
 export function freshness({ stale, lag_seconds, degraded, partial, projections }) {
