@@ -1,5 +1,5 @@
 # One image for workers, API servers and the other commands. From the repository's root:
-#   docker build --file infra/Dockerfile --tag feedloom:0.1.0 .
+#   docker build --file infra/Dockerfile --tag feedloom:0.2.0 .
 
 # Bytewax publishes no wheels past Python 3.12, and none for musl.
 FROM python:3.12-slim-bookworm AS build

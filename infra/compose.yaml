@@ -16,7 +16,7 @@ x-worker-settings: &worker-settings
   BYTEWAX_ADDRESSES: worker-0:9400;worker-1:9400;worker-2:9400
 
 x-feedloom: &feedloom
-  image: feedloom:0.1.0
+  image: feedloom:0.2.0
   pull_policy: never
   init: true
   read_only: true

@@ -38,7 +38,7 @@ spec:
               app.kubernetes.io/component: api
       containers:
         - name: api
-          image: feedloom:0.1.0
+          image: feedloom:0.2.0
           args: [serve, --host, 0.0.0.0, --port, "8080"]
           envFrom:
             - configMapRef: {name: feedloom-settings}

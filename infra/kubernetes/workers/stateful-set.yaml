@@ -32,7 +32,7 @@ spec:
               app.kubernetes.io/name: feedloom
       containers:
         - name: worker
-          image: feedloom:0.1.0
+          image: feedloom:0.2.0
           args: [run]
           envFrom:
             - configMapRef: {name: feedloom-settings}
