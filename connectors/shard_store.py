@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -169,6 +169,16 @@ class Family:
         rest = self.scan(prefix, rows[-1][0][len(prefix) :] + b"\x00" if rows else b"")
         rows += islice(rest, limit - len(rows))
         return rows
+
+    def keep_only(self, prefixes: Iterable[bytes]) -> None:
+        """Removes all other rows from its files. Not atomic. No key may start with 0xff."""
+        begin = b""
+        for prefix in sorted(prefixes):
+            if begin < prefix:
+                self._db.delete_range(begin, prefix)
+            begin = after_prefix(prefix)
+        self._db.delete_range(begin, b"\xff")
+        self._db.compact_range(None, None)
 
     def review_garbage(self) -> None:
         """Most blob files die whole, so live blobs are moved only while much else is dead."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from connectors.shard_store import FamilyLayout
+from connectors.shard_store import FamilyLayout, ShardStore
 from flows.contents import Contents
 from flows.shard import ProjectionSettings, Shard
 from schemas.errors import FeedloomError
@@ -41,6 +41,11 @@ class Projection:
     is_regional: bool = False
     # Its first build fails if the log has lost its beginning. Otherwise it is made of the rest.
     needs_history: bool = True
+    # Types that outlast a horizon elsewhere, and not here.
+    also_expiring: tuple[str, ...] = ()
+    # Takes out of a copy of a shard all that came of events that can expire. Expiry then starts
+    # the next generation from that seed, and does not apply the others again.
+    drop_posts: Callable[[ShardStore], None] | None = None
     # One worker's speed on one core on the traffic of `pipeline`. Without it, `feedloom capacity`
     # plans for the projection only with `--live`.
     posts_per_second: float | None = None

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, ClassVar, Generic, TypeVar
 
 from msgspec import msgpack
@@ -23,6 +23,7 @@ from flows.state.checkpoint import CHECKPOINT_KEY, Checkpoint, ShardIdentity, op
 from flows.state.future_times import FutureTimes
 from flows.state.keys import shard_of
 from schemas.events import Event
+from schemas.horizon import EXPIRING_TYPES
 
 MAX_SHARDS = 1_024
 _BATCH_EVENTS = "About how many events one commit takes at most."
@@ -97,6 +98,12 @@ class Delivery:
     # Of the last records in the batch.
     epochs: Epochs = field(default_factory=dict)
 
+    def keep_expiring(self) -> None:
+        is_kept = [event.type in EXPIRING_TYPES for event in self.events]
+        self.events = list(compress(self.events, is_kept))
+        self.appended_at = list(compress(self.appended_at, is_kept))
+        self.analyses = list(compress(self.analyses, is_kept))
+
 
 class Shard(ABC, Generic[SettingsT]):
     """One thread at a time applies and maintains. Queries come on others, under the lock.
@@ -121,6 +128,7 @@ class Shard(ABC, Generic[SettingsT]):
         self._holds_lock = False
         self.offsets = checkpoint.offsets
         self.epochs = checkpoint.epochs
+        self._seeded_to = checkpoint.seeded_to
         # Committed with the state, and shown in the status as sums over shards.
         self.counters = Counter(checkpoint.counters)
         self.is_intact = True
@@ -189,7 +197,9 @@ class Shard(ABC, Generic[SettingsT]):
                     self.lock_queries()
                 writes = self.store.new_writes()
                 yield writes
-                checkpoint = Checkpoint(self.identity, self.offsets, self.counters, self.epochs)
+                checkpoint = Checkpoint(
+                    self.identity, self.offsets, self.counters, self.epochs, self._seeded_to
+                )
                 writes.put(CHECKPOINT_KEY, msgpack.encode(checkpoint))
                 self.written_bytes += writes.size_in_bytes()
                 self.lock_queries()
@@ -222,6 +232,8 @@ class Shard(ABC, Generic[SettingsT]):
             if not covers(reached, each.after):
                 raise RuntimeError(f"the shard is at {reached}, and was sent {each.after} onwards")
             reached = highest([reached, each.offsets])
+            if self._seeded_to and covers(self._seeded_to, each.offsets):
+                each.keep_expiring()
         events = list(chain.from_iterable(each.events for each in fresh))
         appended_at = list(chain.from_iterable(each.appended_at for each in fresh))
         analyses = list(chain.from_iterable(each.analyses for each in fresh))

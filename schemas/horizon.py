@@ -15,7 +15,7 @@ from schemas.events import (
     PostEvent,
 )
 
-_EXPIRING_TYPES = frozenset(
+EXPIRING_TYPES = frozenset(
     name
     for name, event_class in EVENT_CLASSES.items()
     if issubclass(event_class, PostEvent | Engagement | Bookmark | Feedback)
@@ -39,7 +39,10 @@ class Horizon(Struct, frozen=True):
 
     @property
     def event_types(self) -> frozenset[str]:
-        return _EXPIRING_TYPES.union(self.app_types)
+        return EXPIRING_TYPES.union(self.app_types)
+
+    def with_types(self, event_types: Collection[str]) -> "Horizon":
+        return Horizon(self.before, tuple(sorted({*self.app_types, *event_types})))
 
     def bears_on(self, event_types: Collection[str]) -> bool:
         return not self.event_types.isdisjoint(event_types)
@@ -52,7 +55,7 @@ class Horizon(Struct, frozen=True):
             return False
         if event.type == "post.deleted" or switches_of(event):  # These beat a publish of any date.
             return appended_at < self.before
-        return event.type in _EXPIRING_TYPES or event.type in self.app_types
+        return event.type in EXPIRING_TYPES or event.type in self.app_types
 
     def sift(self, events: list[Event | None], appended_at: Sequence[int]) -> list[Event | None]:
         """With None in place of those that have expired."""

@@ -60,7 +60,11 @@ def write_archive(lease: StorageLease, through: Offsets, revise: Revision | None
         lease.renew()
         refuse_under_hold(lease.backend.canonical, f"a {lease.job}")  # One may have come meanwhile.
 
-    horizons = horizons_in_use(lease.backend.documents())
+    horizons = {
+        horizon.with_types(projection.also_expiring)
+        for horizon in horizons_in_use(lease.backend.documents())
+        for projection in PROJECTIONS.values()
+    }
     with closing(Compactor(lease.scratch, horizons)) as compactor:
         compactor.scan(lease.backend.codec, read_through(log, through))
         return log.archives.write(kept(compactor), through)

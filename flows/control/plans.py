@@ -14,6 +14,14 @@ from schemas.horizon import Horizon
 Stage = Literal["building", "shadowing", "canary", "held", "ready"]
 
 
+class Seed(Struct, frozen=True):
+    """What does not expire is taken from an earlier generation, by each shard that finds a copy."""
+
+    generation: int
+    # Where the archive ends. Past that, the log may yet be truncated and get other records.
+    archived_to: Offsets
+
+
 class Generation(Struct, frozen=True):
     """One build of a projection from the log, with its own shards, checkpoints and workers."""
 
@@ -28,6 +36,7 @@ class Generation(Struct, frozen=True):
     skipped_to: Offsets = field(default_factory=dict)
     # It applies no event that has expired by this, whenever that comes.
     horizon: Horizon | None = None
+    seed: Seed | None = None
 
 
 class Shadowed(Struct, frozen=True):

@@ -6,7 +6,7 @@ everyone likes is hot on no shard.
 
 from dataclasses import replace
 
-from flows.counters.shard import CountersShard
+from flows.counters.shard import CountersShard, drop_posts
 from flows.counters.verification import VERIFICATION, VERIFICATION_V1
 from flows.projection import (
     BOOKMARK_EVENTS,
@@ -50,5 +50,6 @@ PROJECTION = replace(
     version=2,
     event_types=_V1.event_types | {"account.updated"},
     contents=VERIFICATION,
+    drop_posts=drop_posts,
     earlier={1: _V1},
 )

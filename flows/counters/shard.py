@@ -19,7 +19,7 @@ from typing import Any
 from msgspec import Struct
 
 from connectors.control import Stats
-from connectors.shard_store import MIB, Writes
+from connectors.shard_store import MIB, ShardStore, Writes
 from flows.counters.acts import Act, ActStamps, ActTable
 from flows.counters.feedback import ReaderFeedback, apply_feedback, stored_feedback
 from flows.counters.follows import FollowTable
@@ -28,6 +28,7 @@ from flows.counters.sums import Sums
 from flows.counters.weights import ACTS, RESPONSES, Reweighed, Weights, rows_of
 from flows.places import Place
 from flows.shard import ProjectionSettings, Shard, query
+from flows.state.checkpoint import RUNTIME_PREFIX
 from flows.state.edges import NEVER
 from flows.state.keys import id_part, read_signed, signed_part
 from flows.state.post_rules import Post, PostTable
@@ -52,6 +53,11 @@ def _count_response(post: Post, gain: int, gains: Gains) -> None:
     for column, target in ((REPLIES, post.reply_to), (QUOTES, post.quote_of)):
         if target is not None:
             gains[target, column, post.at // HOUR] += gain
+
+
+def drop_posts(store: ShardStore) -> None:
+    """Leaves the keys of `follows` and `weights`."""
+    store.keep_only((RUNTIME_PREFIX, b"F", b"G", b"U", b"T", b"S", b"Q"))
 
 
 class CountersShard(Shard[ProjectionSettings]):

@@ -1,6 +1,7 @@
 """`home`: bounded inboxes, a cache of the merge that defines a home timeline. Placed by reader."""
 
 from flows.home.layout import FAMILIES
+from flows.home.seed import drop_posts
 from flows.home.settings import HomeSettings
 from flows.home.shard import HomeShard
 from flows.home.verification import VERIFICATION
@@ -22,4 +23,5 @@ PROJECTION = Projection(
     settings_class=HomeSettings,
     counters=("refs_written", *(f"jobs_{outcome}" for outcome in _JOB_OUTCOMES)),
     families=FAMILIES,
+    drop_posts=drop_posts,
 )

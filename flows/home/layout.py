@@ -58,3 +58,7 @@ class Meta(Struct):
     ceiling: int = NO_TIME
     # Inboxes may lack anything of this time or older.
     horizon: int = NO_TIME
+
+    def without_entries(self) -> "Meta":
+        graph = self.authors, self.readers, self.follows, self.reasonable_follows
+        return Meta(*graph, self.active_from_day, self.has_packs)

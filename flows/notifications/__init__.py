@@ -32,4 +32,6 @@ PROJECTION = Projection(
     settings_class=LargeBatchSettings,
     niceness=5,
     is_deferred=True,
+    # An unfollow stays, as it must still beat a repeat of a follow that is dated ahead.
+    also_expiring=("follow.created",),
 )

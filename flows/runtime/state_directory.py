@@ -6,6 +6,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from msgspec import msgpack
+
+from connectors.log import lowest
 from connectors.shard_store import MIB, ShardStore, StoreTuning
 from connectors.storage.objects import ObjectDamaged, ObjectMissing, download, sync
 from connectors.storage.snapshots import Manifest, Snapshots
@@ -14,7 +17,7 @@ from flows.control.expiry import latest_horizon
 from flows.control.plans import Generation, Plan, plan_of
 from flows.projection import Projection
 from flows.shard import ProjectionSettings, Shard
-from flows.state.checkpoint import CHECKPOINT_KEY, ShardIdentity, reassigned
+from flows.state.checkpoint import CHECKPOINT_KEY, Checkpoint, ShardIdentity, reassigned
 from flows.state.corruption import is_corruption, marking_corruption, set_aside_if_marked
 from schemas.horizon import Horizon
 
@@ -28,6 +31,23 @@ def _close(store: ShardStore) -> None:
     """Closing flushes, so it may be the first to hear that a compaction met corruption."""
     with marking_corruption(store.path):
         store.close()
+
+
+def _save(store: ShardStore, checkpoint: Checkpoint) -> None:
+    writes = store.new_writes()
+    writes.put(CHECKPOINT_KEY, msgpack.encode(checkpoint))
+    store.commit(writes)
+
+
+def _move_in(staging: Path, path: Path) -> None:
+    for each in (*staging.iterdir(), staging):
+        sync(each)
+    staging.rename(path)
+
+
+def seed_path(shard_path: Path, heir: int | str) -> Path:
+    """Where a shard leaves its copy for the generation with that number."""
+    return shard_path.with_name(f"{shard_path.name}-for-{heir}")
 
 
 class StateDirectory:
@@ -109,13 +129,31 @@ class StateDirectory:
             download(source.objects, stored, staging)
         identity = self._identity(generation, number, log_id)
         with closing(ShardStore(staging, self._tuning(generation, 1))) as store:
-            checkpoint = reassigned(store.get(CHECKPOINT_KEY), identity, taken.log_id, staging)
-            writes = store.new_writes()
-            writes.put(CHECKPOINT_KEY, checkpoint)
-            store.commit(writes)
-        for each in (*staging.iterdir(), staging):
-            sync(each)
-        staging.rename(path)
+            _save(store, reassigned(store.get(CHECKPOINT_KEY), identity, taken.log_id, staging))
+        _move_in(staging, path)
+
+    def _take_seed(self, generation: Generation, identity: ShardIdentity) -> None:
+        """Without one, or with a corrupt one, the shard is built from the log alone."""
+        seed, drop_posts = generation.seed, self._projection.drop_posts
+        path = self.shard_path(generation, identity.number)
+        if seed is None or drop_posts is None or path.exists():
+            return
+        copy = seed_path(self._generation_path(seed.generation) / path.name, generation.number)
+        if not copy.exists():
+            return
+        try:
+            with closing(ShardStore(copy, self._tuning(generation, 1))) as store:
+                found = reassigned(store.get(CHECKPOINT_KEY), identity, identity.log_id, copy)
+                drop_posts(store)
+                seeded_to = lowest([found.offsets, seed.archived_to])
+                _save(store, Checkpoint(identity, seeded_to=seeded_to))
+        except Exception as error:
+            if not is_corruption(error):
+                raise
+            logger.warning("building %s from the log, as its seed is corrupt: %s", path, error)
+        else:
+            path.parent.mkdir(exist_ok=True)
+            _move_in(copy, path)
 
     def _restore_if_missing(
         self, generation: Generation, number: int, log_id: str, source: Snapshots, was_corrupt: bool
@@ -153,6 +191,7 @@ class StateDirectory:
             was_corrupt = set_aside_if_marked(path, self.path / "damaged")
             if snapshots is not None:
                 self._restore_if_missing(generation, number, log_id, snapshots, was_corrupt)
+            self._take_seed(generation, identity)
             with marking_corruption(path):
                 store = ShardStore(path, self._tuning(generation, len(numbers)))
                 opened.callback(_close, store)

@@ -33,6 +33,7 @@ def decode(
 ) -> Decoded:
     """The events of the projection's types, and the records that are no events at all."""
     decoded = Decoded(log_batch.after)
+    horizon = horizon and horizon.with_types(projection.also_expiring)
     for batch in log_batch.batches:
         wanted = projection.event_types
         if projection.is_regional and batch.origin.log:

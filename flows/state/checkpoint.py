@@ -11,7 +11,8 @@ from schemas.errors import FeedloomError, refuse_later_format
 
 FORMAT_VERSION = 1
 # Projections start their own keys with a letter.
-CHECKPOINT_KEY = b"\x00checkpoint"
+RUNTIME_PREFIX = b"\x00"
+CHECKPOINT_KEY = RUNTIME_PREFIX + b"checkpoint"
 
 
 class ShardIdentity(Struct, frozen=True):
@@ -29,6 +30,8 @@ class Checkpoint(Struct):
     counters: dict[str, int] = field(default_factory=dict)
     # Only on Kafka. A partition without one takes its leader's when the shard is opened.
     epochs: Epochs = field(default_factory=dict)
+    # Up to here, it has had the events that never expire from its seed.
+    seeded_to: Offsets = field(default_factory=dict)
     format_version: int = FORMAT_VERSION
 
 
@@ -36,13 +39,15 @@ class _AnyCheckpoint(Struct):
     format_version: int
 
 
-def reassigned(stored: bytes | None, identity: ShardIdentity, log_id: str, path: Path) -> bytes:
-    """A snapshot's checkpoint, made from that log, as the checkpoint of a new generation."""
+def reassigned(
+    stored: bytes | None, identity: ShardIdentity, log_id: str, path: Path
+) -> Checkpoint:
+    """A copy's checkpoint, made from that log, as the checkpoint of a new generation."""
     if stored is None:
-        return msgpack.encode(Checkpoint(identity))
+        return Checkpoint(identity)
     generation = msgpack.decode(stored)["identity"]["generation"]
     found = open_checkpoint(stored, replace(identity, generation=generation, log_id=log_id), path)
-    return msgpack.encode(replace(found, identity=identity))
+    return replace(found, identity=identity)
 
 
 def open_checkpoint(stored: bytes | None, expected: ShardIdentity, path: Path) -> Checkpoint:

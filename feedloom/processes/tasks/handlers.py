@@ -4,7 +4,7 @@ from functools import partial
 
 from feedloom.processes.tasks import verify_process
 from feedloom.settings import Settings
-from flows.maintenance import snapshotting
+from flows.maintenance import seeding, snapshotting
 from flows.runtime import replaying
 from flows.runtime.tasks import Handler
 
@@ -12,6 +12,7 @@ from flows.runtime.tasks import Handler
 def handlers(settings: Settings) -> dict[str, Handler]:
     return {
         "replay": replaying.replay,
+        "seed": seeding.leave_seeds,
         "snapshot": snapshotting.snapshot,
         "verify": partial(verify_process.verify, settings),
     }

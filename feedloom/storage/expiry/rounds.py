@@ -17,6 +17,7 @@ from feedloom.rebuild import stages
 from feedloom.rebuild.starting_points import require_disk_space
 from feedloom.settings import Settings
 from feedloom.storage.compaction import decoded
+from feedloom.storage.expiry.seeds import ask_for_seeds, seed_of
 from feedloom.storage.expiry.stored_facts import expire_facts
 from feedloom.storage.expiry.survey import Survey
 from feedloom.storage.lease import StorageLease, archived_log, is_leased, storage_lease
@@ -98,7 +99,7 @@ def _next_horizon(settings: Settings, backend: Backend, now: int) -> Horizon:
     before = now - round(age * times.SECOND)
     about_posts = {name for name, kind in event_types().items() if kind.about == "post"}
     last = latest_horizon(backend.documents(), backend.log) or Horizon(before)
-    return Horizon(max(before, last.before), tuple(sorted(about_posts.union(last.app_types))))
+    return replace(last, before=max(before, last.before)).with_types(about_posts)
 
 
 def _behind(horizon: Horizon, name: str, plan: Plan) -> Generation:
@@ -130,8 +131,10 @@ def renew_projections(backend: Backend, names: Collection[str]) -> None:
         # An operator's rebuild, and their time to roll it back, come first.
         if name in names and len(plan.generations) == 1:
             require_disk_space(backend)
-            rebuild = Rebuild(_behind(horizon, name, plan), times.now(), is_expiring=True)
-            stages.begin_rebuild(backend.control, name, rebuild)
+            new = replace(_behind(horizon, name, plan), seed=seed_of(backend, name, plan.live))
+            if new.seed is None or ask_for_seeds(backend, cluster, name, new.number):
+                rebuild = Rebuild(new, times.now(), is_expiring=True)
+                stages.begin_rebuild(backend.control, name, rebuild)
             return
 
 
