@@ -29,14 +29,14 @@ class ItemEvent(msgspec.Struct, Generic[T], frozen=True):
 
 
 class RemoveEvent(msgspec.Struct, frozen=True):
-    """What this connection gave earlier is now deleted or hidden."""
+    """What the stream or its page gave earlier is now deleted or hidden."""
 
     post_id: str | None
     notification_id: str | None = msgspec.field(default=None, name="id")
 
 
 class GapEvent(msgspec.Struct, frozen=True):
-    """Too much was missed: read a page."""
+    """Too much was missed, or something went meanwhile: read the first page again."""
 
 
 class _Connection:

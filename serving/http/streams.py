@@ -30,7 +30,7 @@ from serving.reads.declaration import MAX_TOKEN_CHARACTERS
 
 if TYPE_CHECKING:
     from serving.live.hub import Hub
-    from serving.live.lane import Found
+    from serving.live.scans import Found
     from serving.live.stream import Stream
     from serving.live.subjects.subject import Subject
 
@@ -109,8 +109,10 @@ class Streams:
         return _Connection(stream, self._hub, partial(self._count_out, stream))
 
     async def _begin(self, stream: "Stream", start: str | None, min_position: str | None) -> None:
+        from serving.live.scans import first_scan
+
         hub, read = self._hub, stream.subject.read
-        scan = partial(hub.lane_of(stream.subject).first_scan, stream, start)
+        scan = partial(first_scan, stream.subject, stream.ids, start)
 
         def begin(context: ReadContext) -> tuple[Offsets, "Found"]:
             return context.routing.applied_by_authorities(), scan(context)

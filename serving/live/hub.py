@@ -6,7 +6,7 @@ All of this runs on the event loop.
 import asyncio
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -20,13 +20,14 @@ from serving.access.callers import Caller
 from serving.context import ReadContext
 from serving.errors import Behind
 from serving.live.changes import Changes, Key
-from serving.live.interests import InterestIndex, Watchlist
+from serving.live.interests import InterestIndex
 from serving.live.lane import Lane
 from serving.live.log_follower import LogFollower, Wave
 from serving.live.reads import Admit, StreamReads
 from serving.live.store_changes import StoreChanges
 from serving.live.stream import Stream
 from serving.live.subjects.subject import Interests, Item, Subject
+from serving.live.watchlist import Watchlist
 from serving.reads.posts import POST
 from serving.service import Service
 from serving.tokens import Cursors
@@ -188,12 +189,12 @@ class Hub:
         for item, streams in self._depending_on(keys):
             for stream in streams:
                 stream.propose([item])
-            woken |= streams
+            woken.update(streams)
         for key in by_key.keys() & keys:
             woken.update(self._look_again(by_key[key]))
         return woken
 
-    def _depending_on(self, keys: set[Key]) -> Iterable[tuple[Item, set[Stream]]]:
+    def _depending_on(self, keys: set[Key]) -> Iterable[tuple[Item, Collection[Stream]]]:
         for lane in self._lanes.values():
             lane.note_changes(keys)
         return self._watchlist.depending_on(keys)
@@ -216,7 +217,8 @@ class Hub:
             for _ in range(_TICKS_PER_SWEEP):
                 await asyncio.sleep(_TICK_SECONDS)
                 self._announce_late_waves(follower)
-                self._interests.tidy()
+                self._interests.by_source.tidy()
+                self._watchlist.packed.tidy()
             self._sweep()
         self.close()
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from connectors.log import Offsets, covers, lowest
 from schemas.errors import FeedloomError
@@ -14,10 +14,10 @@ from serving.context import ReadContext
 from serving.errors import Behind, RequestError, is_client_error
 from serving.live.changes import Key
 from serving.live.reads import StreamReads
+from serving.live.scans import Found, scan_from
 from serving.live.stream import Delivery, Stream
-from serving.live.subjects.subject import MAX_MISSED, Interests, Item, Scanned, Subject
+from serving.live.subjects.subject import MAX_MISSED, Interests, Item, Subject
 from serving.metrics import Metric
-from serving.paging.seen import ID_PREFIX, Checkpoint, Seen, read_id
 
 T = TypeVar("T")
 Due = dict[Stream, set[Item]]
@@ -29,15 +29,6 @@ _SCANS_AT_ONCE = 2
 _RETRY_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)
-
-
-class Found(NamedTuple):
-    scanned: Scanned
-    seen: Seen
-    missed: list[Item]
-    is_gap: bool
-    # By every index that the scan asked.
-    applied: Offsets
 
 
 class Lane:
@@ -214,7 +205,7 @@ class Lane:
 
     async def _rescan(self, stream: Stream, position: Offsets) -> None:
         while not stream.has_ended:
-            scan = partial(self._scan, stream, stream.seen)
+            scan = partial(_as_caller, stream, partial(scan_from, stream.subject, stream.seen))
             with suppress(Behind):
                 found = await self._reads.run(
                     self._kind.read, scan, self._reachable(position), stream=stream
@@ -222,60 +213,26 @@ class Lane:
                 self.settle(stream, found)
                 return
 
-    def first_scan(self, stream: Stream, start: str | None, context: ReadContext) -> Found:
-        """`start` is an id or a page's cursor."""
-        if start is None:
-            return self._scan_from_now(stream, context, is_gap=False)
-        if start.startswith(ID_PREFIX):
-            return self._scan_from(stream, read_id(stream.ids, start), context)
-        return self._scan_from(stream, stream.subject.seen_by_page(context, start), context)
-
-    def _scan(self, stream: Stream, seen: Seen, context: ReadContext) -> Found:
-        return _as_caller(stream, partial(self._scan_from, stream, seen), context)
-
-    def _scan_from(
-        self, stream: Stream, had: Seen | Checkpoint | None, context: ReadContext
-    ) -> Found:
-        if had is not None:
-            scanned = stream.subject.scan(context, had.floor)
-            if (shown := scanned.shown) is not None and scanned.version == had.version:
-                seen = had if isinstance(had, Seen) else self._resumed(had, dict(shown.values()))
-                missed = [item for item, (mark, at) in shown.items() if seen.lacks(mark, at)]
-                if len(missed) <= MAX_MISSED:
-                    return Found(scanned, seen, missed, False, self._applied(context))
-        return self._scan_from_now(stream, context, is_gap=True)
-
-    def _resumed(self, checkpoint: Checkpoint, visible: dict[int, int]) -> Seen:
-        seen = Seen.resumed(checkpoint, visible)
-        if self._kind.has_changing_marks:  # The others are of versions that are to be replaced.
-            seen.marks = {mark: at for mark, at in seen.marks.items() if mark in visible}
-        return seen
-
-    def _scan_from_now(self, stream: Stream, context: ReadContext, *, is_gap: bool) -> Found:
-        scanned = stream.subject.scan(context, None)
-        assert scanned.seen is not None
-        return Found(scanned, scanned.seen, [], is_gap, self._applied(context))
-
-    def _applied(self, context: ReadContext) -> Offsets:
-        needs = self._kind.read.needs_under(context.settings)
-        return lowest([context.routing.of(name).applied for name in needs])
-
     def settle(self, stream: Stream, found: Found, *, is_first: bool = False) -> None:
         """Takes what a scan has found."""
-        scanned, seen, missed, is_gap, applied = found
+        scanned, seen, missed, applied, is_gap = found
         if stream.has_ended:
             return
         route = self._kind.read.route
         self._count(Metric.STREAM_READS, route, "scan")
+        is_new = is_first or is_gap
         stream.seen, stream.is_scanning = seen, False
-        if self._kind.has_changing_marks:
-            stream.note_had(scanned.shown or {})
+        if scanned.seen is None:
+            is_gap |= stream.find_earlier(scanned, is_first=is_new)
+            if scanned.cut_at is not None:
+                seen.raise_floor(scanned.cut_at)
         if is_first:  # A client that loses the `gap` must not be left with the id that follows it.
             stream.write_start(with_id=not is_gap)
         if is_gap:
             stream.write_event("gap", b"{}")
             self._count(Metric.STREAM_EVENTS, route, "gap")
-        stream.due.update(missed, list(scanned.watched)[:MAX_MISSED])
+        watched = [item for item in scanned.watched if item not in stream.sent]
+        stream.due.update(missed, watched[:MAX_MISSED])
         # What was handed out under its earlier interests, and the index lacked, has passed it by.
         if self._register(stream, scanned.interests) and not covers(applied, self._reads.position):
             stream.doubt_all()

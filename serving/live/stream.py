@@ -2,34 +2,31 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, TypeVar
 
 from msgspec import json
 
 from serving.access.callers import Caller
 from serving.access.tickets import PROOF_SEPARATOR
-from serving.live.interests import Watchlist
-from serving.live.subjects.subject import MAX_MISSED, Item, Judged, Subject, Verdict
-from serving.paging.seen import Seen
+from serving.live.changes import Key
+from serving.live.subjects.subject import MAX_MISSED, Item, Judged, Scanned, Subject, Verdict
+from serving.live.watchlist import Watchlist
+from serving.paging.seen import Seen, write_id
 from serving.tokens import Cursors
 
 T = TypeVar("T")
 EventName = Literal["item", "remove", "gap"]
 
-# How many of the items that it was sent a connection can take back, and how many others it watches.
+# How many of its client's items a connection can take back, and how many others it watches.
 REMEMBERED = 500
 # One write has at most so many items, and takes no more once it has so many bytes.
 _WRITE_ITEMS = 100
 _WRITE_BYTES = 128 << 10
 _RETRY_MILLISECONDS = 1_000
-
-
-class _Sent(NamedTuple):
-    mark: int
-    state: Hashable
-    removal: object
+# The state of an item that the client had before, until it is judged.
+_RECALLED = object()
 
 
 @dataclass(slots=True)
@@ -63,10 +60,11 @@ class Stream:
         self.origin = origin
         self.ids = ids
         self._watchlist = watchlist
-        # Both oldest first.
-        self.sent: dict[Item, _Sent] = {}
-        # With the mark under which the client already had it, if it did.
-        self._passed: dict[Item, int | None] = {}
+        # What the client has, from this connection or before, each with its state. Oldest first.
+        self.sent: dict[Item, Hashable] = {}
+        self._passed: dict[Item, None] = {}
+        # The keys of items that the client had before, and that no scan has found yet.
+        self.unfound: Collection[int] = ()
         # To be judged.
         self.due: set[Item] = set()
         # It may lack items that are not due, so it is sent no new one before a scan.
@@ -81,10 +79,6 @@ class Stream:
         self._waiter: asyncio.Future[None] | None = None
         self.on_end: Callable[[], object] = bool
 
-    @property
-    def held(self) -> list[Item]:
-        return [*self.sent, *self._passed]
-
     def propose(self, items: Iterable[Item]) -> None:
         self.due.update(items)
         if len(self.due) > 2 * REMEMBERED + 2 * MAX_MISSED:
@@ -96,11 +90,38 @@ class Stream:
         self.doubts += 1
         self.propose(self.sent)
 
-    def note_had(self, shown: dict[Item, tuple[int, int]]) -> None:
-        """Of items that may change: a new mark must replace the one that the client has."""
-        for item, (mark, _) in shown.items():
-            if mark in self.seen.marks and item not in self.sent:
-                self._remember(self._passed, item, mark)
+    def recall(self, items: Iterable[Item]) -> None:
+        """The client had these before this connection, and may still see them."""
+        for item in items:
+            if item not in self.sent:
+                self._passed.pop(item, None)
+                self._remember(self.sent, item, _RECALLED)
+                self.due.add(item)
+
+    def find_earlier(self, scanned: Scanned, *, is_first: bool) -> bool:
+        """An id has only hashes, so a scan must tell which items the client has.
+
+        Gives whether any of those is gone. It is not looked for among hidden ones, as whether it is
+        still there would tell what has become of it.
+        """
+        unfound = set(self.seen.given if is_first else self.unfound)
+        self.recall(scanned.pinned if is_first else ())
+        # A read that judges may not see these yet, so they count as found once it does.
+        key_of = self.subject.key_of
+        own = {key: item for item in scanned.unapplied if (key := key_of(item)) in unfound}
+        self.due.update(own.values())
+        unfound -= own.keys()
+        self.recall(item for item, mark in scanned.shown.items() if mark.key in unfound)
+        unfound -= {mark.key for mark in scanned.shown.values()}
+        is_whole = scanned.cut_at is None
+        if unfound and is_first and is_whole:
+            self.is_stale = True  # An index may only be behind, and a later scan waits for it.
+            self.unfound = {*unfound, *own}
+            return False
+        self.unfound = tuple(own)
+        for key in unfound:
+            self.seen.discard(key)
+        return bool(unfound) and is_whole
 
     def take_due(self) -> set[Item]:
         taken = self.due & self.sent.keys() if self.is_stale or self.is_scanning else self.due
@@ -108,11 +129,11 @@ class Stream:
         return taken
 
     def _lacks(self, item: Item, verdict: Verdict) -> bool:
-        if verdict.at is None:
+        if verdict.mark is None:
             return False
-        if (sent := self.sent.get(item)) is not None:
-            return sent.state != verdict.state
-        return self.seen.lacks(verdict.mark, verdict.at)
+        if (state := self.sent.get(item, _RECALLED)) is not _RECALLED:
+            return state != verdict.state
+        return self.seen.lacks(verdict.mark)
 
     def prepare(self, judged: Judged, applied_until: int) -> Delivery:
         """Part of a read, which may be repeated, so it changes nothing."""
@@ -122,7 +143,7 @@ class Stream:
             return Delivery(verdicts, {}, applied_until, judged.is_provisional, is_too_much=True)
         if len(lacking) > 1:
             lacking.sort(reverse=True)  # Items of one time too go in the reverse of a page's order.
-            lacking.sort(key=lambda item: verdicts[item].at or 0)
+            lacking.sort(key=lambda item: mark.at if (mark := verdicts[item].mark) else 0)
             del lacking[_WRITE_ITEMS:]
         rendered = dict(zip(lacking, judged.render(lacking), strict=True)) if lacking else {}
         return Delivery(verdicts, rendered, applied_until, judged.is_provisional)
@@ -130,16 +151,24 @@ class Stream:
     def deliver(self, delivery: Delivery) -> tuple[int, int]:
         """Gives how many items it sent and removed. What does not fit is due again."""
         verdicts, sent, removed = delivery.verdicts, 0, 0
+        recalled: dict[Item, Collection[Key]] = {}
         for item, verdict in verdicts.items():
-            if verdict.at is None and item in self.sent:
+            if verdict.mark is None and item in self.sent:
                 self._remove(item)
                 removed += 1
+            elif verdict.mark is not None and verdict.mark.key in self.unfound:
+                self.unfound = set(self.unfound) - {verdict.mark.key}
+                self.recall([item])
+            if self._lacks(item, verdict):
+                continue
+            if self.sent.get(item) is _RECALLED:
+                self.sent[item], recalled[item] = verdict.state, verdict.keys
+                continue
             if item not in self.sent:
-                if self._lacks(item, verdict):
-                    continue
-                mark = self._passed.get(item) if verdict.at is None else verdict.mark
-                self._remember(self._passed, item, mark)
+                self._remember(self._passed, item, None)
             self._watchlist.watch(self, item, verdict.keys)
+        if recalled:
+            self._watchlist.watch_packed(self, recalled)
         for item, data in delivery.rendered.items():
             if len(self._output) < _WRITE_BYTES and self._lacks(item, verdicts[item]):
                 self._send(item, verdicts[item], data, delivery.applied_until)
@@ -151,12 +180,11 @@ class Stream:
         return sent, removed
 
     def _send(self, item: Item, verdict: Verdict, data: bytes, applied_until: int) -> None:
-        assert verdict.at is not None
-        earlier, passed = self.sent.pop(item, None), self._passed.pop(item, None)
-        if (replaced := earlier.mark if earlier else passed) is not None:
-            self.seen.marks.pop(replaced, None)
-        self.seen.add(verdict.mark, verdict.at, applied_until)
-        self._remember(self.sent, item, _Sent(verdict.mark, verdict.state, verdict.removal))
+        assert verdict.mark is not None
+        self.sent.pop(item, None)
+        self._passed.pop(item, None)
+        self.seen.add(verdict.mark, applied_until)
+        self._remember(self.sent, item, verdict.state)
         self._watchlist.watch(self, item, verdict.keys)
         self.write_event("item", data)
 
@@ -167,9 +195,9 @@ class Stream:
             self._watchlist.unwatch(self, oldest)
 
     def _remove(self, item: Item) -> None:
-        sent = self.sent.pop(item)
-        self.seen.marks.pop(sent.mark, None)  # So that it is sent again if it comes back.
-        self.write_event("remove", json.encode(sent.removal or {"post_id": item}))
+        del self.sent[item]
+        self.seen.discard(self.subject.key_of(item))  # So that it is sent again if it comes back.
+        self.write_event("remove", json.encode(self.subject.removal_of(item)))
 
     def remove_all(self) -> None:
         for item in list(self.sent):
@@ -178,7 +206,7 @@ class Stream:
 
     def _id(self) -> bytes:
         proof = self.caller.ticket_proof
-        return (self.seen.write(self.ids) + (PROOF_SEPARATOR + proof if proof else "")).encode()
+        return (write_id(self.ids, self.seen) + (PROOF_SEPARATOR + proof if proof else "")).encode()
 
     def write_start(self, *, with_id: bool) -> None:
         id_line = b"id: %b\n" % self._id() if with_id else b""
@@ -211,7 +239,6 @@ class Stream:
 
     def end(self) -> None:
         self.has_ended = True
-        for item in self.held:
-            self._watchlist.unwatch(self, item)
+        self._watchlist.drop(self, [*self.sent, *self._passed])
         self._wake()
         self.on_end()

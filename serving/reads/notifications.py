@@ -15,13 +15,13 @@ from flows.posts.rendering import PostRow
 from flows.registry import AUTHORITIES
 from flows.state.keys import signed_part
 from flows.state.post_rules import Post
-from schemas.times import EARLIEST, format_time
+from schemas.times import format_time
 from serving.canonical_reader import CanonicalReader, LastRead
 from serving.context import Freshness, ReadContext
 from serving.paging.counts import ask_counts
 from serving.paging.items import Author, ItemJson, VisiblePost, present
 from serving.paging.pages import DEFAULT_LIMIT
-from serving.paging.seen import LATE, Seen
+from serving.paging.seen import LATE, NEVER, Mark, Seen, write_id
 from serving.reads.declaration import Cursor, Limit, Read
 from serving.reads.follow_requests import newest_accepted, newest_waiting
 from serving.reads.handles import named
@@ -81,18 +81,15 @@ class _CheckedGroup(Struct):
         return max(self.proposal.place, _place(self.proposal.group, self.members[0].at))
 
     @property
-    def id(self) -> str:
-        return xxh3_64_hexdigest(self.proposal.group.key)
-
-    @property
     def at(self) -> int:
         return self.members[0].at
 
     @property
-    def mark(self) -> int:
-        """For a stream's ids. It changes with those whom the group names."""
+    def mark(self) -> Mark:
+        """For a stream's ids. Its revision changes with those whom the group names."""
         named = [member.actor_id for member in self.members[:_NAMED_ACTORS]]
-        return xxh32_intdigest(msgpack.encode((self.proposal.group.key, self.at, named)))
+        revision = xxh32_intdigest(msgpack.encode((self.at, named)))
+        return Mark(hash_of_group(self.proposal.group), self.at, revision)
 
     def is_unread(self, mark: LastRead) -> bool:
         """By its named members alone: how many more were checked depends on hidden ones."""
@@ -100,6 +97,14 @@ class _CheckedGroup(Struct):
             member.first_at > mark.until or member.arrived_at > mark.set_at
             for member in self.members[:_NAMED_ACTORS]
         )
+
+
+def id_of_group(group: Group) -> str:
+    return xxh3_64_hexdigest(group.key)
+
+
+def hash_of_group(group: Group) -> int:
+    return xxh32_intdigest(group.key)
 
 
 def _place(group: Group, at: int) -> bytes:
@@ -264,7 +269,7 @@ def present_groups(
     items = iter(present(context, [VisiblePost(group.row) for group in page if group.row]))
     return [
         Notification(
-            group.id,
+            id_of_group(group.proposal.group),
             group.proposal.group.kind,
             format_time(group.at),
             [named(context, member.actor_id) for member in group.members[:_NAMED_ACTORS]],
@@ -306,14 +311,20 @@ def newest_groups(context: ReadContext) -> list[_CheckedGroup]:
     return _walk(context, context.reader_id(), _Position(), MAX_UNREAD)[0]
 
 
-def seen_by(context: ReadContext, checked: list[_CheckedGroup]) -> Seen:
-    """What a client has that has read a first page, which checks at least `MAX_UNREAD` groups."""
-    newest, floor = checked[:MAX_UNREAD], EARLIEST - 1
+def seen_by(
+    context: ReadContext, checked: list[_CheckedGroup], given: int = 0, *, is_all: bool = False
+) -> Seen:
+    """What a client has that was given the first of these. A first page checks `MAX_UNREAD`."""
+    newest, recent = checked[:MAX_UNREAD], NEVER
     if newest:
-        floor = min(newest[0].at, context.applied_until()) - LATE
+        recent = min(newest[0].at, context.applied_until()) - LATE
     if len(newest) == MAX_UNREAD:
-        floor = max(floor, newest[-1].at)
-    return Seen(floor, {group.mark: group.at for group in reversed(newest) if group.at > floor})
+        recent = max(recent, newest[-1].at)
+    page, floor = newest[:given], recent
+    if page:
+        floor = NEVER if is_all and len(page) == given else min(recent, page[-1].at)
+    passed = [group for group in newest[given:] if group.at > floor]
+    return Seen(floor, recent, [group.mark for group in reversed(page + passed)], len(page))
 
 
 def notifications(
@@ -331,7 +342,10 @@ def notifications(
     mark = last_read_of(context)
     shown = present_groups(context, page, mark)
     unread = sum(group.is_unread(mark) for group in checked[:MAX_UNREAD])
-    newer = None if cursor else seen_by(context, checked).write(context.cursors(*STREAM_SCOPE))
+    newer = None
+    if not cursor:
+        seen = seen_by(context, checked, len(page), is_all=following is None)
+        newer = write_id(context.cursors(*STREAM_SCOPE), seen)
     return Notifications(shown, next_cursor, None if cursor else unread, context.freshness(), newer)
 
 

@@ -4,6 +4,7 @@ A post may arrive late, so a time alone cannot say what a client has. `SeenPosts
 the last minute. A first page is a refresh by a client that has nothing.
 """
 
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Sequence
 
@@ -53,7 +54,15 @@ class SeenPosts(Struct, array_like=True, frozen=True):
         return SeenPosts(floor, heights).plus((), floor + sorted(heights.values())[-most - 1], most)
 
 
-class CursorState(Struct, array_like=True, frozen=True):
+class Span(Struct, array_like=True, frozen=True):
+    """What a page gave, for a stream that starts from it: all posts from the time `since` on."""
+
+    since: int
+    # The hashes of those that are too old for `SeenPosts`, four bytes each and oldest first.
+    older: bytes
+
+
+class CursorState(Struct, array_like=True, frozen=True, omit_defaults=True):
     """What a timeline's cursor holds."""
 
     # What the client had when this traversal began. None unless it began as a refresh.
@@ -61,6 +70,8 @@ class CursorState(Struct, array_like=True, frozen=True):
     # Once it is under way: how far it has come, and what its `newer_cursor` holds.
     after: Place = TOP
     has: SeenPosts | None = None
+    # Only in a `newer_cursor`.
+    span: Span | None = None
 
 
 def burst_for(context: ReadContext, state: CursorState) -> Burst | None:
@@ -81,7 +92,7 @@ def cursors_after(
     had, most = state.had or SeenPosts(), context.settings.reads.refresh_posts
     resume_after = filled.resume_after
     if resume_after == TOP:  # An index is away, so the client got nothing and its cursors stay.
-        return None if state.had else state, CursorState(had)
+        return None if state.had else state, CursorState(had, span=state.span)
     if state.has is not None:
         has = state.has.plus(filled.shown, state.has.floor, most)
     else:
@@ -99,7 +110,21 @@ def cursors_after(
                 floor = max(floor, beyond.resume_after.at)
         has = had.plus([*filled.shown, *ahead], floor, most)
     following = None if resume_after is None else CursorState(state.had, resume_after, has)
-    return following, CursorState(has)
+    return following, CursorState(has, span=_span(state, filled, has.floor))
+
+
+def _span(state: CursorState, filled: Filled[Place], floor: int) -> Span | None:
+    """Of a first page or a refresh, whose `newer_cursor` has that floor."""
+    if state.has is not None or not filled.shown:
+        return state.span
+    had = state.had or SeenPosts()
+    since = had.floor if filled.resume_after is None else max(filled.resume_after.at, had.floor)
+    older = array(
+        "I", [mark for mark, height in had.marks.items() if since <= had.floor + height <= floor]
+    )
+    rest = filled.shown[bisect_left(filled.shown, -floor, key=lambda visible: -visible.at) :]
+    older.fromlist([xxh32_intdigest(visible.row.post_id.encode()) for visible in reversed(rest)])
+    return Span(since, older.tobytes())
 
 
 def _between(batch: Batch[Place], after: Place, floor: int) -> Batch[Place] | None:

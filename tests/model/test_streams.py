@@ -48,8 +48,7 @@ class Client:
     def connect(self, url):
         headers = {"Last-Event-ID": self.listener.last_id} if self.listener else {}
         self.close()
-        # A stream takes back only what its own connection was sent.
-        self.listener, self.watched = Listener(url, self.path, headers, **self.parameters), set()
+        self.listener = Listener(url, self.path, headers, **self.parameters)
         assert self.listener.status == 200, self.listener.start
 
     def follow(self, step, url, reconnects_after):
@@ -60,24 +59,26 @@ class Client:
                 self.connect(url)
             held = {key: self.summary(item) for key, item in self.shown.items()}
             missing = expected.keys() - held.values()
-            stale = {held[key] for key in self.watched} - expected.keys()
+            stale = set(held.values()) - expected.keys()
             if not missing and not stale:
                 return
             try:
                 event = next(self.listener)
             except TimeoutError:
                 pytest.fail(f"{self.path} lacks {missing} and still has {stale}")
+            if event.name == "gap":  # Something went while it was away, as a page would show.
+                assert stale, "nothing that it has is gone"
+                self.shown = {k: item for k, item in self.shown.items() if held[k] not in stale}
+                continue
             key = event.data[self.key]
             self.counts[event.name] += 1
             if event.name == "remove":
-                self.watched.remove(key)
                 del self.shown[key]
             else:
                 self.check(event.data, step)
                 if read >= reconnects_after:
                     assert self.details(event.data) == expected[self.summary(event.data)]
                 self.shown[key] = event.data
-                self.watched.add(key)
             read += 1
 
     def close(self):

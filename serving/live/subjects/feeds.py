@@ -13,7 +13,7 @@ from serving.feeds.sources import either, open_feed
 from serving.feeds.timeline import FEED_TIMELINE, FeedChanged, FeedCursors
 from serving.listings.feeds import records_of
 from serving.live.changes import account_key, feed_key, list_key
-from serving.live.subjects.subject import Interests, Judged
+from serving.live.subjects.subject import Interests, Judged, Verdict
 from serving.live.subjects.timelines import (
     Opened,
     TimelineSubject,
@@ -22,7 +22,8 @@ from serving.live.subjects.timelines import (
     routes_of,
     seen_in,
 )
-from serving.paging.seen import Seen
+from serving.paging.hydration import shown_posts
+from serving.paging.seen import NEVER, Checkpoint, Mark
 from serving.timelines.sources import hashes_of
 
 
@@ -33,7 +34,7 @@ class FeedPosts(TimelineSubject):
         self._feed_id = feed_id
         self.scope = ("feed", feed_id, "stream")
 
-    def seen_by_page(self, context: ReadContext, newer_cursor: str) -> Seen | None:
+    def seen_by_page(self, context: ReadContext, newer_cursor: str) -> Checkpoint | None:
         feed = load_feed(context, self._feed_id)
         try:
             return seen_in(FeedCursors(context, feed), newer_cursor, feed.version)
@@ -52,7 +53,8 @@ class FeedPosts(TimelineSubject):
         if (found := selection.generous_matcher()) is not None:
             query, matcher = found
             interests = replace(interests, query=query, may_match=matcher.matches)
-        return Opened(timeline, interests, feed.version)
+        pinned = shown_posts(context, document.pinned) if document.pinned else []
+        return Opened(timeline, interests, feed.version, [row.post_id for row in pinned])
 
     @classmethod
     def load_batch(
@@ -72,6 +74,10 @@ class FeedPosts(TimelineSubject):
         document = feed_of(feed_id, batch[feed_id]).document
         timeline = open_feed(Selection(context, document))
         judged = routes_of(timeline, items, counts_likes=document.min_likes > 0).judged(context)
+        if pinned := set(document.pinned).intersection(items):
+            for row in shown_posts(context, pinned):  # Only a page gives these, so none is new.
+                mark = Mark(self.key_of(row.post_id), NEVER)
+                judged.verdicts[row.post_id] = Verdict([account_key(row.author_id)], mark)
         if document.min_likes:
             routing = context.routing
             judged.is_provisional = not covers(routing.of("counters").applied, routing.wanted)

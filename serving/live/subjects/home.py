@@ -20,7 +20,7 @@ from serving.live.subjects.timelines import (
     routes_of,
     seen_in,
 )
-from serving.paging.seen import Seen
+from serving.paging.seen import Checkpoint
 from serving.pipelines.timeline import Timeline
 from serving.timelines.home import HOME, home_timeline, open_home
 from serving.timelines.refresh import CursorState, burst_for
@@ -72,7 +72,7 @@ class Home(TimelineSubject):
     read = replace(HOME, route="home_stream", metrics=())
     scope = ("home", "stream")
 
-    def seen_by_page(self, context: ReadContext, newer_cursor: str) -> Seen:
+    def seen_by_page(self, context: ReadContext, newer_cursor: str) -> Checkpoint:
         return seen_in(context.cursors("home"), newer_cursor)
 
     def open(self, context: ReadContext, is_first_page: bool) -> Opened:

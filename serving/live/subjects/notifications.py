@@ -14,7 +14,8 @@ from serving.errors import BadRequest
 from serving.live.changes import Key, account_key, followers_key
 from serving.live.subjects.subject import MAX_SCANNED, Interests, Judged, Scanned, Subject, Verdict
 from serving.live.subjects.timelines import keys_of_viewer
-from serving.paging.seen import Seen
+from serving.paging.pages import DEFAULT_LIMIT
+from serving.paging.seen import Checkpoint
 from serving.reads import notifications as page
 from serving.reads.notifications import NOTIFICATIONS
 
@@ -22,25 +23,32 @@ from serving.reads.notifications import NOTIFICATIONS
 class Notifications(Subject):
     read = replace(NOTIFICATIONS, route="notifications_stream")
     judge_needs = NOTIFICATIONS.needs
-    has_changing_marks = True
     scope = page.STREAM_SCOPE
 
-    def seen_by_page(self, context: ReadContext, newer_cursor: str) -> Seen:
+    def seen_by_page(self, context: ReadContext, newer_cursor: str) -> Checkpoint:
         """Its page's `newer_cursor` is already an id."""
         raise BadRequest(
             "a stream starts from an id or a newer_cursor of its own, and this is none"
         )
 
+    def key_of(self, item: Group) -> int:
+        return page.hash_of_group(item)
+
+    def removal_of(self, item: Group) -> object:
+        return {"id": page.id_of_group(item), "post_id": item.post_id}
+
+    def seen_by_first_page(self, context: ReadContext) -> Checkpoint:
+        return page.seen_by(context, page.newest_groups(context), DEFAULT_LIMIT).checkpoint()
+
     def scan(self, context: ReadContext, floor: int | None) -> Scanned:
         reader_id = context.reader_id()
-        scanned = Scanned(Interests(keys_of_viewer(reader_id), recipient=reader_id), None, ())
+        scanned = Scanned(Interests(keys_of_viewer(reader_id), recipient=reader_id))
         if floor is None:
             scanned.seen = page.seen_by(context, page.newest_groups(context))
             floor = scanned.seen.floor
-        proposals, is_whole = _proposals_since(context, floor)
+        proposals, scanned.cut_at = _proposals_since(context, floor - 1)
         checked = sorted(page.check_groups(context, reader_id, proposals), key=lambda g: g.at)
-        shown = {group.proposal.group: (group.mark, group.at) for group in checked}
-        scanned.shown = shown if is_whole else None
+        scanned.shown = {group.proposal.group: group.mark for group in checked}
         scanned.watched = [proposal.group for proposal in proposals]
         return scanned
 
@@ -59,9 +67,8 @@ class Notifications(Subject):
             verdicts[proposal.group].keys = [*_keys_of(proposal.group), *actors, *referred]
         shown = {group.proposal.group: group for group in checked}
         for group, found in shown.items():
-            removal = {"id": found.id, "post_id": found.row.post_id if found.row else None}
-            state = found.mark, found.count
-            verdicts[group] = Verdict(verdicts[group].keys, found.at, found.mark, state, removal)
+            state = hash((mark := found.mark, found.count))
+            verdicts[group] = Verdict(verdicts[group].keys, mark, state)
 
         def render(wanted: list[Group]) -> Sequence[bytes]:
             groups, last_read = [shown[group] for group in wanted], page.last_read_of(context)
@@ -70,16 +77,16 @@ class Notifications(Subject):
         return Judged(verdicts, render)
 
 
-def _proposals_since(context: ReadContext, floor: int) -> tuple[list[Proposal], bool]:
-    """The groups that have a later member, and whether those are all."""
+def _proposals_since(context: ReadContext, floor: int) -> tuple[list[Proposal], int | None]:
+    """The groups that have a later member, and where those were cut if there are too many."""
     shards, reader_id = context.shards("notifications"), context.reader_id()
     arguments = reader_id, floor, MAX_SCANNED, page.CHECKED_MEMBERS
     parts = shards.complete(shards.ask_all(NotificationsShard.proposals_since, *arguments))
     found = [proposal for part in parts for proposal in part]
-    if len(found) >= MAX_SCANNED:
-        return [], False
-    stored = page.from_store(context, reader_id)
-    return found + [each for each in stored if each.members[0].at > floor], True
+    found += [each for each in page.from_store(context, reader_id) if each.members[0].at > floor]
+    found.sort(key=lambda proposal: proposal.place)
+    del found[MAX_SCANNED:]
+    return found, found[-1].members[0].at if len(found) == MAX_SCANNED else None
 
 
 def _proposals_of(context: ReadContext, groups: Collection[Group]) -> list[Proposal]:

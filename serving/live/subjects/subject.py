@@ -10,7 +10,7 @@ from msgspec import Struct
 from flows.search.language.matching import TokenizedPost
 from serving.context import ReadContext
 from serving.live.changes import Key
-from serving.paging.seen import MAX_MARKS, Seen
+from serving.paging.seen import MAX_MARKS, Checkpoint, Mark, Seen
 from serving.reads.declaration import Read
 
 # A post's id, or a notification's group.
@@ -39,12 +39,9 @@ class Verdict(Struct, gc=False):
     # What it depends on, beside the stream's interests.
     keys: Collection[Key]
     # The rest is set only if the page would show it.
-    at: int | None = None
-    mark: int = 0
+    mark: Mark | None = None
     # One that was sent is sent again if this changes.
     state: Hashable = None
-    # The `data` of its `remove`.
-    removal: object = None
 
 
 @dataclass(slots=True)
@@ -59,13 +56,19 @@ class Judged:
 @dataclass(slots=True)
 class Scanned:
     interests: Interests
-    # The mark and time of each that is shown, oldest first. None if there are too many to tell.
-    shown: dict[Item, tuple[int, int]] | None
-    # Those that a later event may reveal or change, and that it would not name.
-    watched: Collection[Item]
     # Of a feed.
     version: bytes = b""
-    # From a scan with no floor: all that the first page stands for.
+    # Oldest first.
+    shown: dict[Item, Mark] = field(default_factory=dict)
+    # Set if it could not look as far as the floor: it may lack items up to this time.
+    cut_at: int | None = None
+    # Those that a later event may reveal or change, and that it would not name.
+    watched: Collection[Item] = ()
+    # What a first page shows beside those: a feed's pinned posts, and the viewer's own that
+    # projections lack.
+    pinned: Collection[Item] = ()
+    unapplied: Collection[Item] = ()
+    # From a scan with no floor: all that a client passes over that starts now.
     seen: Seen | None = None
 
 
@@ -74,18 +77,28 @@ class Subject(ABC):
     read: ClassVar[Read[..., Any]]
     # What `judge` needs, which may be less.
     judge_needs: ClassVar[tuple[str, ...]]
-    # Whether an item's mark changes with it.
-    has_changing_marks: ClassVar[bool] = False
     # With the viewer, what its ids are bound to.
     scope: tuple[str, ...]
 
     @abstractmethod
-    def seen_by_page(self, context: ReadContext, newer_cursor: str) -> Seen | None:
+    def seen_by_page(self, context: ReadContext, newer_cursor: str) -> Checkpoint | None:
         """None if that page is of no use any more."""
 
     @abstractmethod
+    def seen_by_first_page(self, context: ReadContext) -> Checkpoint:
+        """What a client has that reads it now."""
+
+    @abstractmethod
     def scan(self, context: ReadContext, floor: int | None) -> Scanned:
-        """The items past that time."""
+        """The items from that time on."""
+
+    @abstractmethod
+    def key_of(self, item: Item) -> int:
+        """That of its mark."""
+
+    @abstractmethod
+    def removal_of(self, item: Item) -> object:
+        """The `data` of its `remove`."""
 
     @classmethod
     def load_batch(cls, shared: ReadContext, wanted: Mapping[ReadContext, Collection[Item]]) -> Any:

@@ -1,6 +1,7 @@
 """Streams of timelines, through the sources and filters of their pages."""
 
 from abc import abstractmethod
+from array import array
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,12 +17,12 @@ from serving.live.subjects.subject import MAX_SCANNED, Interests, Judged, Scanne
 from serving.paging.counts import share_counts
 from serving.paging.hydration import accounts_in, hydrate
 from serving.paging.items import VisiblePost, present
-from serving.paging.pages import Candidates, fill
-from serving.paging.seen import Seen
+from serving.paging.pages import DEFAULT_LIMIT, Candidates, fill
+from serving.paging.seen import Checkpoint, Mark, Seen
 from serving.pipelines.filters import Facts
 from serving.pipelines.timeline import Timeline, admit, load_facts
 from serving.timelines.page import read_cursor, timeline_page
-from serving.timelines.refresh import CursorState, SeenPosts, hash_of, unseen_by
+from serving.timelines.refresh import CursorState, SeenPosts, Span, hash_of, unseen_by
 from serving.tokens import Cursors
 from serving.visibility.account_loading import AccountLoader
 
@@ -34,6 +35,8 @@ class Opened:
     timeline: Timeline
     interests: Interests
     version: bytes = b""
+    # Those that the viewer is shown.
+    pinned: Collection[str] = ()
 
 
 @dataclass(slots=True)
@@ -54,6 +57,18 @@ class TimelineSubject(Subject):
     @abstractmethod
     def open(self, context: ReadContext, is_first_page: bool) -> Opened: ...
 
+    def key_of(self, item: str) -> int:
+        return hash_of(item)
+
+    def removal_of(self, item: str) -> object:
+        return {"post_id": item}
+
+    def seen_by_first_page(self, context: ReadContext) -> Checkpoint:
+        opened, cursors = self.open(context, True), context.cursors()
+        timeline = opened.timeline
+        page = timeline_page(timeline, timeline.places, cursors, CursorState(), DEFAULT_LIMIT)
+        return seen_in(cursors, page.newer_cursor, opened.version)
+
     def scan(self, context: ReadContext, floor: int | None) -> Scanned:
         opened = self.open(context, floor is None)
         timeline, proposed = opened.timeline, list[Place]()
@@ -63,22 +78,26 @@ class TimelineSubject(Subject):
             proposed.extend(found.places)
             return found
 
-        scanned = Scanned(opened.interests, None, (), opened.version)
+        scanned = Scanned(opened.interests, opened.version, pinned=opened.pinned)
         if floor is None:
             cursors = context.cursors()
             page = timeline_page(timeline, source, cursors, CursorState(), 1)
-            scanned.seen = seen = seen_in(cursors, page.newer_cursor, opened.version)
-            recent = (place.post_id for place in proposed if place.at > seen.floor)
-            scanned.watched = [post_id for post_id in recent if hash_of(post_id) not in seen.marks]
+            had, _ = _read_newer(cursors, page.newer_cursor)
+            floor, marks = had.floor, _marks_in(had)
+            scanned.seen = Seen(floor, floor, marks, 0, opened.version)
         else:
-            recent_places = unseen_by(SeenPosts(floor), source)
+            recent_places = unseen_by(SeenPosts(floor - 1), source)
             judge = partial(admit, timeline, ())
             filled = fill(context, recent_places, judge, TOP, MAX_SCANNED, None, FIRST_BATCH)
-            if filled.resume_after is None:
-                routes = ((route.row.post_id, route.at) for route in reversed(filled.shown))
-                scanned.shown = shown = {post_id: (hash_of(post_id), at) for post_id, at in routes}
-                recent = (place.post_id for place in proposed if place.at > floor)
-                scanned.watched = [post_id for post_id in recent if post_id not in shown]
+            scanned.shown = {each.row.post_id: _mark_of(each) for each in reversed(filled.shown)}
+            marks = list(scanned.shown.values())
+            if filled.resume_after is not None:
+                scanned.cut_at = filled.resume_after.at
+            if (own := context.viewer.own) is not None:
+                scanned.unapplied = own.post_ids
+        shown = {mark.key for mark in marks}
+        recent = (place.post_id for place in proposed if place.at > floor)
+        scanned.watched = [post_id for post_id in recent if hash_of(post_id) not in shown]
         # Without `home` the same posts come from `author`.
         if lacking := set(context.freshness().degraded) - {"home"}:
             raise Unavailable(f"{', '.join(sorted(lacking))} did not answer in full")
@@ -94,12 +113,26 @@ def prefetch(shared: ReadContext, wanted: Mapping[ReadContext, Collection[str]])
     return found
 
 
-def seen_in(cursors: Cursors, newer_cursor: str, version: bytes = b"") -> Seen:
+def seen_in(cursors: Cursors, newer_cursor: str, version: bytes = b"") -> Checkpoint:
+    had, span = _read_newer(cursors, newer_cursor)
+    marks = _marks_in(had)
+    given = sum(mark.at >= span.since for mark in marks) + len(older := array("I", span.older))
+    keys = older + array("I", [mark.key for mark in marks])
+    floor, newest = min(span.since, had.floor), marks[-1].at if marks else had.floor
+    return Checkpoint(floor, had.floor, keys.tobytes(), b"", newest, given, version)
+
+
+def _read_newer(cursors: Cursors, newer_cursor: str) -> tuple[SeenPosts, Span]:
     state = read_cursor(cursors, newer_cursor)
     if state.had is None or state.has is not None:
         raise BadRequest("a stream starts from a page's newer_cursor, and this is a next_cursor")
-    floor, heights = state.had.floor, sorted(state.had.marks.items(), key=lambda mark: mark[1])
-    return Seen(floor, {mark: floor + height for mark, height in heights}, version)
+    return state.had, state.span or Span(state.had.floor, b"")
+
+
+def _marks_in(had: SeenPosts) -> list[Mark]:
+    """Oldest first."""
+    marks = (Mark(key, had.floor + height) for key, height in had.marks.items())
+    return sorted(marks, key=lambda mark: mark.at)
 
 
 def _at_any_time(post_ids: Collection[str]) -> list[Place]:
@@ -129,8 +162,12 @@ def routes_of(
         if counts_likes:
             keys.append(likes_key(post_id))
         route = routes.get(post_id)
-        verdicts[post_id] = Verdict(keys, route.at, hash_of(post_id)) if route else Verdict(keys)
+        verdicts[post_id] = Verdict(keys, _mark_of(route) if route else None)
     return Routes(verdicts, routes)
+
+
+def _mark_of(route: VisiblePost) -> Mark:
+    return Mark(hash_of(route.row.post_id), route.at)
 
 
 def _is_sampled(sample: Sample, route: VisiblePost) -> bool:

@@ -1,7 +1,7 @@
 """A feed's stream has what its timeline gains, by any of its entries."""
 
 from feedloom.publishing.relay import drain
-from tests.support.api import edit, update
+from tests.support.api import delete, edit, update
 from tests.support.deployment import TIMELINES, event, follow, post, repost
 from tests.support.metrics import scrape
 from tests.support.processes import wait_until
@@ -78,3 +78,17 @@ def test_it_follows_likes_and_changes_of_its_feed(serve):
     api.command("PUT", "feeds/cats", CATS | {"public": False})
     drain(api.backend)
     assert {(sent.name, sent.data["post_id"]) for sent in stream} >= {("remove", "2")}
+
+
+def test_it_takes_back_its_pages_posts_though_the_feed_is_too_sparse_to_scan(serve):
+    api, live = serve({"reads.max_candidates": 20}, projections=PROJECTIONS)
+    document = CATS | {"include": [{"accounts": ["ada"]}], "where": "#cats", "pinned": ["pin"]}
+    api.command("PUT", "feeds/cats", document)
+    api.apply([post("pin", "cy"), *(post(f"p{n}", "ada", -3_600 * n) for n in range(1, 1_600))])
+    api.apply([post("cat", "ada", -5_000, "#cats")])
+    cursor = api.get(PAGE)["newer_cursor"]
+    api.apply([post("new", "ada", 1, "#cats")])
+    stream = live.listen(STREAM, cursor=cursor)
+    assert stream.take(1) == [("item", "new")]
+    api.apply([delete("pin", "cy", 2), delete("cat", "ada", 2)])
+    assert sorted(stream.take(2)) == [("remove", "cat"), ("remove", "pin")]

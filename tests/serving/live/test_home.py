@@ -108,18 +108,84 @@ def test_every_id_of_a_burst_resumes_after_a_restart_with_no_skip_and_no_repeat(
     assert again == [*items(0, 2), ("item", "late"), *items(2, 30), *items(count, count + 1)]
 
 
-def test_ids_stay_short_as_posts_age_and_a_late_post_is_still_found(serve):
+def test_a_late_post_comes_if_it_is_among_the_latest_that_the_client_has(serve):
     api, live = serve()
-    api.apply([follow("bo", "ada")])
-    stream, now = live.listen(STREAM), (times.now() - START) / times.SECOND
-    api.apply([post(f"old{n}", "ada", now - 600 + n) for n in range(50)])
-    stream.take(50)
-    long_id = stream.last_id
+    now = (times.now() - START) / times.SECOND
+    api.apply([follow("bo", "ada"), *(post(f"h{n}", "ada", now - 3_600 * n) for n in (1, 2, 4))])
+    stream = live.listen(STREAM, cursor=api.get(HOME, limit=2)["newer_cursor"])
     api.apply([post("new", "ada", now)])
-    stream.take(1)
-    assert len(stream.last_id) < len(long_id) / 3
-    api.apply([post("late", "ada", now - 30), post("history", "ada", now - 300)])
+    assert stream.take(1) == [("item", "new")]
+    # The second is past the page's end, where its `next_cursor` goes on.
+    api.apply([post("late", "ada", now - 5_000), post("h3", "ada", now - 3_600 * 3)])
     assert live.listen(STREAM, stream.last_id).take(1) == stream.take(1) == [("item", "late")]
+
+    api.apply([post(f"m{n}", "ada", now - 1_000 + n) for n in range(2 * LISTED_MARKS)])
+    stream.take(2 * LISTED_MARKS)
+    api.apply([post("newer", "ada", now + 1)])
+    assert stream.take(1) == [("item", "newer")] and len(stream.last_id) < 1_000
+    api.apply([post("history", "ada", now - 900), post("later", "ada", now - 800)])
+    assert live.listen(STREAM, stream.last_id).take(1) == stream.take(1) == [("item", "later")]
+
+
+def hourly(*authors):
+    """Too far apart for a refresh to remember any but the first, which is the newest."""
+    return [post(f"p{n}", author_id, -3_600 * n) for n, author_id in enumerate(authors)]
+
+
+def test_it_takes_back_the_posts_of_its_page_and_of_earlier_connections(serve):
+    api, live = serve()
+    api.apply([follow("bo", other) for other in ("ada", "cy", "dee")])
+    api.apply([edge("mute.created", "bo", "dee"), *hourly("ada", "dee", "cy", "ada", "ada", "ada")])
+    stream = live.listen(STREAM, cursor=api.get(HOME, limit=4)["newer_cursor"])
+    from_now = live.listen(STREAM)
+    # The page has neither of the first two.
+    api.apply([delete("p1", "dee", 1), delete("p5", "ada", 1), delete("p3", "ada", 1)])
+    assert stream.take(1) == [("remove", "p3")]
+    api.send([edge("block.created", "cy", "bo", 2)])
+    assert stream.take(1) == [("remove", "p2")]
+    api.apply([post("new", "ada", 3)])
+    assert stream.take(1) == from_now.take(1) == [("item", "new")]
+
+    again = live.listen(STREAM, stream.last_id)
+    api.apply([delete("p0", "ada", 4), delete("p4", "ada", 4), delete("new", "ada", 4)])
+    assert sorted(again.take(3)) == [("remove", each) for each in ("new", "p0", "p4")]
+    assert from_now.take(1) == [("remove", "new")]
+
+
+def test_what_went_before_the_stream_began_is_a_gap_that_skips_nothing(serve):
+    api, live = serve()
+    api.apply([follow("bo", "ada"), *hourly("ada", "ada", "ada")])
+    cursor = api.get(HOME)["newer_cursor"]
+    api.apply([delete("p1", "ada", 1), post("missed", "ada", 2)])
+    stream = live.listen(STREAM, cursor=cursor)
+    assert stream.take(2) == [("gap", None), ("item", "missed")]
+    again = live.listen(STREAM, stream.last_id)
+    api.apply([delete("p2", "ada", 3)])
+    assert again.take(1) == stream.take(1) == [("remove", "p2")]
+
+
+def test_a_post_that_an_index_has_yet_to_apply_is_not_taken_for_gone(serve):
+    api, live = serve()
+    api.apply([follow("bo", "ada"), *hourly("ada")])
+    stream = live.listen(STREAM, cursor=api.get(HOME)["newer_cursor"])
+    api.send([post("new", "ada", 1)])
+    api.catch_up("posts", "graph", "counters")
+    assert stream.take(1) == [("item", "new")]
+    again = live.listen(STREAM, stream.last_id)
+    api.catch_up()
+    api.apply([post("next", "ada", 2)])
+    assert again.take(1) == [("item", "next")]
+
+    own = api.command("POST", "posts", {"author_id": "bo", "text": "mine"}, status=201)["post_id"]
+    page = api.get(HOME)
+    assert page["items"][0]["post_id"] == own
+    again = live.listen(STREAM, cursor=page["newer_cursor"])
+    api.catch_up()
+    api.apply([post("last", "ada", 3)])
+    assert again.take(1) == [("item", "last")]
+    api.command("DELETE", f"posts/{own}")
+    api.catch_up()
+    assert again.take(1) == [("remove", own)]
 
 
 def test_hidden_posts_leave_no_trace_in_ids(serve):
@@ -237,6 +303,8 @@ def test_a_client_that_missed_too_much_gets_a_gap_and_goes_on(serve):
     assert "id" not in back.start and back.take(1) == [("gap", None)]
     api.apply(posts(1_000, 1_001))
     assert slow.take(1) == back.take(1) == items(1_000, 1_001)
+    api.apply([delete("p990", "ada", 11)])  # Of the page that each has read at its gap.
+    assert slow.take(1) == back.take(1) == [("remove", "p990")]
 
 
 def test_an_idle_stream_costs_no_read_and_gets_heartbeats(serve):

@@ -75,3 +75,17 @@ def test_requests_to_follow_are_told_though_they_are_not_on_the_log(serve, store
     assert summary(next(asking)) == ("item", "follow_accepted", ["bo"])
     told = sorted(summary(next(asked)) for _ in range(2))
     assert told == [("item", "follow", ["ada"]), ("remove", None, [])]
+
+
+def test_it_mends_what_its_page_gave_however_old(serve):
+    api, live = serve(projections=PROJECTIONS)
+    api.apply([post("mine", "bo"), like("ada", 1), like("cy", 2), like("dee", 3)])
+    api.apply([post(f"m{n}", "eve", 3_600 * n, mentions=["bo"]) for n in (1, 2, 3)])
+    page = api.get(PAGE)
+    api.apply([edge("block.created", "bo", "cy", 4)])
+    stream = live.listen(STREAM, cursor=page["newer_cursor"])
+    assert summary(next(stream)) == ("item", "like", ["dee", "ada"])
+    api.apply([delete("m1", "eve", 20_000)])
+    assert next(stream)[::2] == ("remove", {"id": page["items"][2]["id"], "post_id": "m1"})
+    api.apply([delete("m2", "eve", 20_000)])
+    assert live.listen(STREAM, stream.last_id).take(1) == [("gap", None)]
