@@ -91,7 +91,9 @@ Each server counts only its own requests, so `sum` those over servers. Every ser
 same log, projections and shards, so take the `max` of those.
 
 A `route` is `publish` (events and commands), `home`, `for_you`, `list`, `notifications`, `account`,
-`user_posts`, `post`, `search`, `trends`, `handle`, `media`, `upload` or `admin`.
+`user_posts`, `post`, `search`, `trends`, `handle`, `feed`, `listing`, `suggestions`, `export`,
+`media`, `upload` or `admin`. The opening of a stream is `home_stream`, `notifications_stream` or
+`feed_stream`. The feed generator has `skeleton` and `interactions`, and a plug-in `x.NAME`.
 No label holds a user's id or text.
 
 | name | type | labels | meaning |

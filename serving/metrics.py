@@ -115,6 +115,7 @@ class Metric(Enum):
     VERSION = _gauge("projection", "The projection's version in the live generation.")
     DEAD_LETTERS = _gauge("projection", "Events set aside. Absent until they have been counted.")
     SAFETY_ENTRIES = _gauge("", "Suppressions held until `posts` and `graph` have applied them.")
+    SAFETY_MAX_LAG_SECONDS = _gauge("", "The setting `safety.max_lag_seconds`.")
     REPLICA_UP = _gauge("projection replica", "0 if a replica is stalled or stopped, else 1.")
     REPLICA_LAG_SECONDS = _gauge("projection replica", "Lag of one replica, in seconds.")
     REPLICA_DIVERGENCE_EVENTS = _gauge(
@@ -136,6 +137,12 @@ class Metric(Enum):
     LOG_SCRUBBED_TIMESTAMP_SECONDS = _gauge(
         "", "When the scrub last finished a pass with no damage, or 0."
     )
+    EXPIRY_KEPT_SECONDS = _gauge(
+        "", "How far back posts are kept. Absent until a round of expiry has ended."
+    )
+    EXPIRY_ROUND_SECONDS = _gauge("", "How long the round under way has taken, or 0.")
+    EXPIRY_AGE_SECONDS = _gauge("", "During a round, the age past which it removes posts.")
+    EXPIRY_WAITING_PROJECTIONS = _gauge("", "Projections that the round has yet to rebuild.")
 
     REGION_WRITABLE = _gauge("", "0 with no lease, past the recovery point, or during a move.")
     REGION_PARTITIONS = _gauge("", "Partitions of the accounts that this region writes for.")
@@ -144,13 +151,16 @@ class Metric(Enum):
     REGION_LAG_SECONDS = _gauge("peer", "How far this region's copy of its writes is behind.")
     REGION_SAFETY_LAG_SECONDS = _gauge("peer", "Age of the oldest suppression that waits for it.")
 
+    # Each copy of a shard has its own counts. In one series, a cut-over would look like a burst.
     FANOUT_JOBS = _counter(
-        "shard outcome",
+        "generation replica shard outcome",
         "Posts and reposts `admitted` to inboxes or `declined`; then `converted` to pull,"
         " `completed`, `retried` or `abandoned`.",
         is_collected=True,
     )
-    FANOUT_REFS = _counter("shard", "References written to inboxes.", is_collected=True)
+    FANOUT_REFS = _counter(
+        "generation replica shard", "References written to inboxes.", is_collected=True
+    )
     FANOUT_BUFFERED_ENTRIES = _gauge("shard", "Posts whose references are not yet in a block.")
     SEARCH_POSTS = _gauge("shard", "Posts in the index.")
     SEARCH_SEGMENTS = _gauge("shard", "Sealed segments.")

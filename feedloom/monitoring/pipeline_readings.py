@@ -5,14 +5,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
+from connectors.control import Stats
 from connectors.filesystem.disk import free_bytes
 from connectors.log import distance, highest, lowest
 from feedloom.monitoring.monitor import Observation
 from feedloom.monitoring.status import ProjectionStatus, Status
 from feedloom.monitoring.verdicts import Verdict
-from flows.control.cluster_state import ClusterState
+from flows.control.cluster_state import ClusterState, Progress
 from flows.control.documents import Documents
+from flows.control.expiry import EXPIRY
 from flows.control.storage_health import JOBS, failed_jobs, scrub_of
+from flows.maintenance.expiry_progress import awaited_projections
 from flows.maintenance.log_repair import loss_notices
 from flows.registry import PROJECTIONS
 from schemas import times
@@ -20,17 +23,6 @@ from serving.metrics import Metric, Reading
 
 _DOWN = ("stalled", "stopped")
 _JOB_STATS = [name for name in PROJECTIONS["home"].counters if name.startswith("jobs_")]
-_SHARD_STATS = {
-    "home": {
-        "refs_written": Metric.FANOUT_REFS,
-        "buffered_entries": Metric.FANOUT_BUFFERED_ENTRIES,
-    },
-    "search": {
-        "posts": Metric.SEARCH_POSTS,
-        "segments": Metric.SEARCH_SEGMENTS,
-        "tombstones": Metric.SEARCH_TOMBSTONES,
-    },
-}
 # A worker that has been silent for longer still reports lag, but no free disk space.
 _DISK_KNOWN_FOR = 600 * times.SECOND
 
@@ -63,9 +55,11 @@ def pipeline_readings(observation: Observation, status: Status, data: Path) -> I
     for name, projection in status.projections.items():
         yield from _lag(name, projection)
         yield from _health(observation, name, projection)
-    yield from _shards(observation.cluster)
+    yield from _fanout(observation.cluster.of("home"))
+    yield from _search_index(observation.cluster.of("search"))
     yield from _disks(observation.cluster, data)
     yield from _storage_health(observation.cluster.documents)
+    yield from _expiry(observation.cluster)
 
 
 def _lag(name: str, projection: ProjectionStatus) -> Iterator[Reading]:
@@ -100,18 +94,31 @@ def _health(observation: Observation, name: str, projection: ProjectionStatus) -
             yield Metric.REBUILD_SHADOW_DIFFERENCES, (name,), rebuild.shadowed.differences
 
 
-def _shards(cluster: ClusterState) -> Iterator[Reading]:
-    for name, metrics in _SHARD_STATS.items():
-        reports = cluster.of(name).reports
-        by_shard = {n: state.stats for report in reports for n, state in report.shards.items()}
-        for shard, stats in by_shard.items():
-            for key, metric in metrics.items():
-                yield metric, (shard,), stats.get(key, 0)
-            for key in _JOB_STATS if name == "home" else ():
-                yield Metric.FANOUT_JOBS, (shard, key.removeprefix("jobs_")), stats.get(key, 0)
-            if sealed_at := stats.get("oldest_segment_at"):
-                age = max(cluster.now - sealed_at, 0) / times.SECOND
-                yield Metric.SEARCH_OLDEST_SEGMENT_AGE_SECONDS, (shard,), age
+def _shard_stats(progress: Progress) -> dict[int, Stats]:
+    return {n: state.stats for report in progress.reports for n, state in report.shards.items()}
+
+
+def _fanout(home: Progress) -> Iterator[Reading]:
+    for shard, stats in _shard_stats(home).items():
+        copy = home.generation, home.replica, shard
+        yield Metric.FANOUT_REFS, copy, stats.get("refs_written", 0)
+        yield Metric.FANOUT_BUFFERED_ENTRIES, (shard,), stats.get("buffered_entries", 0)
+        for key in _JOB_STATS:
+            yield Metric.FANOUT_JOBS, (*copy, key.removeprefix("jobs_")), stats.get(key, 0)
+
+
+def _search_index(search: Progress) -> Iterator[Reading]:
+    for shard, stats in _shard_stats(search).items():
+        yield Metric.SEARCH_POSTS, (shard,), stats.get("posts", 0)
+        yield Metric.SEARCH_SEGMENTS, (shard,), stats.get("segments", 0)
+        yield Metric.SEARCH_TOMBSTONES, (shard,), stats.get("tombstones", 0)
+        if sealed_at := stats.get("oldest_segment_at"):
+            age = _seconds(sealed_at, search.cluster.now)
+            yield Metric.SEARCH_OLDEST_SEGMENT_AGE_SECONDS, (shard,), age
+
+
+def _seconds(since: int, until: int) -> float:
+    return max(until - since, 0) / times.SECOND
 
 
 def _disks(cluster: ClusterState, data: Path) -> Iterator[Reading]:
@@ -132,3 +139,15 @@ def _storage_health(documents: Documents) -> Iterator[Reading]:
     yield Metric.LOG_SCRUBBED_TIMESTAMP_SECONDS, (), (scrub.finished_at or 0) / times.SECOND
     for job in JOBS:
         yield Metric.STORAGE_JOB_FAILED, (job,), job in failed
+
+
+def _expiry(cluster: ClusterState) -> Iterator[Reading]:
+    if (expiry := EXPIRY.read(cluster.documents)) is None:
+        return
+    taken = 0 if expiry.wanted is None else _seconds(expiry.began_at, cluster.now)
+    yield Metric.EXPIRY_ROUND_SECONDS, (), taken
+    yield Metric.EXPIRY_WAITING_PROJECTIONS, (), len(awaited_projections(cluster.documents))
+    if expiry.wanted is not None:  # Not from the setting, which only workers need to have.
+        yield Metric.EXPIRY_AGE_SECONDS, (), _seconds(expiry.wanted.before, expiry.began_at)
+    if expiry.reached is not None:
+        yield Metric.EXPIRY_KEPT_SECONDS, (), _seconds(expiry.reached.before, cluster.now)

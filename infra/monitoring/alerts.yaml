@@ -1,12 +1,12 @@
 # Every server reports the same pipeline, so each alert folds their figures into one.
+# A worker that keeps crashing is seen running now and then, which would reset `for`. So the rules
+# about workers count moments: `[2m:10s]` has twelve, however often Prometheus scrapes.
 # docs/operate/runbook.md says what to do about each.
 groups:
   - name: feedloom
     rules:
       - alert: FeedloomProjectionStopped
-        # An average, as a worker that keeps crashing is seen running now and then.
-        expr: max by (job, projection) (avg_over_time(feedloom_verdict{verdict="stopped"}[2m])) >= 0.5
-        for: 30s
+        expr: max by (job, projection) (sum_over_time(feedloom_verdict{verdict="stopped"}[2m:10s])) >= 6
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.projection }} has no running worker for some shard"
@@ -16,6 +16,14 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.projection }} has events to apply, and applies none"
+      - alert: FeedloomProjectionBehind
+        expr: |
+          max by (job, projection) (feedloom_lag_seconds) > 300
+            and max by (job, projection) (feedloom_verdict{verdict="catching up"}) == 1
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.projection }} applies events, but stays over five minutes behind"
       - alert: FeedloomProjectionLeftPaused
         expr: max by (job, projection) (feedloom_verdict{verdict="paused"}) == 1
         for: 30m
@@ -23,12 +31,17 @@ groups:
         annotations:
           summary: "{{ $labels.projection }} has been paused for half an hour"
       - alert: FeedloomAuthorityLagging
-        expr: max by (job, projection) (feedloom_lag_seconds{projection=~"posts|graph"}) > 15
+        expr: |
+          max by (job, projection) (feedloom_lag_seconds{projection=~"posts|graph"})
+            > on (job) group_left min by (job) (feedloom_safety_max_lag_seconds) / 2
+        # A start may find old events, and apply them at once.
+        for: 10s
         labels: {severity: page}
         annotations:
-          summary: "{{ $labels.projection }} is nearing the lag at which content reads are refused"
+          summary: "{{ $labels.projection }} is near or past the lag at which content reads are refused"
       - alert: FeedloomOutboxWaiting
         expr: max by (job) (feedloom_outbox_age_seconds) > 10
+        for: 10s
         labels: {severity: page}
         annotations:
           summary: "Acknowledged commands do not reach the log"
@@ -90,8 +103,11 @@ groups:
         annotations:
           summary: "{{ $labels.node }} has less disk free than storage.min_free_bytes"
       - alert: FeedloomDiskFilling
+        # The short window tells a steady fall from one step, such as a rebuild's second copy.
         expr: |
           min by (job, node) (predict_linear(feedloom_storage_free_bytes[1h], 6 * 3600))
+            < on (job) group_left max by (job) (feedloom_storage_min_free_bytes)
+          and min by (job, node) (predict_linear(feedloom_storage_free_bytes[15m], 6 * 3600))
             < on (job) group_left max by (job) (feedloom_storage_min_free_bytes)
         for: 30m
         labels: {severity: ticket}
@@ -102,13 +118,19 @@ groups:
         for: 1m
         labels: {severity: page}
         annotations:
-          summary: the log or its archive is damaged, so it cannot be replayed or backed up
+          summary: The log or its archive is damaged, so it cannot be replayed or backed up
       - alert: FeedloomStorageJobFailed
         expr: max by (job, kind) (feedloom_storage_job_failed) == 1
         for: 15m
         labels: {severity: ticket}
         annotations:
           summary: "The scheduled {{ $labels.kind }} fails"
+      - alert: FeedloomExpiryOverdue
+        expr: max by (job) (feedloom_expiry_round_seconds) > max by (job) (feedloom_expiry_age_seconds)
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "A round of expiry has not ended when the next is due, so old posts stay"
       - alert: FeedloomLogAtRisk
         expr: max by (job) (feedloom_log_problems) > 0
         for: 5m
@@ -120,27 +142,27 @@ groups:
         for: 30s
         labels: {severity: page}
         annotations:
-          summary: a server cannot reach the log
+          summary: A server cannot reach the log
       - alert: FeedloomControlPlaneDown
         expr: min by (job) (feedloom_control_up) == 0
         for: 1m
         labels: {severity: page}
         annotations:
-          summary: a server cannot reach the control plane
+          summary: A server cannot reach the control plane
       - alert: FeedloomReplicaDown
         expr: |
-          min by (job, projection, replica) (feedloom_replica_up) == 0
+          max by (job, projection, replica) (count_over_time((feedloom_replica_up == 0)[2m:10s])) >= 6
             and on (job, projection) max by (job, projection) (feedloom_replica_up) == 1
         for: 5m
         labels: {severity: ticket}
         annotations:
-          summary: "replica {{ $labels.replica }} of {{ $labels.projection }} is stalled or stopped"
+          summary: "Replica {{ $labels.replica }} of {{ $labels.projection }} is stalled or stopped"
       - alert: FeedloomRebuildStuck
-        expr: min by (job, projection) (feedloom_rebuild_up) == 0
+        expr: max by (job, projection) (count_over_time((feedloom_rebuild_up == 0)[2m:10s])) >= 6
         for: 15m
         labels: {severity: ticket}
         annotations:
-          summary: "the rebuild of {{ $labels.projection }} is stalled or stopped"
+          summary: "The rebuild of {{ $labels.projection }} is stalled or stopped"
       - alert: FeedloomProjectionPartial
         expr: max by (job, projection) (feedloom_generation_partial) == 1
         labels: {severity: ticket}
@@ -151,10 +173,25 @@ groups:
         for: 1m
         labels: {severity: page}
         annotations:
-          summary: a region has no lease, is past its recovery point, or is stuck in a move
+          summary: A region has no lease, is past its recovery point, or is stuck in a move
+      - alert: FeedloomRegionPeerDown
+        expr: max by (job, peer) (feedloom_region_peer_up) == 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The region {{ $labels.peer }} does not answer"
+      - alert: FeedloomServerDown
+        expr: up == 0 and on (job) feedloom_log_up
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} gives no metrics, though other servers do"
       - alert: FeedloomUnwatched
-        expr: absent(feedloom_log_up)
+        # The first part finds one silent deployment among several, whatever its job is called.
+        expr: |
+          max by (job) (up) == 0 and on (job) last_over_time(feedloom_log_up[7d])
+            or on () absent(feedloom_log_up)
         for: 2m
         labels: {severity: page}
         annotations:
-          summary: no server gives metrics, so no other alert can fire
+          summary: No server gives metrics, so no other alert can fire

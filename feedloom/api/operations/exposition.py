@@ -48,3 +48,4 @@ class Exposition(Collector):
         if server.region and not server.reads.outbox.store_trouble:
             yield from region_readings(server.region)
         yield Metric.STORAGE_MIN_FREE_BYTES, (), server.settings.storage.min_free_bytes
+        yield Metric.SAFETY_MAX_LAG_SECONDS, (), server.settings.safety.max_lag_seconds

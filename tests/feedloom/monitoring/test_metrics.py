@@ -6,7 +6,7 @@ from feedloom.monitoring import pending_deletes
 from schemas import times
 from serving.catalog import READS
 from serving.metrics import Metric
-from tests.support.api import SEARCH, delete, post_body
+from tests.support.api import EVERYTHING, SEARCH, delete, post_body
 from tests.support.clock import appending_at
 from tests.support.deployment import follow, post, repost
 from tests.support.metrics import full_deployment, scrape
@@ -26,6 +26,8 @@ def test_every_listed_metric_has_a_source(deploy):
     assert found["storage_free_bytes", "main/0"] > 0 < found["storage_free_bytes", "server"]
     assert (found["search_posts", "0"], found["search_segments", "0"]) == (70, 1)
     assert 0 <= found["search_oldest_segment_age_seconds", "0"] < 3_600
+    hours = [round(found[f"expiry_{name}_seconds",] / 3_600) for name in ("round", "age", "kept")]
+    assert hours == [1, 24, 49] and found["expiry_waiting_projections",] == len(EVERYTHING) - 1
 
 
 def test_requests_are_counted_by_what_came_of_them(deploy):
@@ -56,7 +58,7 @@ def test_requests_are_counted_by_what_came_of_them(deploy):
         ("timeline_duplicates_total",): 2,
         ("timeline_fallbacks_total", "home_unavailable"): 1,
         ("partial_results_total", "home"): 1,
-        ("fanout_jobs_total", "admitted", "0"): 3,
+        ("fanout_jobs_total", "1", "admitted", "main", "0"): 3,
     }
     assert {key: found[key] for key in expected} == expected
     assert found["request_seconds_sum", "home"] > 0

@@ -1,6 +1,7 @@
 """What the tests of snapshots, retention and purging share."""
 
-from contextlib import contextmanager
+import sqlite3
+from contextlib import closing, contextmanager
 from unittest.mock import patch
 
 from cramjam import zstd
@@ -41,6 +42,18 @@ def flip_a_byte(path, place=None):
         byte = file.read(1)
         file.seek(place)
         file.write(bytes([byte[0] ^ 1]))
+
+
+def in_the_log(deployment, statement):
+    with closing(sqlite3.connect(deployment.settings.data / "log.sqlite")) as log, log:
+        log.execute(statement)
+
+
+def flip_a_byte_in_a_record(deployment):
+    """In the file itself, behind SQLite's back."""
+    in_the_log(deployment, "PRAGMA wal_checkpoint(TRUNCATE)")
+    path = deployment.settings.data / "log.sqlite"
+    flip_a_byte(path, path.read_bytes().index(b"nrepeatable2") - 1)
 
 
 @contextmanager

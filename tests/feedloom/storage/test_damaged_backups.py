@@ -1,4 +1,3 @@
-import sqlite3
 from contextlib import closing
 
 import pytest
@@ -16,6 +15,8 @@ from flows.registry import PROJECTIONS
 from schemas.errors import FeedloomError
 from tests.feedloom.storage.rig import (
     flip_a_byte,
+    flip_a_byte_in_a_record,
+    in_the_log,
     snapshot_of,
     stopped,
     table_of,
@@ -32,18 +33,6 @@ def site(deploy):
     for number in range(5):
         deployment.apply([post(f"p{number}", "ada", number, f"unrepeatable{number}")])
     return deployment
-
-
-def in_the_log(deployment, statement):
-    with closing(sqlite3.connect(deployment.settings.data / "log.sqlite")) as log, log:
-        log.execute(statement)
-
-
-def flip_a_byte_in_a_record(deployment):
-    """In the file itself, behind SQLite's back."""
-    in_the_log(deployment, "PRAGMA wal_checkpoint(TRUNCATE)")
-    path = deployment.settings.data / "log.sqlite"
-    flip_a_byte(path, path.read_bytes().index(b"nrepeatable2") - 1)
 
 
 def kept(deployment):

@@ -1,4 +1,4 @@
-"""The alert rules and the dashboard, against the real metrics and the real promtool."""
+"""The names that the rules and the dashboard use, and the edges of each rule, on made-up series."""
 
 import json
 import re
@@ -7,22 +7,12 @@ import pytest
 import yaml
 
 from infra.references import DOCS
-from infra.services import programs
 from serving.metrics import Metric
-from tests.infra.deployment_tools import call
+from tests.infra.monitoring.promtool import ALERTS, FOLDER, RULES, evaluate, promtool
 from tests.support.metrics import full_deployment, samples
 
-FOLDER = DOCS.parent / "infra" / "monitoring"
-RULE_FILES = [FOLDER / "alerts.yaml", FOLDER / "objectives.yaml"]
-RULES = [
-    rule
-    for path in RULE_FILES
-    for group in yaml.safe_load(path.read_text())["groups"]
-    for rule in group["rules"]
-]
-ALERTS = {rule["alert"] for rule in RULES if "alert" in rule}
 QUERIES = [
-    target["expr"].replace("$__rate_interval", "5m").replace("$job", "feedloom")
+    re.sub(r"\$__\w+", "5m", target["expr"]).replace("$job", "feedloom")
     for panel in json.loads((FOLDER / "dashboard.json").read_text())["panels"]
     for target in panel.get("targets", [])
 ]
@@ -33,9 +23,18 @@ def test_every_query_names_metrics_labels_and_values_that_exist(deploy):
     records = [rule for rule in RULES if "record" in rule]
     objectives = [rule["labels"] for rule in records if "labels" in rule]
     series += [(rule["record"], labels) for rule in records for labels in objectives]
-    series.append((Metric.REGION_WRITABLE.full_name, {}))  # Only one of several regions has it.
+    # Only one of several regions has these, and only a feed generator that route.
+    of_regions = [metric for metric in Metric if metric.name.startswith("REGION_")]
+    series += [(metric.full_name, dict.fromkeys(metric.value.labels)) for metric in of_regions]
+    series += [
+        (name, {**labels, "route": "interactions"})
+        for name, labels in series
+        if labels.get("route") == "admin"
+    ]
+    series += [("up", {}), ("ALERTS", {"alertname": "", "alertstate": "firing"})]
     for query in [*QUERIES, *(rule["expr"] for rule in RULES)]:
-        selectors, offered = re.findall(r"(feedloom[\w:]+)(?:\{(.*?)\})?", query), {"job"}
+        selectors = re.findall(r"\b(feedloom[\w:]+|up|ALERTS)\b(?:\{(.*?)\})?", query)
+        offered = {"job"}
         assert selectors, query
         for name, matchers in selectors:
             found = [labels | {"job": "feedloom"} for each, labels in series if each == name]
@@ -51,20 +50,15 @@ def test_the_manual_says_what_to_do_for_every_alert():
     assert set(re.findall(r"`(Feedloom\w+)`", (DOCS / "operate/runbook.md").read_text())) == ALERTS
 
 
-@pytest.fixture(scope="module")
-def promtool():
-    return programs.install("promtool")
-
-
 @pytest.mark.cluster
-def test_promtool_accepts_the_metrics_the_rules_and_the_dashboard(promtool, deploy, tmp_path):
-    call(promtool, "check", "metrics", input=full_deployment(deploy).http.get("/metrics").text)
-    call(promtool, "check", "config", FOLDER / "prometheus.yaml")
+def test_promtool_accepts_the_metrics_the_rules_and_the_dashboard(deploy, tmp_path):
+    promtool("check", "metrics", input=full_deployment(deploy).http.get("/metrics").text)
+    promtool("check", "config", FOLDER / "prometheus.yaml")
     rules = [{"record": f"panel{number}", "expr": it} for number, it in enumerate(QUERIES)]
     (path := tmp_path / "panels.yaml").write_text(
         yaml.safe_dump({"groups": [{"name": "panels", "rules": rules}]})
     )
-    call(promtool, "check", "rules", path)
+    promtool("check", "rules", path)
 
 
 def verdict(name, projection="home", values="1x60"):
@@ -83,6 +77,14 @@ def requests(route, bound, quick, slow=0, failed=0, rejected=0):
 
 def lag(projection, values):
     return {f'lag_seconds{{projection="{projection}"}}': values}
+
+
+def limit(seconds):
+    return {"safety_max_lag_seconds{}": f"{seconds}x60"}
+
+
+def expiry(round_seconds):
+    return {"expiry_round_seconds{}": round_seconds, "expiry_age_seconds{}": "600x60"}
 
 
 def letters(projection):
@@ -104,11 +106,11 @@ def fast(objective):
     return {"ObjectiveBurningFast": {"objective": objective}}
 
 
-HOME, NODE = {"projection": "home"}, {"node": "main/1"}
+HOME, TRENDS, NODE = {"projection": "home"}, {"projection": "trends"}, {"node": "main/1"}
 # The series, a minute apart; the minute to look at; and all that fires then, with its labels.
 CASES = [
-    ({"outbox_age_seconds{}": "0 3 63"}, 1, {}),
-    ({"outbox_age_seconds{}": "0 3 63"}, 2, {"OutboxWaiting": {}}),
+    ({"outbox_age_seconds{}": "0 3 63 0"}, 2, {}),
+    ({"outbox_age_seconds{}": "0 3 63 123"}, 3, {"OutboxWaiting": {}}),
     ({'relay_up{relay="app"}': "1 0 1"}, 2, {}),
     ({'relay_up{relay="app"}': "1 0 0"}, 2, {"RelayDown": {"relay": "app"}}),
     ({'relay_age_seconds{relay="app"}': "0 5 65"}, 1, {}),
@@ -127,7 +129,10 @@ CASES = [
     (verdict("paused"), 29, {}),
     (verdict("paused"), 31, {"ProjectionLeftPaused": HOME}),
     (verdict("rebuilding") | verdict("catching up", "search"), 40, {}),
-    (lag("graph", "0x30 16"), 31, {"AuthorityLagging": {"projection": "graph"}}),
+    (verdict("catching up", "trends") | lag("trends", "301x60"), 16, {"ProjectionBehind": TRENDS}),
+    (verdict("catching up", "trends") | lag("trends", "299x60"), 16, {}),
+    (lag("graph", "0x30 16 16") | limit(30), 32, {"AuthorityLagging": {"projection": "graph"}}),
+    (lag("graph", "0x30 16 16") | limit(40), 32, {}),
     (letters("posts"), 0, {"AuthorityDeadLetters": {"projection": "posts"}}),
     (letters("graph"), 20, {"AuthorityDeadLetters": {"projection": "graph"}}),
     (letters("home"), 11, {"DeadLetters": HOME}),
@@ -136,18 +141,24 @@ CASES = [
     (disk("10000-100x60"), 40, {"DiskFilling": NODE}),
     ({"log_damaged{}": "1x9"}, 2, {"LogDamaged": {}}),
     ({'storage_job_failed{kind="trim"}': "1x20"}, 16, {"StorageJobFailed": {"kind": "trim"}}),
+    (expiry("0+60x60"), 20, {}),
+    (expiry("0+60x60"), 27, {"ExpiryOverdue": {}}),
     ({"log_up{}": "0x9"}, 2, {"LogDown": {}}),
     ({"log_problems{}": "1x9"}, 6, {"LogAtRisk": {}}),
     ({"log_problems{}": "1 1 0x7"}, 6, {}),
     ({"control_up{}": "0x9"}, 2, {"ControlPlaneDown": {}}),
     ({"log_up{}": "1 stale"}, 5, {"Unwatched": {"job": ""}}),
-    (replicas(1, 0), 6, {"ReplicaDown": HOME | {"replica": "standby"}}),
-    (replicas(0, 0), 6, {}),
+    (replicas(1, 0), 7, {"ReplicaDown": HOME | {"replica": "standby"}}),
+    (replicas(0, 0), 7, {}),
     ({"region_writable{}": "0x9"}, 2, {"RegionRefusesWrites": {}}),
-    ({'rebuild_up{projection="home"}': "0x60"}, 16, {"RebuildStuck": HOME}),
+    ({'region_peer_up{peer="us"}': "0x9"}, 4, {}),
+    ({'region_peer_up{peer="us"}': "0x9"}, 6, {"RegionPeerDown": {"peer": "us"}}),
+    ({'rebuild_up{projection="home"}': "0x60"}, 17, {"RebuildStuck": HOME}),
+    ({'rebuild_up{projection="home"}': "0 0 0 1 " * 9}, 17, {"RebuildStuck": HOME}),
     ({'generation_partial{projection="home"}': "0 0 1"}, 1, {}),
     ({'generation_partial{projection="home"}': "0 0 1"}, 2, {"ProjectionPartial": HOME}),
     (requests("publish", 0.5, 80, slow=20), 10, fast("publish_acknowledgement")),
+    (requests("upload", 0.25, 0, slow=50), 10, {}),
     (requests("publish", 0.5, 0, failed=5), 10, fast("publish_acknowledgement")),
     (requests("publish", 0.5, 99, slow=1, rejected=500), 10, {}),
     (requests("publish", 0.5, 0), 10, {}),
@@ -157,8 +168,8 @@ CASES = [
         190,
         {"ObjectiveBurningSlowly": {"objective": "read_latency"}},
     ),
-    (lag("home", "3x60") | lag("search", "3x60"), 10, fast("home_freshness")),
-    (lag("home", "1x60") | lag("search", "6x60"), 10, fast("search_freshness")),
+    (lag("home", "3x60") | lag("search", "3x60"), 12, fast("home_freshness")),
+    (lag("home", "1x60") | lag("search", "6x60"), 12, fast("search_freshness")),
     (lag("home", "3x20 0x20"), 30, {}),
 ]
 
@@ -183,12 +194,7 @@ def as_unit_test(series, minute, firing):
 
 
 @pytest.mark.cluster
-def test_each_alert_fires_when_it_should_and_no_other_does(promtool, tmp_path):
-    assert {f"Feedloom{alert}" for *_, firing in CASES for alert in firing} == ALERTS
-    suite = {
-        "rule_files": list(map(str, RULE_FILES)),
-        "evaluation_interval": "1m",
-        "tests": [as_unit_test(*case) for case in CASES],
-    }
-    (path := tmp_path / "tests.yaml").write_text(yaml.safe_dump(suite))
-    call(promtool, "test", "rules", path)
+def test_each_alert_fires_when_it_should_and_no_other_does(tmp_path):
+    tested = {f"Feedloom{alert}" for *_, firing in CASES for alert in firing}
+    assert tested == ALERTS - {"FeedloomServerDown"}  # Here all the servers are alike.
+    evaluate([as_unit_test(*case) for case in CASES], 60, tmp_path)
