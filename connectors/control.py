@@ -72,6 +72,8 @@ class WorkerReport(Struct, kw_only=True):
     task: TaskProgress | None = field(default=None, name="errand")
     # On the disk that holds its shards.
     free_bytes: int | None = None
+    # How many Avro schemas its release reads.
+    known_schemas: int = 0
 
     @property
     def place(self) -> str:

@@ -19,7 +19,9 @@ from schemas.errors import FeedloomError
 T = TypeVar("T")
 
 PATH = "/v1/peers/"
-_HEADER, _VERSION = "feedloom-peer", "1"
+_HEADER = "feedloom-peer"
+# Raise it in a release that adds an Avro schema, or a region would copy events that it cannot read.
+_VERSION = "2"
 _MAX_SKEW = 300 * times.SECOND
 
 
@@ -57,7 +59,7 @@ class Signer:
         if not hmac.compare_digest(signature.encode(), expected.encode()):
             raise BadSignature(f"the call is not signed for {self._settings.name} by region.secret")
         if claims[0] != _VERSION:
-            raise BadSignature("the call comes from a later release of Feedloom")
+            raise BadSignature("the call comes from another release of Feedloom")
         _, name, terms, sent_at, _, _ = claims
         if name not in self._settings.peers:
             raise BadSignature(f"region.peers of {self._settings.name} does not have {name}")

@@ -10,7 +10,8 @@ from contextlib import suppress
 
 from connectors.greenlets import wait_for_socket
 
-PROTOCOL = b"FLRPC\x01"
+# Raise it in a release that changes a query, so that no server misreads another's workers.
+PROTOCOL = b"FLRPC\x02"
 MAX_FRAME_BYTES = 64 * 1024 * 1024
 # Reads ask for few enough rows at once that the largest which events can make still fit.
 MAX_REPLY_BYTES = 256 * 1024 * 1024
@@ -76,7 +77,7 @@ class Connection:
         nonce = secrets.token_bytes(_NONCE_BYTES)
         self._write(PROTOCOL + nonce)
         if self._read(len(PROTOCOL)) != PROTOCOL:
-            raise ConnectionError("the peer speaks another protocol")
+            raise ConnectionError("the peer speaks another protocol, or runs another release")
         peer_nonce = self._read(_NONCE_BYTES)
         self.outward, self.inward = peer_nonce + nonce, nonce + peer_nonce
         self._write(_proof(secret, own_role, self.outward))

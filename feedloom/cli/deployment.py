@@ -14,15 +14,22 @@ from feedloom.data_directory import open_backend
 from feedloom.settings import Settings
 from feedloom.terminal import note
 from flows.backend import Backend
+from flows.control.outdated_workers import refuse_outdated_workers
 
 
 @contextmanager
 def open_deployment(
-    data: Path | None, *, audit: str | None = None, needs_store: bool = True
+    data: Path | None,
+    *,
+    audit: str | None = None,
+    needs_store: bool = True,
+    beside_any_release: bool = False,
 ) -> Iterator[tuple[Settings, Backend]]:
     """The process's own settings, and the backend. `audit` is the action for the audit log."""
     settings = settings_for(data)
     with closing(open_backend(settings, needs_store=needs_store)) as backend:
+        if not beside_any_release:
+            refuse_outdated_workers(backend.control)
         if audit is not None:
             audit_command(backend, audit)
         yield settings, backend

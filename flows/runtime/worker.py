@@ -17,6 +17,7 @@ from connectors.shard_store import MIB
 from flows.backend import Backend
 from flows.control.documents import Documents, pause_of
 from flows.control.heartbeat import Heartbeat
+from flows.control.outdated_workers import known_schemas
 from flows.control.plans import Generation, Rebuild, plan_of
 from flows.projection import Projection
 from flows.query.server import answer
@@ -301,4 +302,5 @@ class Worker:
             error=self._error or (None if self._end else self._peers.error),
             task=self._tasks.progress,
             free_bytes=self._free_bytes(),
+            known_schemas=known_schemas(),
         )

@@ -1,6 +1,7 @@
 """Workers' reports, for tests that need no worker."""
 
 from connectors.control import ShardProgress, WorkerReport
+from flows.control.outdated_workers import known_schemas
 from schemas import times
 
 
@@ -21,5 +22,6 @@ def report(offsets=None, *, age_seconds=0, **changes):
         "shard_count": changes.get("workers", 1),
         "shards": {worker: ShardProgress(offsets or {}, {})},
         "read_to": offsets or {},
+        "known_schemas": known_schemas(),
     }
     return WorkerReport(**usual | changes)

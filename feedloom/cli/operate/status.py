@@ -32,7 +32,7 @@ def status(
     """Show each projection's lag, and a verdict on it."""
     if watch and check:
         raise FeedloomError("--check looks once and --watch never ends: give one of them")
-    with open_deployment(data) as (settings, backend):
+    with open_deployment(data, beside_any_release=True) as (settings, backend):
         if watch:
             with closing(ClusterWatch(backend)) if backend.is_remote else nullcontext() as source:
                 _keep_showing(Monitor(backend, settings.monitoring, source), as_json)

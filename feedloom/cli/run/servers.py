@@ -31,6 +31,7 @@ from feedloom.storage.schedule import Schedule
 from feedloom.terminal import counted, note, print_json, print_result
 from feedloom.webhook.checkpoint import turn_off, turn_on
 from flows.backend import Backend
+from flows.control.outdated_workers import OutdatedWorkers, refuse_outdated_workers
 from flows.registry import PROJECTIONS
 from schemas import times
 from schemas.errors import FeedloomError
@@ -78,6 +79,8 @@ def serve(
     with ExitStack() as stack:
         stopping = stack.enter_context(process.stop_signals())
         backend = stack.enter_context(closing(open_backend(settings)))
+        if not _wait_for_upgraded_workers(backend, stopping):
+            return
         guard = stack.enter_context(closing(StoreGuard(backend)))
         _, http = _open_api(stack, settings, backend, stopping)
         poll_webhook = _open_webhook(stack, settings, backend)
@@ -103,12 +106,28 @@ def run_everything(
         poll_webhook = _open_webhook(stack, settings, backend)
         stack.enter_context(alongside(server, stopping))
         _start_workers(supervisor, server, stopping)
+        if not _wait_for_upgraded_workers(backend, stopping):
+            return
         _announce(http, settings, as_json)
         while not stopping.wait(_WATCH_SECONDS):
             supervisor.poll()
             http.check()
             poll_webhook()
             guard.check()
+
+
+def _wait_for_upgraded_workers(backend: Backend, stopping: threading.Event) -> bool:
+    """False if it is told to stop first."""
+    told = ""
+    while True:
+        try:
+            refuse_outdated_workers(backend.control)
+            return True
+        except OutdatedWorkers as refusal:
+            if str(refusal) != told:
+                note(f"Waiting, as {(told := str(refusal))}.", "yellow")
+        if stopping.wait(_WATCH_SECONDS):
+            return False
 
 
 def _open_api(
