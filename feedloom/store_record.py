@@ -8,11 +8,10 @@ from msgspec import Struct
 from connectors.canonical.store import CanonicalStore
 from flows.backend import Backend
 from flows.control.documents import ControlDocument, Documents
-from schemas.errors import FeedloomError, refuse_later_format
+from schemas.errors import FeedloomError
 
 Kind = Literal["none", "sqlite", "postgres"]
 
-FORMAT_VERSION = 1
 _TO_CHANGE = "To change stores on purpose, run `feedloom adopt-store`"
 
 
@@ -20,7 +19,7 @@ class StoreRecord(Struct, frozen=True):
     kind: Kind
     # Empty until a process has reached the store.
     store_id: str = ""
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
 
 
 class WrongStore(FeedloomError):
@@ -47,9 +46,6 @@ def require_kind(documents: Documents, kind: Kind) -> None:
     """Asks nothing of the store, so that its outage delays no command."""
     if (recorded := STORE.read(documents)) is None:
         return
-    refuse_later_format(
-        "the record of the canonical store", recorded.format_version, FORMAT_VERSION
-    )
     if recorded.kind == "postgres" != kind:
         raise WrongStore(
             "this deployment keeps its commands, policy and audit log in PostgreSQL: set"

@@ -14,10 +14,12 @@ from connectors.canonical.store import Change, Conflict, Put
 from connectors.log import Offsets, RecordBatch, covers, highest, reads_between
 from feedloom.media.uploads import KIND, Media, subject_of
 from flows.backend import Backend
+from schemas.errors import refuse_later_format
 from schemas.events import AccountUpdated, PostEdited, PostPublished, actor_of
 from schemas.validation import InvalidEvent
 from serving.canonical_reader import CanonicalReader, store_of
 
+_FORMAT_VERSION = 1
 _CHECKPOINT = ("attached", "")
 # The middle of a reference. Avro leaves strings as they are, so other posts need no decoding.
 _DIGEST = re.compile(rb"\.[0-9a-f]{16}")
@@ -27,7 +29,7 @@ _lock = threading.Lock()
 
 
 class _Checkpoint(Struct):
-    format_version: int = 1
+    format_version: int = _FORMAT_VERSION
     log_id: str = ""
     offsets: Offsets = {}
 
@@ -45,6 +47,7 @@ def attach_from_log(backend: Backend, end: Offsets, deadline: float) -> bool:
 def _follow(backend: Backend, end: Offsets, deadline: float) -> bool:
     facts, store, log = CanonicalReader(backend), store_of(backend), backend.log
     checkpoint, fact = facts.value(_CHECKPOINT, _Checkpoint) or _Checkpoint(), facts[_CHECKPOINT]
+    refuse_later_format("the uploads' checkpoint", checkpoint.format_version, _FORMAT_VERSION)
     reached = checkpoint.offsets if checkpoint.log_id == log.log_id else {}
     if covers(reached, end):
         return True

@@ -10,7 +10,6 @@ from flows.backend import Backend
 from flows.control.documents import ControlDocument, Documents
 from flows.notifications.groups import STORED_KINDS, Group
 from schemas import times
-from schemas.errors import refuse_later_format
 
 FORMAT_VERSION = 1
 
@@ -69,10 +68,8 @@ def active_checkpoint(documents: Documents) -> Checkpoint | None:
 def to_resume(stored: Checkpoint | None, backend: Backend) -> Checkpoint:
     """After a restore, or a time without a webhook, it begins again at the log's end."""
     log = backend.log
-    if stored is not None:
-        refuse_later_format("the webhook's checkpoint", stored.format_version, FORMAT_VERSION)
-        if stored.log_id == log.log_id and not stored.is_off:
-            return stored
+    if stored is not None and stored.log_id == log.log_id and not stored.is_off:
+        return stored
     now = times.now()
     return Checkpoint(log_id=log.log_id, since=now, offsets=log.head(), reported_at=now)
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
+from msgspec.structs import fields
 
 from connectors.control import Control, ControlUnavailable, Document
 from schemas import times
+from schemas.errors import refuse_later_format
 
 T = TypeVar("T")
 Documents = Mapping[str, Document]
@@ -18,14 +20,25 @@ _MAX_TRIES = 100
 _DEFAULTS_BELOW = 10**13
 
 
+class _Versioned(Struct):
+    format_version: int = 0
+
+
 @lru_cache(maxsize=256)
-def _decode(value: bytes, kind: Any) -> Any:
+def _decode(key: str, value: bytes, kind: Any) -> Any:
+    if "format_version" in getattr(kind, "__struct_fields__", ()):
+        [known] = (field.default for field in fields(kind) if field.name == "format_version")
+        found = msgpack.decode(value, type=_Versioned).format_version
+        refuse_later_format(f"the control plane's document {key!r}", found, known)
     return msgpack.decode(value, type=kind)
 
 
 @dataclass(frozen=True)
 class ControlDocument(Generic[T]):
-    """Values are shared between readers, and must not be changed in place."""
+    """Values are shared between readers, and must not be changed in place.
+
+    A kind that has a `format_version` refuses a later one. The others have the control plane's.
+    """
 
     key: str
     kind: type[T]
@@ -33,7 +46,9 @@ class ControlDocument(Generic[T]):
     def read(self, documents: Documents) -> T | None:
         document = documents.get(self.key)
         kind: Any = self.kind
-        value: T | None = _decode(document.value, kind) if document and document.value else None
+        if document is None or not document.value:
+            return None
+        value: T = _decode(self.key, document.value, kind)
         return value
 
     def change(self, control: Control, edit: Callable[[T | None], T | None]) -> T | None:

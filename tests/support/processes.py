@@ -142,7 +142,7 @@ class Cli:
         self.program = list(map(str, program))
         self._started = []
 
-    def _environment(self):
+    def environment(self):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("FEEDLOOM_")}
         return inherited | variables({"data": self.data, **self.settings})
 
@@ -151,10 +151,10 @@ class Cli:
 
     def _execute(self, arguments, input):
         if self._is_forked():
-            return run_forked(arguments, self._environment(), self.directory, input)
+            return run_forked(arguments, self.environment(), self.directory, input)
         return subprocess.run(
             [*self.program, *arguments],
-            env=self._environment(),
+            env=self.environment(),
             cwd=self.directory,
             input=input,
             capture_output=True,
@@ -175,7 +175,7 @@ class Cli:
     def start(self, *arguments):
         log_path = self.directory / f"{arguments[0]}-{len(self._started)}.log"
         command = [*self.program, *map(str, arguments)]
-        self._started.append(Running(command, self._environment(), log_path, self._is_forked()))
+        self._started.append(Running(command, self.environment(), log_path, self._is_forked()))
         return self._started[-1]
 
     def up(self, command="up", *arguments):
@@ -197,7 +197,7 @@ class InProcessCli(Cli):
     """`run` and `json` work in the test's process. `start` and `up` still make real ones."""
 
     def _execute(self, arguments, input):
-        return run_main(arguments, self._environment(), self.directory, input)
+        return run_main(arguments, self.environment(), self.directory, input)
 
 
 class Revivable(Api):

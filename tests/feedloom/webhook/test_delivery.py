@@ -73,8 +73,8 @@ def test_every_kind_is_sent_once_as_the_page_shows_it(site, receiver, store):
         assert message["type"] == f"notification.{group['kind']}"
         if group["kind"] in ("quote", "repost", "follow", "follow_accepted"):
             shown = message["timestamp"], [message["data"]["actor"]], message["data"]["post"]
-            if group["post"]:
-                shown[2]["counts"] = group["post"]["counts"]
+            if group["post"]:  # These come from `counters`, for which a message does not wait.
+                shown[2].update({name: group["post"][name] for name in ("counts", "viewer")})
             assert shown == (group["at"], group["actors"], group["post"])
     metrics = scrape(api)
     assert metrics["webhook_requests_total", "delivered"] == 80
@@ -237,5 +237,5 @@ def test_a_silent_sender_loses_its_lease_and_cannot_move_the_checkpoint(deploy, 
         one.save(checkpoint)
 
     other.save(replace(checkpoint, format_version=2), is_last=True)
-    with pytest.raises(FeedloomError, match="the webhook's checkpoint"):
+    with pytest.raises(FeedloomError, match="'webhook' has format 2"):
         one.take()
