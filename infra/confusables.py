@@ -5,7 +5,7 @@ import unicodedata
 from importlib import import_module
 from itertools import takewhile
 
-from flows.graph.skeletons import TABLE
+from flows.graph.accounts.skeletons import TABLE
 
 
 def main() -> None:

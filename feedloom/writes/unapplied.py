@@ -15,7 +15,7 @@ from connectors.canonical.store import Subject
 from connectors.log import LogReader, Offsets, RecordBatch, Share, covers, distance, highest
 from flows.backend import Backend
 from flows.graph.accounts import fold_handle
-from flows.graph.skeletons import skeletons
+from flows.graph.accounts.skeletons import skeletons
 from flows.projection import BOOKMARK_EVENTS, LIKE_EVENTS
 from flows.registry import AUTHORITIES, PROJECTIONS
 from schemas.errors import FeedloomError

@@ -6,10 +6,12 @@ P feed           it exists, and is public
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 from msgspec import Struct, msgpack
 
 from connectors.shard_store import ShardStore, Writes
+from flows.shard import query
 from flows.state.keys import id_part
 from flows.state.rows import rows_by_id
 from schemas.events import FeedDeleted, FeedEvent
@@ -76,3 +78,16 @@ class FeedTable:
                 continue
             if not (stored and _decode_record(stored).is_deleted):
                 yield encoded_id.decode()
+
+
+class FeedQueries:
+    _feeds: FeedTable
+
+    @query
+    def feeds(self, feed_ids: list[str]) -> dict[str, FeedRecord]:
+        return self._feeds.records(feed_ids)
+
+    @query
+    def feed_ids(self, scopes: list[tuple[str | None, bool]], after: str, limit: int) -> list[str]:
+        """The next in each scope: an owner or None for any, and whether only the public ones."""
+        return [each for scope in scopes for each in islice(self._feeds.ids(*scope, after), limit)]

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from connectors.shard_store import MIB, ShardStore, Writes
+from flows.shard import query
 from flows.state.edges import merge_edges, present_edges
 from flows.state.keys import id_part
 from flows.state.query_cache import ReadThrough
@@ -54,3 +55,15 @@ class FilterTable:
     def stamps(self, account_id: str, phrases: list[str]) -> list[int]:
         rows = self._store.get_many([_prefix(account_id) + phrase.encode() for phrase in phrases])
         return [int.from_bytes(row or b"") for row in rows]
+
+
+class FilterQueries:
+    _filters: FilterTable
+
+    @query
+    def filters_after(self, account_id: str, after: str, limit: int) -> list[tuple[str, int]]:
+        return self._filters.after(account_id, after, limit)
+
+    @query
+    def filter_stamps(self, account_id: str, phrases: list[str]) -> list[int]:
+        return self._filters.stamps(account_id, phrases)

@@ -9,10 +9,13 @@ A delete writes only its time, and reads leave out whatever is not later.
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 
 from msgspec import Struct, msgpack
 
 from connectors.shard_store import ShardStore, Writes
+from flows.graph.edges.list_blocks import OwnedList
+from flows.shard import query
 from flows.state.edges import NEVER, is_present, merge_edges, present_edges, removal_stamp
 from flows.state.keys import id_part
 from schemas.events import ListChange, ListDeleted, ListEvent, ListUpdated
@@ -130,3 +133,47 @@ class ListTable:
                 rows = self._store.scan(prefix, member + MEMBER_END + b"\xff")
             elif int.from_bytes(row[1]) > deletion(owner):
                 yield (last := member).decode()
+
+
+class ListQueries:
+    _lists: ListTable
+
+    @query
+    def members(self, list_id: str, limit: int) -> list[str]:
+        """The first by id, of every owner's list with that id."""
+        return list(islice(self._lists.members_of_any_owner(list_id), limit))
+
+    @query
+    def owned_members(
+        self, list_id: str, owner_id: str, after: str, limit: int, since: int
+    ) -> tuple[ListRecord, list[tuple[str, int]]]:
+        """The list, and the next members by id of those whose stamp is above `since`."""
+        members = self._lists.members(list_id, owner_id, after, since)
+        return self.list_record(list_id, owner_id), list(islice(members, limit))
+
+    @query
+    def list_record(self, list_id: str, owner_id: str) -> ListRecord:
+        return self._lists.record(list_id, owner_id)
+
+    @query
+    def lists_of(self, owner_id: str, after: str, limit: int) -> list[tuple[str, ListRecord]]:
+        """The next by id, of those on this shard."""
+        return list(islice(self._lists.owned_by(owner_id, after), limit))
+
+    @query
+    def member_stamp(self, list_id: str, owner_id: str, member_id: str) -> int:
+        return self._lists.member_stamps(list_id, owner_id, [member_id]).get(member_id, NEVER)
+
+    @query
+    def memberships(
+        self, asked: list[tuple[list[OwnedList], list[str]]]
+    ) -> list[tuple[int, dict[str, int]]]:
+        """For each list in turn: its deletion's stamp, and those that the accounts have in it."""
+        return [
+            self._memberships(owned, account_ids) for lists, account_ids in asked for owned in lists
+        ]
+
+    def _memberships(self, owned: OwnedList, account_ids: list[str]) -> tuple[int, dict[str, int]]:
+        owner_id, list_id = owned
+        deletion = self._lists.record(list_id, owner_id).deletion_stamp
+        return deletion, self._lists.member_stamps(list_id, owner_id, account_ids)

@@ -18,9 +18,9 @@ from flows.contents import (
     show_stored_stamp,
 )
 from flows.graph.accounts import Account
+from flows.graph.edges.viewer_edges import STAMPS, Edges
 from flows.graph.feeds import FeedRecord
 from flows.graph.lists import MEMBER_END, ListRecord
-from flows.graph.viewer_edges import STAMPS, Edges
 
 
 def _edges(value: bytes) -> str:
@@ -34,7 +34,7 @@ def _a_member(key: bytes) -> tuple[str, bytes]:
 
 
 def _differences(comparison: Comparison, lists: list[Table]) -> Iterator[Difference]:
-    for index in comparison.found.indexes:
+    for index in comparison.found.accounts.indexes:
         while not index.is_built:
             index.build_some()
     yield from comparison.rows(

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from flows.counters.shard import CountersShard
-from flows.graph.names import matches, search_words
+from flows.graph.accounts.names import matches, search_words
 from flows.graph.shard import GraphShard
 from flows.registry import AUTHORITIES
 from serving.context import ReadContext

@@ -6,7 +6,8 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from flows.graph.accounts import fold_handle
-from flows.graph.shard import HOLDERS_PER_PAGE, GraphShard, Holder
+from flows.graph.accounts.handles import HOLDERS_PER_PAGE, Holder
+from flows.graph.shard import GraphShard
 from flows.registry import AUTHORITIES
 from serving.context import ReadContext
 from serving.errors import NotFound, Unavailable

@@ -4,8 +4,8 @@ from typing import Any
 
 from flows.control.cluster_state import Progress
 from flows.graph.accounts import Account
+from flows.graph.edges.viewer_edges import Edges, ViewerEdges
 from flows.graph.shard import ACCOUNTS_PER_CALL, GraphShard
-from flows.graph.viewer_edges import Edges, ViewerEdges
 from flows.query.client import Gathered, ShardClient
 from flows.query.row_cache import RowCache, RowCaches
 from flows.state.change_feed import ChangedKeys

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from flows.graph.accounts import Account
 from flows.graph.edges.list_blocks import OwnedList
+from flows.graph.edges.viewer_edges import Edges
 from flows.graph.feeds import FeedRecord, record_of
 from flows.graph.lists import ListRecord
 from flows.graph.shard import GraphShard
-from flows.graph.viewer_edges import Edges
 from flows.posts.rendering import PostRow
 from flows.posts.shard import PostsShard
 from flows.query.client import ShardClient

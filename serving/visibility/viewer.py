@@ -8,10 +8,10 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from flows.graph.accounts import Account
+from flows.graph.edges.viewer_edges import Edges
 from flows.graph.feeds import FeedRecord
 from flows.graph.lists import ListRecord
 from flows.graph.shard import GraphShard
-from flows.graph.viewer_edges import Edges
 from flows.posts.rendering import PostRow, row_of
 from flows.posts.shard import POSTS_PER_CALL, PostsShard
 from flows.query.client import ShardClient

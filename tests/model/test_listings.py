@@ -115,7 +115,7 @@ def test_hostile_history_gives_the_models_listings(deploy, monkeypatch, seed, sh
     # So that a short history crosses every bound.
     monkeypatch.setattr("flows.counters.acts._MAX_HELD", 12)
     monkeypatch.setattr("flows.counters.acts._SCANNED_ROWS", 1)
-    monkeypatch.setattr("flows.graph.shard._SCANNED_EDGES", 2)
+    monkeypatch.setattr("flows.graph.edges.queries._SCANNED_EDGES", 2)
     rng = Random(seed)
     events = shuffled_with_repeats(rng, history_with_listings(rng))
     api, model = applied(deploy, events[:300], shards), ListingsModel(events)

@@ -23,7 +23,7 @@ from feedloom.storage.purge.deletion_scan import erasable_values
 from feedloom.storage.purge.erasure import Erasure
 from flows.backend import Backend
 from flows.graph.accounts import fold_handle
-from flows.graph.skeletons import skeletons
+from flows.graph.accounts.skeletons import skeletons
 from schemas import times
 from schemas.events import (
     AccountUpdated,

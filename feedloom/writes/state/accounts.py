@@ -13,8 +13,8 @@ from connectors.canonical.subjects import (
 from feedloom.writes.group_reads import Unread
 from feedloom.writes.state.sources import Sources, unchecked
 from flows.graph.accounts import Account, fold_handle
+from flows.graph.accounts.skeletons import skeletons
 from flows.graph.shard import GraphShard
-from flows.graph.skeletons import skeletons
 from schemas.events import (
     AccountUpdated,
     Event,

@@ -15,9 +15,9 @@ from feedloom.writes.state.accounts import AccountState
 from feedloom.writes.state.sources import Sources
 from flows.counters.acts import Act
 from flows.counters.shard import CountersShard
+from flows.graph.edges.viewer_edges import Edges
 from flows.graph.lists import ListRecord
 from flows.graph.shard import GraphShard
-from flows.graph.viewer_edges import Edges
 from flows.posts.shard import PostsShard
 from flows.query.client import ShardUnavailable
 from flows.state.edges import NEVER, edge_stamp, is_present

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from connectors.shard_store import ShardStore, Writes
 from flows.graph.edges import hidden_reposts
-from flows.graph.viewer_edges import STAMPS
+from flows.graph.edges.viewer_edges import STAMPS
 from flows.state.edges import NEVER, edge_stamp, is_present
 from flows.state.keys import id_part
 from schemas.events import Relationship

@@ -6,7 +6,7 @@ from feedloom.writes.command import Submission
 from feedloom.writes.commands.accounts import AccountChanges, update_account
 from feedloom.writes.engine import Engine
 from feedloom.writes.state.accounts import AccountState
-from flows.graph import lookalikes
+from flows.graph.accounts import lookalikes
 from schemas import times
 from serving.access.callers import LOCAL
 from tests.support.api import update
@@ -91,7 +91,7 @@ def test_no_handle_is_given_while_graph_is_down(api):
 
 def test_new_unicode_data_is_indexed_in_steps_that_outlive_a_restart(api, monkeypatch):
     api.apply([update(f"user{number}", handle=f"ada{number}") for number in range(30)])
-    monkeypatch.setattr("flows.graph.account_index.ACCOUNTS_PER_STEP", 4)
+    monkeypatch.setattr("flows.graph.accounts.index.ACCOUNTS_PER_STEP", 4)
     monkeypatch.setitem(vars(lookalikes.LOOKALIKES), "data_version", lambda: "next")
     api.restart()
     assert "indexing" in take(api, "eve", "\u0430da9", 503)["detail"]

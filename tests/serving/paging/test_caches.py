@@ -14,7 +14,7 @@ from tests.support.deployment import edge, follow, ids, post, repost
 
 @pytest.mark.parametrize(("shards", "most_edges"), [(1, 20_000), (2, 4)])
 def test_reads_between_small_changes_equal_the_model(deploy, monkeypatch, shards, most_edges):
-    monkeypatch.setattr("flows.graph.viewer_edges._MAX_EDGES", most_edges)
+    monkeypatch.setattr("flows.graph.edges.viewer_edges._MAX_EDGES", most_edges)
     # Or the safety channel would cover for a stale row.
     monkeypatch.setattr(
         "serving.visibility.safety_channel.SafetyMirror.pending", lambda *_, **__: []

@@ -49,7 +49,7 @@ def test_no_reply_is_over_the_bound_as_many_accounts_come_in_several(deploy, mon
 
 def test_a_reader_with_too_much_to_hold_or_send_gets_the_same_page(deploy, monkeypatch):
     monkeypatch.setattr("flows.counters.acts._MAX_HELD", 1)
-    monkeypatch.setattr("flows.graph.shard._MAX_SENT_PACK_BYTES", 0)
+    monkeypatch.setattr("flows.graph.edges.queries._MAX_SENT_PACK_BYTES", 0)
     # The posts that each has liked, and reposted.
     acts = {"few": ("1", "2"), "liker": ("12", "3"), "sharer": ("3", "12"), "both": ("12", "23")}
     deployment = deploy(projections=(*TIMELINES, "counters"))

@@ -6,7 +6,7 @@ import regex
 
 from feedloom.writes.unit_of_work import UnitOfWork
 from flows.graph.accounts import fold_handle
-from flows.graph.skeletons import INVISIBLE, skeletons
+from flows.graph.accounts.skeletons import INVISIBLE, skeletons
 from schemas import times
 from serving.canonical_reader import skeleton_subject
 from serving.errors import Taken, Unprocessable

@@ -11,8 +11,8 @@ from unicodedata import unidata_version
 import regex
 
 from connectors.shard_store import ShardStore
-from flows.graph.account_index import IndexLayout
 from flows.graph.accounts import Account
+from flows.graph.accounts.index import IndexLayout
 from flows.text import ANALYZER_VERSION
 from flows.text.folding import fold_word
 

@@ -7,9 +7,9 @@ I                      how far that index is built (see `AccountIndex`)
 from operator import attrgetter
 
 from connectors.shard_store import ShardStore
-from flows.graph.account_index import IndexLayout
 from flows.graph.accounts import Account
-from flows.graph.skeletons import data_version, skeletons
+from flows.graph.accounts.index import IndexLayout
+from flows.graph.accounts.skeletons import data_version, skeletons
 from flows.state.keys import id_part
 from flows.state.rows import ids_under
 
