@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tarfile
 import venv
 import zipfile
 from contextlib import closing
@@ -13,14 +14,22 @@ from tests.model.test_real_data import check_pheme
 from tests.support.processes import Cli
 
 CHECKOUT = Path(__file__).parents[2]
+PACKAGES = ("schemas", "connectors", "flows", "serving", "feedloom")
 
 
 def wheel(directory):
-    build = [sys.executable, "-m", "build", "--wheel", "--outdir", directory, CHECKOUT]
-    subprocess.run(build, check=True)
-    built = next(directory.glob("*.whl"))
-    for name in ("swagger-ui-bundle.js", "swagger-ui.LICENSE.txt"):
-        assert zipfile.Path(built, f"serving/dashboard/docs/{name}").exists()
+    """Built by way of the sdist, from a checkout in which a user has left a file."""
+    clone = directory / "clone"
+    subprocess.run(["git", "clone", "--quiet", CHECKOUT, clone], check=True)
+    tracked = set(subprocess.check_output(["git", "ls-files"], cwd=clone, text=True).splitlines())
+    (clone / "events.jsonl").write_text("private")
+    subprocess.run([sys.executable, "-m", "build", "--outdir", directory, clone], check=True)
+    with tarfile.open(next(directory.glob("*.tar.gz"))) as sdist:
+        assert {name.partition("/")[2] for name in sdist.getnames()} == tracked | {"PKG-INFO"}
+    with zipfile.ZipFile(built := next(directory.glob("*.whl"))) as archive:
+        installed = {name for name in archive.namelist() if ".dist-info/" not in name}
+    assert installed == {name for name in tracked if name.partition("/")[0] in PACKAGES}
+    assert installed >= {f"{package}/py.typed" for package in PACKAGES}
     return built
 
 
