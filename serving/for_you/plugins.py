@@ -5,6 +5,7 @@ feedloom.filters    a function of the request and a post, true to keep it
 feedloom.scorers    a `serving.for_you.scoring.Scorer`; its name is a ranking version
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import EntryPoints, entry_points
@@ -13,6 +14,7 @@ from typing import Any, Literal
 from flows.places import Place
 from schemas.errors import FeedloomError
 from schemas.events import check_id
+from schemas.validation import did_you_mean
 from serving.errors import Unavailable
 from serving.for_you.request import ForYou
 from serving.paging.pages import Candidates
@@ -26,9 +28,17 @@ def _installed(kind: str) -> EntryPoints:
     return entry_points(group=f"feedloom.{kind}")
 
 
-def load(kind: Literal["sources", "filters", "scorers"], name: str) -> Any:
+def load(
+    kind: Literal["sources", "filters", "scorers"], name: str, others: Iterable[str] = ()
+) -> Any:
+    """`others` are the names that need no package, for the message if it is not found."""
     if name not in _installed(kind).names:
-        raise FeedloomError(f"for_you names {name!r}, but no package has it in feedloom.{kind}")
+        choices = [*others, *sorted(_installed(kind).names)]
+        advice = f"choose from {', '.join(choices)}, or install" if choices else "install"
+        raise FeedloomError(
+            f"{name!r} is unknown{did_you_mean(name, choices)}:"
+            f" {advice} a package that has it in feedloom.{kind}"
+        )
     try:
         return _installed(kind)[name].load()
     except Exception as error:

@@ -7,7 +7,7 @@ from math import isfinite
 from flows.state.post_rules import Post
 from schemas.errors import FeedloomError
 from serving.for_you import plugins
-from serving.for_you_settings import Feature, ForYouSettings
+from serving.for_you_settings import BUILT_IN, Feature, ForYouSettings
 from serving.pipelines.pipeline import Candidate
 
 # From a post and its features to the named parts of its score, which are added up.
@@ -23,7 +23,7 @@ def _weighted(
 def scorer_of(settings: ForYouSettings, version: str) -> Scorer:
     if (weights := settings.weights_of(version)) is not None:
         return partial(_weighted, weights)
-    scorer: Scorer = plugins.load("scorers", version)
+    scorer: Scorer = plugins.load("scorers", version, [*BUILT_IN, *settings.weights])
     return scorer
 
 

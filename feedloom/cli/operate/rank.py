@@ -26,7 +26,6 @@ from flows.registry import PROJECTIONS
 from schemas import times
 from schemas.errors import FeedloomError
 from schemas.events import check_id
-from schemas.validation import did_you_mean
 from serving.for_you.feed import check_settings
 from serving.for_you.scoring import scorer_of
 from serving.for_you_settings import BUILT_IN, DEFAULT_VERSION, Feature, ForYouSettings
@@ -117,17 +116,11 @@ def evaluate(
         settings = with_shared(own, backend.documents())
         present = settings.for_you
         known = [present.version, present.trial_version, *BUILT_IN, *present.weights]
-        names = list(dict.fromkeys(filter(None, known)))
-        for version in set(versions or ()).difference(names):
-            try:
-                scorer_of(present, version)
-            except FeedloomError:
-                raise FeedloomError(
-                    f"there is no version {version!r}{did_you_mean(version, names)}: choose from"
-                    f" {', '.join(names)}, or a plugged-in scorer"
-                ) from None
+        names = list(dict.fromkeys(versions or filter(None, known)))
+        for version in names:
+            scorer_of(present, version)  # An unknown one is refused before the long replay.
         with _replaying(settings, backend, options) as replay:
-            judged = evaluation.evaluate(replay, present, list(dict.fromkeys(versions or names)))
+            judged = evaluation.evaluate(replay, present, names)
     print_json(judged) if options.as_json else _print(judged)
 
 

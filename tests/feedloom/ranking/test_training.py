@@ -146,7 +146,7 @@ def test_what_cannot_be_done_is_refused_with_its_cause(deploy, monkeypatch):
     for arguments, cause in (
         (["train"], "too little to judge by"),
         (["evaluate"], "too little to judge by"),
-        (["evaluate", "fitted1"], "no version 'fitted1'"),
+        (["evaluate", "fitted1"], "did you mean 'fitted-1'"),
         (["train", "1"], "already a version"),
         (["train", "--until", "soon"], "--until"),
     ):

@@ -137,8 +137,8 @@ def test_a_broken_scorer_falls_back_and_a_broken_filter_refuses(start, plugged):
 
 
 def test_a_setting_that_names_nothing_is_refused(cli):
-    refusal = cli.run("settings", "set", "for_you.trial_version", "typo", status=2)
-    assert "no package has it" in refusal.stderr
+    refusal = cli.run("settings", "set", "for_you.trial_version", "fited-1", status=2)
+    assert "'fited-1' is unknown (did you mean 'fitted-1'?): choose from" in refusal.stderr
 
 
 def test_a_page_is_refilled_past_what_is_filtered(start):
