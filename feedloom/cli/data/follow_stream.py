@@ -28,6 +28,7 @@ from feedloom.terminal import counted, note, print_json, with_counts
 from flows.backend import Backend
 from flows.control.expiry import expiry_of
 from schemas import times
+from schemas.errors import FeedloomError
 from schemas.validation import InvalidEvent
 from serving.tokens import write_position
 
@@ -137,6 +138,8 @@ def follow_stream(
                 note(f"{events}, up to {_time_of(stream.cursor)}")
         save()
         loader.flush()
+        if stream.cursor is None and stream.reconnects:  # Any connection gives it a cursor.
+            raise FeedloomError(f"{stream.server} was never reached, so nothing was read")
         result = StreamSummary(
             summary.rows,
             loader.appended,

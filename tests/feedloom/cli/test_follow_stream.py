@@ -141,3 +141,14 @@ def test_a_mistyped_address_or_account_is_refused(cli):
     assert (
         "not a DID" in cli.run("follow-stream", "ws://127.0.0.1", "--account=ada", status=2).stderr
     )
+
+
+def test_a_run_that_never_connects_fails(cli):
+    server = Replayer([])
+    server.refusals = [(503, "starting")] * 100
+    with server.serving() as url:
+        running = cli.start("follow-stream", url)
+        wait_until(lambda: server.queries, "a refused connection")
+        running.process.send_signal(signal.SIGINT)
+        assert running.wait() == 2
+    assert "was never reached" in running.log
