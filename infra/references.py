@@ -92,8 +92,9 @@ same log, projections and shards, so take the `max` of those.
 
 A `route` is `publish` (events and commands), `home`, `for_you`, `list`, `notifications`, `account`,
 `user_posts`, `post`, `search`, `trends`, `handle`, `feed`, `listing`, `suggestions`, `export`,
-`media`, `upload` or `admin`. The opening of a stream is `home_stream`, `notifications_stream` or
-`feed_stream`. The feed generator has `skeleton` and `interactions`, and a plug-in `x.NAME`.
+`trace`, `media`, `upload` or `admin`. The opening of a stream is `home_stream`,
+`notifications_stream` or `feed_stream`. The feed generator has `skeleton` and `interactions`, and a
+plug-in `x.NAME`.
 No label holds a user's id or text.
 
 | name | type | labels | meaning |

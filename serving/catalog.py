@@ -24,6 +24,8 @@ from serving.reads.trends import TREND, TRENDS, VOLUME
 from serving.timelines.home import HOME
 from serving.timelines.lists import LIST
 from serving.timelines.user_posts import USER_POSTS
+from serving.trace.accounts import ACCOUNT_TRACE
+from serving.trace.posts import POST_TRACE
 
 # Routes are matched in this order, so the busiest come first.
 READS: tuple[Read[..., Any], ...] = (
@@ -60,4 +62,6 @@ READS: tuple[Read[..., Any], ...] = (
     SUGGESTIONS,
     FEED,
     FEEDS,
+    POST_TRACE,
+    ACCOUNT_TRACE,
 )

@@ -192,6 +192,8 @@ class Client:
     lag_history = _call(Operations.lag_history)
     hot_keys = _call(Operations.hot_keys)
     dead_letters = _call(Operations.dead_letters)
+    trace_post = _call(Operations.trace_post)
+    trace_account = _call(Operations.trace_account)
     regions = _call(Operations.regions)
     health = _call(Operations.health)
     ready = _call(Operations.ready)

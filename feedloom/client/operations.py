@@ -22,6 +22,24 @@ class Operations(Session):
     async def dead_letters(self, *, limit: int | None = None) -> Json:
         return await self._ask(api_path("status", "dead-letters"), limit=limit)
 
+    async def trace_post(
+        self,
+        post_id: str,
+        *,
+        viewer: str | None = None,
+        query: str | None = None,
+        sort: Literal["latest", "top", "relevance"] = "latest",
+        feed: str | None = None,
+        for_you: bool = False,
+    ) -> Json:
+        """Why it is in the viewer's home or not, or else in that search, feed or For You."""
+        asked = {"viewer": viewer, "q": query, "sort": sort, "feed": feed, "for_you": for_you}
+        return await self._read(Json, api_path("trace", "posts", post_id), **asked)
+
+    async def trace_account(self, name: str, *, is_id: bool = False) -> Json:
+        """By its id or @handle, whatever its status."""
+        return await self._read(Json, api_path("trace", "accounts", name), is_id=is_id)
+
     async def regions(self) -> Json:
         return await self._ask(api_path("status", "regions"))
 

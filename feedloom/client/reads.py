@@ -141,8 +141,11 @@ class Reads(Session):
         """None if there is none that the viewer may see."""
         return await self._found(Item, api_path("posts", post_id), viewer=viewer)
 
-    async def posts_by_id(self, ids: Iterable[str], *, viewer: str | None = None) -> Found[Item]:
-        return await self._read(Found[Item], api_path("posts"), ids=list(ids), viewer=viewer)
+    async def posts_by_id(
+        self, ids: Iterable[str], *, viewer: str | None = None, apply_mutes: bool = False
+    ) -> Found[Item]:
+        asked = {"ids": list(ids), "viewer": viewer, "apply_mutes": apply_mutes or None}
+        return await self._read(Found[Item], api_path("posts"), **asked)
 
     async def profile(self, account_id: str, *, viewer: str | None = None) -> Profile:
         return await self._read(Profile, api_path("users", account_id), viewer=viewer)

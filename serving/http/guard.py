@@ -66,7 +66,7 @@ def scopes_for(method: str, path: str) -> set[callers.Scope]:
     """Any one of them will do."""
     if path.startswith("/v1/admin"):
         return {"admin"}
-    if path.startswith(("/v1/status", "/metrics")):
+    if path.startswith(("/v1/status", "/v1/trace/", "/metrics")):
         return {"read"}
     if path.startswith("/v1/events"):
         return {"write"}

@@ -50,13 +50,20 @@ class RefuseUnknownParameters:
 
 
 def _decode_id(encoded: str) -> str:
+    # Browsers take . and .. for steps in the path, even as %2E. An id's own comma comes as %2C.
+    if encoded in (",.", ",.."):
+        return encoded[1:]
     try:
         return check_id(unquote_to_bytes(encoded.encode("latin-1")).decode())
     except UnicodeDecodeError:
         raise ValueError("an id must be percent-encoded UTF-8") from None
 
 
-PathId = Annotated[str, Path(description="Percent-encoded."), AfterValidator(_decode_id)]
+PathId = Annotated[
+    str,
+    Path(description="Percent-encoded. Send `.` as `,.` and `..` as `,..`."),
+    AfterValidator(_decode_id),
+]
 ViewerId = Annotated[OptionalId, Query(description="Without one, only public posts are visible.")]
 MinPosition = Annotated[
     str | None,

@@ -33,7 +33,7 @@ BODIES: dict[str, Any] = {
 
 # Required parameters, by the step before them in the path or, in the query, by name.
 PARAMETERS: dict[str, Any] = {
-    **dict.fromkeys(("users", "handles"), "ada"),
+    **dict.fromkeys(("users", "handles", "accounts"), "ada"),
     **dict.fromkeys(("following", "followers", "blocks", "mutes", "members"), "bo"),
     **dict.fromkeys(("posts", "likes", "reposts", "bookmarks"), _POST_ID),
     "lists": "friends",

@@ -12,7 +12,7 @@ from typer import Argument, Option
 from feedloom.cli.deployment import open_deployment
 from feedloom.cli.feeds.files import read_feeds
 from feedloom.cli.options import Data, Json, parsed
-from feedloom.cli.querying import account_named, open_server
+from feedloom.cli.querying import account_named, needs_to_find, open_server
 from feedloom.cli.read.pages import Cursor, Limit, Viewer
 from feedloom.cli.views.pages import print_page
 from feedloom.publishing.publisher import prepare
@@ -50,7 +50,7 @@ def _serving(data: Data, needs: Sequence[str], audit: str | None = None) -> Iter
 
 
 def _account_id(server: Server, name: str | None) -> str | None:
-    return name and server.reads.read(partial(account_named, given=name), None)
+    return None if name is None else account_named(server.reads, name)
 
 
 def _publish(server: Server, events: Sequence[Event]) -> None:
@@ -66,7 +66,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show the feeds, private ones too."""
-    with _serving(data, FEEDS.needs) as server:
+    with _serving(data, (*FEEDS.needs, *needs_to_find(owner))) as server:
         found = server.reads.read(FEEDS.bind(_account_id(server, owner), limit, cursor), None)
     if as_json:
         print_json(found)

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from feedloom import process, terminal
 from feedloom.cli.deployment import open_deployment
 from feedloom.cli.options import Data, Json
-from feedloom.cli.querying import account_named, open_service
+from feedloom.cli.querying import account_named, needs_to_find, open_service
 from feedloom.cli.views import pages
 from feedloom.terminal import note, print_json
 from flows.query.client import ShardUnavailable
@@ -53,7 +53,7 @@ def home(
 ) -> None:
     """Show an account's home timeline."""
     with _serving(data, HOME) as service:
-        _show(service.read(HOME.bind(limit, cursor), _account_id(service, user)), as_json)
+        _show(service.read(HOME.bind(limit, cursor), account_named(service, user)), as_json)
 
 
 def posts(
@@ -69,8 +69,8 @@ def posts(
 ) -> None:
     """Show what an account wrote."""
     with _serving(data, USER_POSTS) as service:
-        viewer_id = None if viewer is None else _account_id(service, viewer)
-        read = USER_POSTS.bind(_account_id(service, user), include_reposts, limit, cursor)
+        viewer_id = None if viewer is None else account_named(service, viewer)
+        read = USER_POSTS.bind(account_named(service, user), include_reposts, limit, cursor)
         _show(service.read(read, viewer_id), as_json)
 
 
@@ -90,8 +90,8 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Search posts. Put -- before a query that has a word such as -not."""
-    with _serving(data, SEARCH) as service:
-        viewer_id = None if viewer is None else _account_id(service, viewer)
+    with _serving(data, SEARCH, viewer) as service:
+        viewer_id = None if viewer is None else account_named(service, viewer)
         _show(service.read(SEARCH.bind(" ".join(query), sort, limit, cursor), viewer_id), as_json)
 
 
@@ -145,18 +145,16 @@ def _why_nothing_trends(found: Trends, latest: str) -> str:
 
 
 @contextmanager
-def _serving(data: Data, read: Read[..., Any], catch_up: bool = True) -> Iterator[Service]:
+def _serving(
+    data: Data, read: Read[..., Any], viewer: str | None = None, catch_up: bool = True
+) -> Iterator[Service]:
     """First catches up the projections that the read needs."""
     with open_deployment(data) as (settings, backend):
         needs = read.needs_under(settings.for_service()) if catch_up else ()
-        with open_service(settings, backend, needs) as service:
+        with open_service(settings, backend, (*needs, *needs_to_find(viewer))) as service:
             if not any(backend.log.head().values()):
                 note(f"The log of {settings.data} is empty: see `feedloom ingest --help`.")
             yield service
-
-
-def _account_id(service: Service, name: str) -> str:
-    return service.read(partial(account_named, given=name), None)
 
 
 def _show(page: Page, as_json: bool) -> None:

@@ -1,7 +1,6 @@
 """`trace`."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Struct
@@ -11,22 +10,22 @@ from typer import Argument, Option
 from connectors.log import Offsets
 from feedloom.cli.deployment import open_deployment
 from feedloom.cli.options import Data, Json, parsed
-from feedloom.cli.querying import account_named, open_service
+from feedloom.cli.querying import account_named, needs_to_find, open_service
 from feedloom.monitoring import log_records
 from feedloom.monitoring.log_records import LogRecord
-from feedloom.settings import Settings
 from feedloom.terminal import counted, print_json, print_rows, printable, progress_bars
 from flows.backend import Backend
 from flows.control.cluster_state import ClusterState
 from flows.control.plans import Generation
 from flows.projection import POST_EVENTS
-from flows.registry import AUTHORITIES, PROJECTIONS
+from flows.registry import PROJECTIONS
 from flows.runtime.replaying import Span, read_batches
 from schemas.codec import event_id
 from schemas.errors import FeedloomError
 from schemas.events import actor_of, check_id
 from schemas.times import format_time
-from serving.timelines.explaining import Explanation, explain
+from serving.trace.explanation import Explanation
+from serving.trace.posts import POST_TRACE
 
 # Of the post's own events, and as many again of its likes and reposts. All are counted.
 _LISTED_EVENTS = 50
@@ -68,17 +67,31 @@ def trace(
             help="Explain whether this account (an id or @handle) sees it. Default: the public.",
         ),
     ] = None,
+    search: Annotated[
+        str | None, Option(metavar="QUERY", help="Explain this search, in place of the home.")
+    ] = None,
+    feed: Annotated[
+        str | None, Option(metavar="ID", help="Explain this feed, in place of the home.")
+    ] = None,
+    for_you: Annotated[
+        bool, Option("--for-you", help="Explain For You, in place of the home.")
+    ] = False,
     data: Data = None,
     as_json: Json = False,
 ) -> None:
     """Follow a post from the log through the projections to a reader."""
     parsed("POST_ID", check_id, post_id)
-    verdict, failure = None, None
+    if feed is not None:
+        parsed("--feed", check_id, feed)
+    asked: dict[str, Any] = {"q": search, "feed": feed, "for_you": for_you}
+    needs, verdict, failure = POST_TRACE.given(asked).needs, None, None
     with open_deployment(data) as (settings, backend):
         # Before the verdict, which catches up the projections that it needs.
         records, count, replicas = _follow_post(backend, post_id)
         try:
-            reader, verdict = _verdict(settings, backend, post_id, reader)
+            with open_service(settings, backend, (*needs, *needs_to_find(reader))) as service:
+                reader = None if reader is None else account_named(service, reader)
+                verdict = service.read(POST_TRACE.bind(post_id, **asked), reader)
         except FeedloomError as error:
             failure = error
     events = [record.as_json() for record in records]
@@ -133,17 +146,6 @@ def _replica_traces(
             yield traced, copy.applied, generation.skipped_to
 
 
-def _verdict(
-    settings: Settings, backend: Backend, post_id: str, reader: str | None
-) -> tuple[str | None, Explanation]:
-    # A name that starts with @ and is no handle is looked for in `author`.
-    needs = (*AUTHORITIES, "author") if reader and reader.startswith("@") else AUTHORITIES
-    with open_service(settings, backend, needs) as service:
-        if reader is not None:
-            reader = service.read(partial(account_named, given=reader), None)
-        return reader, service.read(partial(explain, post_id=post_id), reader)
-
-
 def _show(result: Trace, records: list[LogRecord]) -> None:
     def table(headings: tuple[str, ...], rows: Iterable[Sequence[object]]) -> None:
         print_rows(headings, rows)
@@ -180,7 +182,4 @@ def _show(result: Trace, records: list[LogRecord]) -> None:
         return
     rules = ((rule.rule, "yes" if rule.holds else "no", rule.detail) for rule in verdict.rules)
     table(("rule", "holds", "why"), rules)
-    visibility = "Visible" if verdict.visible else "Not visible"
-    home = {True: f"; in their home at {verdict.home_at}", False: "; not in their home", None: ""}
-    reader = result.reader or "the public"
-    print(printable(f"{visibility} to {reader}{home[verdict.in_home]}."))
+    print(printable(verdict.summary))

@@ -50,10 +50,14 @@ export async function request(url, { signal, method, body, patienceMs = PATIENCE
   return answer;
 }
 
-/** `parts` are the steps of a path under /v1. Parameters without a value are left out. */
+// A browser takes . and .. for steps between folders, however they are encoded.
+const step = (id) => (id === "." || id === ".." ? `,${id}` : encodeURIComponent(id));
+
+/** `parts` are a path's steps under /v1. A parameter is left out if empty, and repeated if a list. */
 export function address(parts, parameters = {}) {
   const given = Object.entries(parameters).filter(([, value]) => value);
-  return `v1/${parts.map(encodeURIComponent).join("/")}?${new URLSearchParams(given)}`;
+  const pairs = given.flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  return `v1/${parts.map(step).join("/")}?${new URLSearchParams(pairs)}`;
 }
 
 export const get = (parts, parameters, signal) => request(address(parts, parameters), { signal });

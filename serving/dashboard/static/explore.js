@@ -1,12 +1,17 @@
-// Any account's home and posts, and search as that account sees it.
+// Any account's home, For You and posts, and search and feeds as that account sees them.
 
-import { Problem, get, inTurn } from "./api.js";
+import { inTurn } from "./api.js";
 import { fill, h } from "./dom.js";
-import { feed, firstPage } from "./feed.js";
-import { choices, empty, trouble } from "./notices.js";
+import { feedBuilder } from "./feed_builder.js";
+import { feedHeading, feedList, readFeed } from "./feeds.js";
+import { loading, reloadOnChange } from "./loading.js";
+import { choices, trouble } from "./notices.js";
 import { changed, current, go } from "./route.js";
+import * as sources from "./sources.js";
+import { timeline } from "./timeline.js";
+import { findAccount, noSuchAccount, viewingAs } from "./viewer.js";
+import { why } from "./why.js";
 
-const EVERYTHING = "since:0001-01-02";
 const SYNTAX = {
   '"black cat"': "a phrase",
   "cat OR dog": "either",
@@ -19,33 +24,12 @@ const SYNTAX = {
   "has:link is:reply": "and has:media",
   "url:example.com": "links to a site",
 };
-
-async function accountId(given, signal) {
-  if (!given?.startsWith("@")) return given;
-  try {
-    return (await get(["handles", given], {}, signal)).account_id;
-  } catch (error) {
-    if (error.status === 404) return given; // An id may start with @ too.
-    throw error;
-  }
-}
-
-function request(tab, id, { q, sort }) {
-  if (tab === "search") {
-    const hint =
-      sort === "relevance"
-        ? "Phrases, tags and filters must all match. Try plain words."
-        : "Words are ANDed, and must match whole. Try fewer, `prefix*`, or Relevance.";
-    const whenEmpty = q
-      ? empty("No matches", hint)
-      : empty("No posts yet", "Add some with `feedloom ingest FILE` or `POST /v1/events`.");
-    return { parts: ["search"], parameters: { q: q || EVERYTHING, sort, viewer: id }, whenEmpty };
-  }
-  const advice = "Check the id, which is case-sensitive, or give a handle as `@name`.";
-  const parameters = tab === "posts" ? { viewer: id, include_reposts: true } : {};
-  const whenEmpty = empty(tab === "home" ? "This home is empty" : "No posts", advice);
-  return { parts: ["users", id, tab], parameters, whenEmpty };
-}
+const SOURCES = {
+  home: sources.home,
+  "for-you": sources.forYou,
+  posts: sources.posts,
+  search: sources.search,
+};
 
 function pointer(query, position) {
   const points = [...query];
@@ -54,25 +38,73 @@ function pointer(query, position) {
   return h("pre", { class: "pointer" }, before.join(""), place, after.join(""));
 }
 
+/** The answer about the post that the address names. It comes first, and does not wait. */
+function answerAbout(postId, question, signal) {
+  const close = h("a", { href: changed({ post: null }) }, "Close");
+  const heading = h("div", { class: "facts" }, h("h2", {}, "Why is it here, or not?"), close);
+  return postId && h("div", { class: "asked" }, heading, why(postId, question, signal));
+}
+
+function postsOf(source, state, signal) {
+  const explain = (problem) => [
+    trouble(problem),
+    problem.position !== undefined && pointer(state.q, problem.position),
+  ];
+  return [
+    answerAbout(state.post, source.why ?? { viewer: source.viewer }, signal),
+    loading((own, reload) => timeline(source, reload, own), signal, explain),
+  ];
+}
+
+function feedsTab(viewer, state, drafts, signal) {
+  if (state.edit) return feedBuilder(state.feed, viewer, drafts, signal);
+  if (!state.feed) return [answerAbout(state.post, { viewer }, signal), feedList(signal)];
+  return loading(async (own, reload) => {
+    const document = await readFeed(state.feed, own);
+    reloadOnChange(() => readFeed(state.feed, own), document, reload, own);
+    return [feedHeading(document), postsOf(sources.feed(document, viewer), state, own)];
+  }, signal);
+}
+
+function tabsOf(state) {
+  const own = state.account && { home: "Home", "for-you": "For You", posts: "Posts" };
+  const names = { ...own, search: state.q ? "Search" : "Everyone", feeds: "Feeds" };
+  const tab = Object.hasOwn(names, state.tab) ? state.tab : Object.keys(names)[0];
+  const to = (name) => changed({ tab: name, feed: null, edit: null });
+  const kinds = Object.entries(names).map(([name, text]) => [text, to(name), name === tab]);
+  const orders = [
+    ["Latest", changed({ sort: null }), !state.sort || state.sort === "latest"],
+    ["Top", changed({ sort: "top" }), state.sort === "top"],
+    ["Relevance", changed({ sort: "relevance" }), state.sort === "relevance"],
+  ];
+  return [tab, [choices("Timeline", kinds), tab === "search" && choices("Order", orders)]];
+}
+
 export function explore(root, signal) {
   const plain = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
-  const account = h("input", { placeholder: "An id, or @handle", ...plain });
-  const query = h("input", { type: "search", placeholder: "Words or #tags", ...plain });
-  const form = (label, input, action, changes) => {
+  const inputs = {
+    account: h("input", { placeholder: "An id, or @handle", ...plain }),
+    q: h("input", { type: "search", placeholder: "Words or #tags", ...plain }),
+    post: h("input", { placeholder: "Here, or not here?", ...plain }),
+  };
+
+  /** Every button takes all that is typed. `tabAfter(tab)` says where it leads. */
+  function form(label, name, action, tabAfter) {
     const onsubmit = (event) => {
       event.preventDefault();
-      const before = location.hash;
-      go(changes(input.value.trim()));
+      const [{ state }, before, changes] = [current(), location.hash, {}];
+      for (const [key, { value }] of Object.entries(inputs)) {
+        if (value !== (state[key] ?? "")) changes[key] = value.trim();
+      }
+      go({ ...changes, ...("account" in changes && { id: null }), tab: tabAfter(state.tab) });
       if (location.hash === before) show(current().state);
     };
-    return h(
-      "form",
-      { onsubmit },
-      h("label", { class: "field" }, label, input),
-      h("button", {}, action),
-    );
-  };
+    const field = h("label", { class: "field" }, label, inputs[name]);
+    return h("form", { onsubmit }, field, h("button", {}, action));
+  }
+
   const [tabs, results] = [h("div", { class: "tabs" }), h("div", { class: "results" })];
+  const card = h("section", { class: "card", "aria-label": "Posts" }, tabs, results);
   const help = Object.entries(SYNTAX).map(([example, meaning]) => [
     h("dt", {}, h("code", {}, example)),
     h("dd", {}, meaning),
@@ -86,55 +118,42 @@ export function explore(root, signal) {
       h(
         "aside",
         { class: "card" },
-        form("Account", account, "Open", (it) => ({ account: it, id: null, tab: null })),
-        form("Search", query, "Find", (it) => ({ q: it, tab: "search" })),
+        form("Account", "account", "Open", (tab) => (tab === "feeds" ? tab : null)),
+        form("Search", "q", "Find", () => "search"),
+        form("Post id", "post", "Trace", (tab) => tab),
         h("dl", { class: "syntax" }, help),
       ),
-      h("section", { class: "card", "aria-label": "Posts" }, tabs, results),
+      card,
     ),
   );
-  const nextSignal = inTurn(signal);
+  // By feed id, so that a look at something else loses no edit.
+  const drafts = new Map();
 
-  async function load(tab, state) {
-    const own = nextSignal();
-    const hadFocus = results.contains(document.activeElement);
-    results.ariaBusy = "true";
-    try {
-      const wanted = request(
-        tab,
-        state.id ? state.account : await accountId(state.account, own),
-        state,
-      );
-      const first = await firstPage(wanted.parts, wanted.parameters, own);
-      const parts = feed({ ...wanted, first, reload: () => load(tab, state) }, own);
-      results.replaceChildren(...parts.filter(Boolean));
-    } catch (error) {
-      if (own.aborted) return;
-      if (!(error instanceof Problem)) throw error;
-      const place = error.position === undefined ? "" : pointer(state.q, error.position);
-      const again = h("button", { class: "more", onclick: () => load(tab, state) }, "Try again");
-      results.replaceChildren(trouble(error), error.status === 400 ? place : again);
-    }
-    results.ariaBusy = "false";
-    if (hadFocus) results.querySelector("a, button")?.focus({ preventScroll: true });
+  async function content(tab, state, own, reload) {
+    const find = () => findAccount(state.account, state.id, own);
+    const account = state.account && (await find());
+    if (account) reloadOnChange(find, account, reload, own);
+    if (account?.status === "unknown" && !state.id) return noSuchAccount(state.account, account);
+    return [
+      viewingAs(account),
+      tab === "feeds"
+        ? feedsTab(account?.account_id, state, drafts, own)
+        : postsOf(SOURCES[tab](account, state), state, own),
+    ];
   }
 
+  const nextSignal = inTurn(signal);
   function show(state) {
-    const own = { home: "Home", "for-you": "For You", posts: "Posts" };
-    const names = { ...(state.account && own), search: "Search" };
-    const tab = Object.hasOwn(names, state.tab) ? state.tab : Object.keys(names)[0];
-    if (!state.q) names.search = "Everyone";
-    account.value = state.account ?? "";
-    query.value = state.q ?? "";
-    const option = ([name, text]) => [text, changed({ tab: name }), name === tab];
-    const orders = [
-      ["Latest", changed({ sort: null }), !state.sort || state.sort === "latest"],
-      ["Top", changed({ sort: "top" }), state.sort === "top"],
-      ["Relevance", changed({ sort: "relevance" }), state.sort === "relevance"],
-    ];
-    const kinds = choices("Timeline", Object.entries(names).map(option));
-    fill(tabs, kinds, tab === "search" && choices("Order", orders));
-    load(tab, state);
+    const [tab, links] = tabsOf(state);
+    const [isFirst, hadFocus] = [!results.firstChild, results.contains(document.activeElement)];
+    for (const [name, input] of Object.entries(inputs)) input.value = state[name] ?? "";
+    fill(tabs, links);
+    results.replaceChildren(loading((...made) => content(tab, state, ...made), nextSignal()));
+    if (hadFocus) tabs.querySelector("[aria-current]").focus({ preventScroll: true });
+    // New results are read from their start, which on a phone is below the forms.
+    const { top } = card.getBoundingClientRect();
+    if (isFirst) scrollTo(0, 0);
+    else if (top < 0 || top > innerHeight / 2) card.scrollIntoView();
   }
   return show;
 }

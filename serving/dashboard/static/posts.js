@@ -1,10 +1,10 @@
-// A post, as timelines, search and trends show it.
+// A post, as timelines, search and trends show item.
 
 import { h, theirs } from "./dom.js";
 import { ago, count, moment, several } from "./format.js";
 import { link } from "./route.js";
 
-const nameOf = (id, handle) => (handle ? `@${handle.replace(/^@/, "")}` : id);
+export const nameOf = (id, handle) => (handle ? `@${handle.replace(/^@/, "")}` : id);
 
 /** `id` says that the account's name is no handle, though it looks like one. */
 const homeOf = (id) => link("explore", { account: id, id: id.startsWith("@") });
@@ -13,7 +13,7 @@ const account = (id, handle) =>
   h("a", { class: "who", href: homeOf(id) }, theirs(nameOf(id, handle)));
 
 function avatar(id, handle) {
-  const hue = [...id].reduce((sum, it) => (sum * 131 + it.codePointAt(0)) % 360, 7);
+  const hue = [...id].reduce((sum, point) => (sum * 131 + point.codePointAt(0)) % 360, 7);
   const [initial] = handle?.replace(/^@/, "") || id;
   return h("span", { class: "avatar", "--hue": hue, "aria-hidden": "true" }, initial);
 }
@@ -29,9 +29,9 @@ function marked(text, highlights = []) {
   return h("p", { class: "text", dir: "auto" }, parts, between(highlights.at(-1)?.[1] ?? 0));
 }
 
-function quote(it) {
-  if (!it.available) return h("blockquote", { class: "muted" }, "The quoted post is unavailable.");
-  return h("blockquote", {}, account(it.author_id, it.author_handle), marked(it.text));
+function quote(item) {
+  if (!item.available) return h("blockquote", { class: "muted" }, "The quoted post is unavailable.");
+  return h("blockquote", {}, account(item.author_id, item.author_handle), marked(item.text));
 }
 
 function tally({ likes, reposts, replies, quotes }) {
@@ -44,34 +44,35 @@ function tally({ likes, reposts, replies, quotes }) {
   return parts.length > 0 && h("small", { class: "muted" }, parts.join(" · "));
 }
 
-export function post(it) {
+export function post(item) {
   const notes = [
-    it.reply_to && "reply",
-    it.edited_at && "edited",
-    it.audience !== "public" && it.audience,
-    it.media.length > 0 && several(it.media.length, "attachment"),
-    it.content_warning && theirs(`warning: ${it.content_warning}`),
-    ...it.labels.map((label) => label && theirs(label)),
+    item.pinned && "pinned",
+    item.reply_to && "reply",
+    item.edited_at && "edited",
+    item.audience !== "public" && item.audience,
+    item.media.length > 0 && several(item.media.length, "attachment"),
+    item.content_warning && theirs(`warning: ${item.content_warning}`),
+    ...item.labels.map((label) => label && theirs(label)),
   ];
-  const reposter = it.reposted_by && account(it.reposted_by, it.reposted_by_handle);
+  const reposter = item.reposted_by && account(item.reposted_by, item.reposted_by_handle);
   return h(
     "article",
     { class: "post" },
-    avatar(it.author_id, it.author_handle),
+    avatar(item.author_id, item.author_handle),
     h(
       "div",
       {},
-      reposter && h("p", { class: "via" }, "Reposted by ", reposter, ` · ${ago(it.reposted_at)}`),
+      reposter && h("p", { class: "via" }, "Reposted by ", reposter, ` · ${ago(item.reposted_at)}`),
       h(
         "header",
         {},
-        account(it.author_id, it.author_handle),
-        h("time", { datetime: it.at, title: moment(it.at) }, ago(it.at)),
+        account(item.author_id, item.author_handle),
+        h("time", { datetime: item.at, title: moment(item.at) }, ago(item.at)),
         notes.filter(Boolean).map((note) => h("span", { class: "tag" }, note)),
       ),
-      marked(it.text, it.highlights),
-      it.quoted && quote(it.quoted),
-      it.counts && tally(it.counts),
+      marked(item.text, item.highlights),
+      item.quoted && quote(item.quoted),
+      item.counts && tally(item.counts),
     ),
   );
 }

@@ -32,6 +32,13 @@ def _is_costly(q: str, sort: Sort, **_: object) -> bool:
         return False
 
 
+def open_search(context: ReadContext, q: str, sort: Sort) -> Search:
+    try:
+        return Search(context, q, is_loose=sort == "relevance")
+    except QueryError as error:
+        raise BadRequest(str(error), position=error.position) from None
+
+
 def search(
     context: ReadContext,
     q: Annotated[str, Field(description="Words, phrases, tags and filters.")],
@@ -40,10 +47,7 @@ def search(
     cursor: Cursor = None,
 ) -> Page:
     """Posts that match a query and that the viewer may see."""
-    try:
-        read = Search(context, q, is_loose=sort == "relevance")
-    except QueryError as error:
-        raise BadRequest(str(error), position=error.position) from None
+    read = open_search(context, q, sort)
     cursors = context.cursors("search", q, sort)
     filled = _ORDERS[sort](read, cursors, cursor, limit)
     items = [

@@ -65,6 +65,12 @@ def test_any_id_comes_back_exactly_as_given(shared):
     assert ids(shared.traverse("/v1/search", q="odd", limit=1)) == sorted(ODD_IDS)
 
 
+def test_a_comma_lets_a_browser_send_an_id_of_dots(shared):
+    spellings = {",.": ".", ",..": "..", "%2C.": ",.", ",...": ",..."}
+    for spelling, name in spellings.items():
+        assert shared.get(f"/v1/trace/accounts/{spelling}")["account_id"] == name
+
+
 def test_odd_ids_that_tie_are_paged_in_bytewise_order(shared):
     tied = [f"t{it}"[:200] for it in ODD_IDS] + ["t"]
     shared.apply([post(it, "tied") for it in tied])

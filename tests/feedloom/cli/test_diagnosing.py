@@ -208,3 +208,20 @@ def test_trace_shows_events_progress_and_verdict(deployment, run):
     assert (found["reader"], found["verdict"]["reposted_by"]) == ("ada", "cy")
     assert run("trace", "p1", "--reader", "dee").endswith("Visible to dee; not in their home.\n")
     assert "no event of this post" in run("trace", "p2")
+    found = run("trace", "p1", "--search", "from:cy")
+    assert found.endswith("Visible to the public; not found by the search.\n")
+    assert run("trace", "p1", "--reader", "ada", "--for-you", "--json")["verdict"]["in_for_you"]
+
+
+def test_a_read_warns_of_an_account_that_is_mistyped_or_suspended(deployment, run):
+    suspended = event("account.updated", account_id="1", handle="ada", status="suspended")
+    deployment.apply([suspended, follow("1", "@bo"), post("p1", "@bo")])
+    run("home", "1")  # It stops the deployment's workers.
+    for command, words in {
+        "home ada": "The id ada has no profile, posts or follows: did you mean @ada?",
+        "posts @ada": "@ada is suspended",
+        "search post --viewer eve": "The id eve has no profile or follows.",
+        "search post --viewer @bo": "",
+    }.items():
+        done = CliRunner().invoke(app, [*command.split(), "--data", str(deployment.settings.data)])
+        assert done.exit_code == 0 and words in done.stderr and bool(done.stderr) == bool(words)

@@ -49,6 +49,7 @@ ROUTES = {
         f"GET {it}": (READERS, {})
         for it in (
             "/metrics",
+            *("/v1/trace/posts/{id}", "/v1/trace/accounts/{name}"),
             *(f"/v1/status{it}" for it in ("", "/history", "/hot-keys", "/dead-letters")),
         )
     },
