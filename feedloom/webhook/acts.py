@@ -4,8 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from connectors.canonical.store import Subject
+from connectors.canonical.subjects import EDIT_KINDS
 from connectors.log import RecordBatch
+from feedloom.webhook.backlog import Fresh
 from feedloom.webhook.checkpoint import Act
+from flows.backend import Backend
 from flows.notifications.groups import Group, anchors_of, follows_of
 from flows.notifications.origins import PROMPT
 from flows.state.future_times import ALLOWED_SKEW
@@ -18,14 +22,14 @@ _TYPES = {"post.published", "post.edited", "like.created", "repost.created", "fo
 
 
 def acts_in(
-    batch: RecordBatch, codec: Codec, since: int, history: int
+    batch: RecordBatch, codec: Codec, since: int, most_late: int
 ) -> Iterator[tuple[int, Act]]:
-    """With their offsets. Events from before `since`, or late by over `history`, have none."""
+    """With their offsets. Events from before `since`, or over `most_late`, have none."""
     if batch.origin.log:  # The region that took it sends it.
         return
     events, _ = codec.decode_many(batch.values, _TYPES)
     for offset, appended_at, event in zip(batch.offsets, batch.appended_at, events, strict=True):
-        if event is not None and event.at >= max(since - PROMPT, appended_at - history):
+        if event is not None and event.at >= max(since - PROMPT, appended_at - most_late):
             at = appended_at if event.at > appended_at + ALLOWED_SKEW else event.at
             for group in _groups_of(event, at):
                 yield offset, Act(group, actor_of(event), at, appended_at)
@@ -38,6 +42,26 @@ def _groups_of(event: Event, at: int) -> list[Group]:
         return [follows_of(event.target_id, at)]
     assert isinstance(event, PostPublished | PostEdited)
     return anchors_of(event)
+
+
+def without_history(found: list[Fresh], history: int, backend: Backend) -> list[Fresh]:
+    """An act that came later than that is imported, unless it is a command that had to wait."""
+    late = {act for act, _, _ in found if act.at < act.appended_at - history}
+    if late and backend.canonical is not None:
+        canonical = CanonicalReader(backend)
+        canonical.fetch(*{subject for act in late for subject in _facts_of(act)})
+        for act in list(late):
+            if any(event and event.at == act.at for event in map(canonical.event, _facts_of(act))):
+                late.remove(act)
+    return [fresh for fresh in found if fresh.act not in late] if late else found
+
+
+def _facts_of(act: Act) -> list[Subject]:
+    """Where the canonical store has its event, if a command made it."""
+    group = act.group
+    if group.kind in ("like", "repost", "follow"):
+        return [(group.kind, act.actor_id, group.anchor)]
+    return [(kind, group.post_id or "") for kind in ("post", EDIT_KINDS["mentions"])]
 
 
 def _posts_of(group: Group) -> set[str]:

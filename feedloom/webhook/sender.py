@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from connectors.greenlets import run_on_loop
 from connectors.log import LogReader, Offsets, Share, covers, highest
 from feedloom.log_format import describe_error
-from feedloom.webhook.acts import acts_in, addressed
+from feedloom.webhook.acts import acts_in, addressed, without_history
 from feedloom.webhook.backlog import Backlog, Fresh
 from feedloom.webhook.checkpoint import Act, Checkpoint
 from feedloom.webhook.endpoint import Endpoint
@@ -53,17 +53,18 @@ logger = logging.getLogger(__name__)
 async def send_webhook(
     service: Service, settings: WebhookSettings, stopping: threading.Event
 ) -> None:
-    lease, endpoint = Lease(service.backend), Endpoint(settings)
+    lease = Lease(service.backend)
     with ThreadPoolExecutor(thread_name_prefix="webhook") as threads:
-        while not stopping.is_set():
-            checkpoint = None
-            with suppress(FeedloomError):  # `status` shows that nobody reports.
-                checkpoint = await asyncio.to_thread(lease.take)
-            if checkpoint is None:
-                await asyncio.to_thread(stopping.wait, TICK_SECONDS * _TICKS_PER_SAVE)
-            else:
-                await _Sender(service, settings, lease, endpoint, threads, checkpoint).run(stopping)
-        endpoint.close()
+        async with aclosing(Endpoint(settings)) as endpoint:
+            sender = partial(_Sender, service, settings, lease, endpoint, threads)
+            while not stopping.is_set():
+                checkpoint = None
+                with suppress(FeedloomError):  # `status` shows that nobody reports.
+                    checkpoint = await asyncio.to_thread(lease.take)
+                if checkpoint is None:
+                    await asyncio.to_thread(stopping.wait, TICK_SECONDS * _TICKS_PER_SAVE)
+                else:
+                    await sender(checkpoint).run(stopping)
 
 
 class _Sender:
@@ -78,7 +79,7 @@ class _Sender:
         threads: Executor,
         checkpoint: Checkpoint,
     ) -> None:
-        self._service, self._backend, self._settings = service, service.backend, settings
+        self._service, self._backend = service, service.backend
         self._lease, self._endpoint, self._threads = lease, endpoint, threads
         self._saved = self._state = checkpoint
         self._read_to = checkpoint.offsets
@@ -94,6 +95,7 @@ class _Sender:
         self._is_ending = False
         self._paused_until = 0.0
         self._give_up_after = round(settings.give_up_seconds * times.SECOND)
+        self._history = round(settings.history_seconds * times.SECOND)
         self._hold(checkpoint.unsent)
 
     async def run(self, stopping: threading.Event) -> None:
@@ -185,12 +187,13 @@ class _Sender:
         if self._reader is None:
             self._reader = log.reader(highest([reached, log.earliest()]), Share())
         batches = self._reader.read(_READ_RECORDS, _READ_BYTES, TICK_SECONDS)
-        bounds = self._state.since, round(self._settings.history_seconds * times.SECOND)
+        bounds = self._state.since, max(self._history, self._give_up_after)
         found = [
             Fresh(act, batch.partition, offset)
             for batch in batches
             for offset, act in acts_in(batch, self._backend.codec, *bounds)
         ]
+        found = without_history(found, self._history, self._backend)
         return found, reached | {batch.partition: batch.next_offset for batch in batches}
 
     async def _read_log(self) -> None:
@@ -218,12 +221,14 @@ class _Sender:
             reader.close()
 
     async def _retry_early(self) -> None:
-        early = list(self._early)
-        made = dict(zip(early, await self._addressed(early, self._read_to), strict=True))
-        oldest = times.now() - self._settings.history_seconds * times.SECOND
-        kept = [act for act in self._early if act.appended_at > oldest]
+        early, oldest, at = list(self._early), times.now() - self._history, self._read_to
+        # After an outage its post may have come in time, and not yet be applied.
+        if overdue := {act for act in early if act.appended_at <= oldest}:
+            at = await asyncio.to_thread(self._backend.log.head)
+        made = dict(zip(early, await self._addressed(early, at), strict=True))
+        acts = [each for act in self._early for each in made.get(act, [act])]
         self._early.clear()
-        self._hold([each for act in kept for each in made.get(act, [act])])
+        self._hold([act for act in acts if act not in overdue])
 
     async def _read_requests(self) -> None:
         if (store := self._backend.canonical) is None or self._backlog.is_full:

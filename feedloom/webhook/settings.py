@@ -36,7 +36,7 @@ class WebhookSettings(Section, hide_input_in_errors=True):
         ge=5,
         le=10**9,
         description="An event that reaches the log this long after its `at` is history, and is"
-        " not sent.",
+        " not sent, unless it is a command's.",
     )
     give_up_seconds: float = Field(
         86_400,

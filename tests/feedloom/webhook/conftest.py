@@ -19,6 +19,8 @@ def site(deploy, receiver, monkeypatch):
     monkeypatch.setattr("feedloom.webhook.sender.TICK_SECONDS", 0.02)
     monkeypatch.setattr("feedloom.webhook.backlog.FIRST_PAUSE_SECONDS", 0.02)
     monkeypatch.setattr("feedloom.webhook.backlog.MAX_PAUSE_SECONDS", 0.1)
+    # Or a busy machine leaves some messages without their counts and `viewer`.
+    monkeypatch.setattr("serving.paging.counts._TIMEOUT_SECONDS", 60)
     with ExitStack() as senders:
 
         def make(settings=None, shards=1):

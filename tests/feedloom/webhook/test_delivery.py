@@ -179,6 +179,38 @@ def test_an_act_that_comes_before_its_post_or_is_dated_ahead_is_sent(site, recei
     ]
 
 
+def pass_time(monkeypatch, seconds):
+    clock = times.now
+    monkeypatch.setattr(times, "now", lambda: clock() + seconds * times.SECOND)
+
+
+def test_an_outage_makes_no_history_of_what_waited_through_it(site, receiver, store, monkeypatch):
+    api = site(store)
+    sender = api.sender()
+    receiver.answer = lambda message: 503
+    api.send([post("1", "ada"), like("refused"), like("early", "2")])
+    settled(api, waiting=1)
+    sender.close()
+    api.send([post("2", "ada"), like("unread")])
+    with api.backend.canonical.sql.try_lock("relay") as is_ours:  # As while the log is down.
+        assert is_ours
+        api.command("PUT", "users/bo/likes/1")
+        api.command("PUT", "users/bo/following/ada")
+        api.write("bo", reply_to="1")
+        edited = api.write("cy")
+        api.command("PATCH", f"posts/{edited}", {"mentions": ["ada"]})
+        pass_time(monkeypatch, 3_600)
+    api.send([like("imported", seconds_ago=1_000)])
+
+    receiver.answer = lambda message: 200
+    api.sender()
+    wait_until(lambda: len(receiver.taken) == 7)
+    settled(api)
+    likes = [("ada", "like", liker) for liker in ("bo", "early", "refused", "unread")]
+    others = [("ada", "follow", "bo"), ("ada", "mention", "cy"), ("ada", "reply", "bo")]
+    assert receiver.acts() == sorted(likes + others)
+
+
 def test_a_slow_or_refused_message_holds_up_no_other_and_outlives_a_restart(site, receiver):
     api, released = site({"webhook.timeout_seconds": 120}), threading.Event()
 

@@ -3,7 +3,7 @@ import base64
 import socket
 import ssl
 import threading
-from contextlib import closing, suppress
+from contextlib import aclosing, closing, suppress
 
 import pytest
 
@@ -17,10 +17,8 @@ from tests.support.certificates import self_signed
 def post(settings):
     async def once():
         endpoint = Endpoint(load_settings({"webhook.secret": SECRET} | settings).webhook)
-        try:
+        async with aclosing(endpoint):
             return await endpoint.post("msg_1", '{"text":"é"}'.encode())
-        finally:
-            endpoint.close()
 
     return asyncio.run(once())
 
@@ -36,7 +34,7 @@ def test_it_keeps_a_connection_unless_the_endpoint_closes_it(receiver):
     async def post_all():
         url = f"{receiver.settings['webhook.url']}?to=a b\r\nc#d"
         endpoint = Endpoint(load_settings(receiver.settings | {"webhook.url": url}).webhook)
-        with closing(endpoint):
+        async with aclosing(endpoint):
             for receiver.headers in ({}, {"connection": "close"}, {}, {}):
                 assert await endpoint.post("msg_1", b"{}") is None
 
