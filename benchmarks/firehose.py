@@ -57,7 +57,7 @@ _WEIGHED_MESSAGES = 400_000
 _IMPORTER = "importer"
 # These hold nothing that expires. The others have follows among the rest.
 _ONLY_LASTING = ("graph", "storage")
-_WITH_FOLLOWS = ("home", "counters", "notifications", "bluesky")
+_WITH_FOLLOWS = ("home", "counters", "bluesky")
 
 
 @dataclass
@@ -159,7 +159,8 @@ class _Watch:
         self._cpu_seconds = sum(psutil.cpu_times()) - psutil.cpu_times().idle
         self._parts: Counter[str] = Counter()
         self._samples = 0
-        self.horizons: set[int] = set()
+        # The seconds that each round of expiry took, by its horizon.
+        self.rounds: dict[int, float] = {}
 
     @property
     def seconds(self) -> float:
@@ -172,8 +173,9 @@ class _Watch:
         with closing(connect_to_read(self._data / BLUESKY)) as index:
             [(seen_at,)] = index.execute("SELECT max(seen_at) FROM cursors")
         period.lags[_IMPORTER].append((times.now() - (seen_at or self._began_at)) / times.SECOND)
-        if (reached := expiry_of(cluster.documents).reached) is not None:
-            self.horizons.add(reached.before)
+        if (expiry := expiry_of(cluster.documents)).reached is not None:
+            took = (times.now() - expiry.began_at) / times.SECOND
+            self.rounds.setdefault(expiry.reached.before, took)
         self._samples += 1
         if not period.disk or self._samples % _SAMPLES_PER_SIZE == 0:
             # By blocks, as RocksDB reserves room for its write-ahead logs.
@@ -190,12 +192,12 @@ class _Watch:
             f"{kind} {median(ms):.0f}/{p99(ms):.0f}" for kind, ms in sorted(period.reads.items())
         )
         largest = " ".join(f"{name} {size / MIB:.0f}" for name, size in self._parts.most_common(4))
-        rest = period.without_follows
+        rest, rounds = period.without_follows, [round(took) for took in self.rounds.values()]
         return (
             f"{self.seconds / 60:4.1f} min | worst lag, s: {lags} | p50/p99 ms: {reads},"
             f" {len(period.errors)} errors | MiB at most: {max(period.disk):.0f}, follows"
             f" {max(period.follows):.0f}, the rest {max(rest):.0f} (mean {mean(rest):.0f};"
-            f" now {largest}) | {len(self.horizons)} rounds | {cores:.2f} cores"
+            f" now {largest}) | rounds, s: {rounds} | {cores:.2f} cores"
         )
 
 
@@ -245,10 +247,10 @@ def run(bench: Bench) -> list[Comparison]:
         stopping.set()
         for each in reading:
             each.result()
-    return _comparisons(periods[:-1], seconds, len(watch.horizons))
+    return _comparisons(periods[:-1], seconds, [*watch.rounds.values()])
 
 
-def _comparisons(periods: list[Period], seconds: float, rounds: int) -> list[Comparison]:
+def _comparisons(periods: list[Period], seconds: float, rounds: list[float]) -> list[Comparison]:
     lags = {name: [lag for each in periods for lag in each.lags[name]] for name in periods[0].lags}
     rate = jetstream.PER_SECOND * (1 - lags[_IMPORTER][-1] / seconds)
     offered = [float(jetstream.PER_SECOND)]
@@ -270,7 +272,7 @@ def _comparisons(periods: list[Period], seconds: float, rounds: int) -> list[Com
         max(max(period.without_follows) for period in part)
         for part in (periods[-2 * third : -third], periods[-third:])
     )
-    details = {"rounds of expiry": rounds}
+    details = {f"round {number} of expiry, s": took for number, took in enumerate(rounds, 1)}
     for name, part in (("middle", periods[-2 * third : -third]), ("last", periods[-third:])):
         sizes = [size for period in part for size in period.without_follows]
         details[f"mean of the {name} third, MiB"] = mean(sizes)
