@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import shlex
+import tomllib
 from collections import Counter
 from itertools import product
 from typing import get_args
@@ -53,7 +54,7 @@ def anchors(page):
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
-    for page in (*PAGES, ROOT / "CHANGELOG.md"):
+    for page in (*PAGES, ROOT / "CHANGELOG.md", *ROOT.glob("examples/*/README.md")):
         for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
             target = (page.parent / file).resolve() if file else page
             assert target.exists(), f"{page.name} links to {file}"
@@ -127,6 +128,11 @@ def test_every_command_line_has_a_real_command_and_flags():
         assert {word for word in words if re.fullmatch(r"--?[a-z-]+", word)} <= flags, (
             f"{page}: {line}"
         )
+
+
+def test_a_pyproject_has_what_pip_needs():
+    projects = [tomllib.loads(text) for _, text in everywhere(r"(?s)^```toml\n(\[project.*?)^```")]
+    assert all(each["project"].keys() >= {"name", "version"} for each in projects)
 
 
 def test_every_recipe_that_is_named_exists():

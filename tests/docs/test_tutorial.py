@@ -4,6 +4,12 @@ from infra.services import free_port
 from tests.docs.guides import blocks, run_shell
 
 
+def test_the_readme_gives_a_home_and_a_search(tmp_path):
+    _, for_users = blocks("../README.md", "sh")
+    _install, *lines, _up = for_users.splitlines()
+    assert run_shell("\n".join(lines), tmp_path).count("hello #world") == 2
+
+
 def test_the_tutorial_prints_what_it_says(tmp_path):
     port = str(free_port())
     script = "".join(blocks("guide/tutorial.md", "sh")).replace("8080", port)
