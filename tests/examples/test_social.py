@@ -280,6 +280,13 @@ def update_live(ada, bo, look):
     expect(button(bo, "Show 1 new post")).to_be_visible()
     expect(bo.locator(".badge")).to_have_text("1")
 
+    bo.evaluate(hide, True)
+    delete(ada, "First light")
+    expect(post(ada, "First light")).to_have_count(0)
+    bo.evaluate(hide, False)
+    expect(post(bo, "First light")).to_have_count(0)
+    expect(post(bo, "Welcome to Weft")).to_be_visible()
+
 
 def follow_a_tag(ada, bo, look):
     """Ada does not follow Bo."""

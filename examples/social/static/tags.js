@@ -14,9 +14,8 @@ async function setFollowed(tag, isWanted) {
   const { route, tags } = await followedTags();
   const wanted = [...tags.filter((other) => other !== tag), ...(isWanted ? [tag] : [])];
   if (!wanted.length) return route && write("DELETE", route);
-  // All accounts' feeds share one set of ids, so a new one's must not be guessable.
   const include = [{ home: true }, { query: wanted.join(" OR ") }];
-  return write("PUT", route ?? path`feeds/${crypto.randomUUID()}`, { title: "Home", include });
+  return write("PUT", route ?? path`feeds/${session.id}~tags`, { title: "Home", include });
 }
 
 export async function followTagButton(query) {

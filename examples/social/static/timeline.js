@@ -1,5 +1,6 @@
 // A listing of posts that is kept up to date. New ones wait behind a button, so nothing moves.
 
+import { read } from "./api.js";
 import { button, h, plural, refresh } from "./dom.js";
 import { listing } from "./listing.js";
 import { listen } from "./live.js";
@@ -7,6 +8,8 @@ import { post } from "./post.js";
 
 // Past this, it is simpler to read the first page again.
 const MAX_WAITING = 200;
+
+const timeOf = (item) => item.reposted_at ?? item.at;
 
 export async function liveTimeline(route, streamRoute, whenEmpty, signal) {
   const [shown, waiting] = [new Map(), new Map()];
@@ -16,8 +19,10 @@ export async function liveTimeline(route, streamRoute, whenEmpty, signal) {
 
   function draw(item) {
     shown.get(item.post_id)?.remove();
-    shown.set(item.post_id, post(item));
-    return shown.get(item.post_id);
+    const element = post(item);
+    element.dataset.time = timeOf(item);
+    shown.set(item.post_id, element);
+    return element;
   }
 
   function count() {
@@ -26,11 +31,13 @@ export async function liveTimeline(route, streamRoute, whenEmpty, signal) {
   }
 
   function addWaiting() {
-    const timeOf = (item) => item.reposted_at ?? item.at;
-    const items = [...waiting.values()].sort((a, b) => timeOf(b).localeCompare(timeOf(a)));
-    waiting.clear();
     list.querySelector(":scope > .empty")?.remove();
-    list.prepend(...items.map(draw));
+    for (const item of waiting.values()) {
+      // A late post, or one of a newly followed account, goes below the newer ones.
+      const isNotNewer = (other) => !(other.dataset.time > timeOf(item));
+      list.insertBefore(draw(item), [...list.children].find(isNotNewer) ?? null);
+    }
+    waiting.clear();
     count();
     scrollTo(0, 0);
   }
@@ -47,9 +54,16 @@ export async function liveTimeline(route, streamRoute, whenEmpty, signal) {
       waiting.delete(post_id);
       count();
     },
-    gap() {
+    async gap() {
       hasGap = true;
       count();
+      // Some may have gone while no connection was open.
+      const { items, next_cursor } = await read(route, { limit: MAX_WAITING });
+      const kept = new Set(items.map((item) => item.post_id));
+      const oldest = next_cursor && items.length ? timeOf(items.at(-1)) : "";
+      for (const [post_id, element] of shown) {
+        if (!kept.has(post_id) && element.dataset.time > oldest) on.remove({ post_id });
+      }
     },
   };
 

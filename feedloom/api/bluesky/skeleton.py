@@ -18,6 +18,7 @@ from serving.errors import NotFound, Unavailable
 from serving.feeds.loading import Feed, load_feed, may_read
 from serving.feeds.timeline import FeedChanged, feed_page
 from serving.listings.feeds import feeds_after
+from serving.paging.hydration import shown_posts
 
 MAX_DESCRIBED_FEEDS = 1_000
 # Each has the budget of a whole page, `reads.max_candidates`.
@@ -98,12 +99,13 @@ class Generator:
     def skeleton(
         self, context: ReadContext, feed_id: str, accepted: str, limit: int, cursor: str | None
     ) -> Skeleton:
-        """Its cursor is the feed's own, after the languages that the first page settled on."""
+        """Its cursor has the languages that the first page chose, the feed's own, and a post."""
         feed = public_feed(context, feed_id)
         if cursor:
-            settled, _, after = cursor.rpartition(":")
+            place, _, last = cursor.partition("|")
+            settled, _, after = place.rpartition(":")
             try:
-                return self._after(context, feed, accepted_languages(settled), limit, after)
+                return self._after(context, feed, accepted_languages(settled), limit, after, last)
             except FeedChanged:
                 pass  # A reader can do nothing with that error, so they start again.
         if not chooses_languages(feed.document) and (languages := accepted_languages(accepted)):
@@ -120,6 +122,7 @@ class Generator:
         languages: frozenset[str],
         limit: int,
         cursor: str | None,
+        last_given: str = "",
     ) -> Skeleton:
         """Bluesky takes an empty page, or the same cursor again, for the feed's end."""
         following = cursor
@@ -131,9 +134,17 @@ class Generator:
         if following is not None and following == cursor:
             raise Unavailable("the feed's sources did not answer")
         if following is not None and not items:
-            # Bluesky drops a post that does not exist, and goes on from the cursor.
-            items = [_Item(str(RecordUri(self.settings.service_did, POST, "more")))]
+            items = [_Item(self._filler(context, last_given))]
         return self._skeleton(items, languages, following)
+
+    def _filler(self, context: ReadContext, last_given: str) -> str:
+        """Bluesky's app passes over a post that it has shown, and goes on from the cursor.
+
+        One that does not exist gets the cursor past the app view, but the app then stops.
+        """
+        if record_in(POST, last_given) and shown_posts(context, [last_given]):
+            return last_given
+        return str(RecordUri(self.settings.service_did, POST, "more"))
 
     def _skeleton(
         self, items: list[_Item], languages: frozenset[str], following: str | None
@@ -145,5 +156,5 @@ class Generator:
             uri = uris.get((item.reposted_by or "", item.post_id))
             return Pin() if item.pinned else Repost(uri) if uri else None
 
-        cursor = following and f"{','.join(sorted(languages))}:{following}"
+        cursor = following and f"{','.join(sorted(languages))}:{following}|{items[-1].post_id}"
         return Skeleton([SkeletonPost(item.post_id, reason(item)) for item in items], cursor)

@@ -17,6 +17,7 @@ from serving.listings.feeds import feeds_after, records_of
 
 MAX_FEEDS = 100
 MAX_OWNERLESS_FEEDS = 10_000
+_OWN_ID_SEPARATOR = "~"
 
 
 def _record(state: CommandState, feed_id: str) -> FeedRecord:
@@ -41,6 +42,10 @@ def _require_room(work: UnitOfWork) -> None:
 
 def put_feed(feed_id: str, given: FeedDocument, caller: Caller) -> Command:
     """A key may replace any feed, and so give it another owner."""
+    # Refused before any look, so that it tells nobody whether the account has such a feed.
+    account_id, separator, _ = feed_id.rpartition(_OWN_ID_SEPARATOR)
+    if separator and caller.subject not in (None, account_id):
+        raise Forbidden(f"an id with {separator} is kept for the account that is named before it")
     document = given.owned_by(given.owner_id or caller.subject)
     refuse(document.ownerless_lists(), "nothing was written")
     owner_id, fact = document.owner_id or NO_OWNER, ("feed", feed_id)

@@ -157,7 +157,10 @@ def test_a_long_run_of_posts_that_are_left_out_does_not_end_the_feed(site, confi
     configure("reads", max_candidates=4)
     last, *between, first = (page for page in site.pages("run", limit=1) if page)
     assert (last, first) == ([{"post": uri(ADA, "last")}], [{"post": uri(ADA, "first")}])
-    assert {item["post"] for page in between for item in page} == {uri(SERVICE, "more")}
+    assert {item["post"] for page in between for item in page} == {uri(ADA, "last")}
+    cursor = site.ask("run", limit=1).json()["cursor"]
+    site.apply([event("post.deleted", 99, post_id=uri(ADA, "last"), author_id=ADA)])
+    assert site.pages("run", limit=1, cursor=cursor)[0] == [{"post": uri(SERVICE, "more")}]
 
 
 def test_one_who_is_scrolling_when_the_feed_changes_goes_on_from_its_top(site):

@@ -82,6 +82,18 @@ def test_an_end_user_changes_only_their_own(api, is_applied):
     assert api.get("/v1/feeds/f")["owner_id"] is None
 
 
+def test_ids_that_name_an_account_can_be_neither_taken_nor_probed_by_another(api):
+    acting(api, token("ada")).command("PUT", "feeds/ada~tags", CATS)
+    acting(api, token("eve"))
+    for method, body, status in (("PUT", CATS, 403), ("DELETE", None, 404), ("GET", None, 404)):
+        taken, free = (api.command(method, f"feeds/ada~{n}", body, status) for n in ("tags", "no"))
+        assert taken == free
+    api.command("PUT", "feeds/eve~tags", CATS)
+    acting(api, token("ada~eve")).command("PUT", "feeds/ada~eve~tags", CATS)
+    acting(api, "write").command("PUT", "feeds/ada~news", CATS | {"owner_id": "ada"})
+    assert seen(api, token("ada"), "ada~tags") == seen(api, token("ada"), "ada~news") == ["cat"]
+
+
 def test_a_command_wins_over_an_event_that_is_dated_ahead(api):
     ahead = {"at": times.format_time(times.now() + 60 * times.SECOND), "public": True}
     first = api.command("PUT", "feeds/f", CATS | {"owner_id": "ada"})
