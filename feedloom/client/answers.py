@@ -280,6 +280,8 @@ class Trend(Struct, frozen=True):
     series: list[int]
     discounts: Discounts
     sample_post_ids: list[str]
+    # `authors` may come from a sample.
+    is_estimate: bool
     # With `kind="post"`, when `term` is its id.
     post: Item | None = None
 
@@ -294,6 +296,11 @@ class Trends(Struct, frozen=True):
     locales: list[str]
     latest: datetime | None
     history_from: datetime | None
+    # What was counted. `end` is `at` rounded up, and is left out.
+    start: datetime
+    end: datetime
+    why_empty: str | None
+    min_authors: int
 
 
 class Point(Struct, frozen=True):
@@ -318,9 +325,13 @@ class TrendDetail(Struct, frozen=True):
     related: list[str]
     posts: list[Item]
     freshness: Freshness
+    start: datetime
+    end: datetime
+    is_estimate: bool
 
 
 class Volume(Struct, frozen=True):
     hours: list[tuple[datetime, int]]
     five_minutes: list[tuple[datetime, int]]
     freshness: Freshness
+    locales: list[str]

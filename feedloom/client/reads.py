@@ -198,8 +198,8 @@ class Reads(Session):
         when = {"locale": locale, "window": window, "at": at}
         return await self._read(TrendDetail, api_path("trends", term), **when, viewer=viewer)
 
-    async def volume(self, *, locale: str = "all") -> Volume:
-        return await self._read(Volume, api_path("volume"), locale=locale)
+    async def volume(self, *, locale: str = "all", since: str | None = None) -> Volume:
+        return await self._read(Volume, api_path("volume"), locale=locale, since=since)
 
     async def _found(self, kind: type[T], path: str, **parameters: Any) -> T | None:
         try:

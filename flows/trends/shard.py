@@ -21,7 +21,7 @@ from flows.trends.links import spelled_links
 from flows.trends.proper_names import is_written_as_name
 from flows.trends.sketch import Floats, Hashes
 from flows.trends.terms import ALL_TRAFFIC, counted_text, is_link, spelled_terms
-from flows.trends.windows import FIVE_MINUTES, HOUR, Window
+from flows.trends.windows import FIVE_MINUTES, HOUR, Bucket, Window, floor_to
 from schemas.events import Event
 
 _NOMINEES = 896
@@ -70,6 +70,8 @@ class Measures(Struct, array_like=True):
     # Float64 cells by baseline, row of the sketch and term. Shards' cells are added before the
     # least is taken, which gives just what one sketch of everything would.
     baseline_cells: bytes
+    # Some bucket had more terms than it keeps, so it may have missed a term's first uses.
+    is_crowded: bool
 
 
 class Sighting(Struct, array_like=True, frozen=True, order=True, gc=False):
@@ -151,6 +153,21 @@ class TrendsShard(Shard[TrendsSettings]):
         return {bucket.start: uses for bucket, uses in counted if uses}
 
     @query
+    def volume_within(self, start: int, end: int, locale: str) -> dict[int, int]:
+        """As `volume`, by five minutes. They are read from their hours, which are kept longer."""
+        return {
+            at: uses
+            for hour in range(floor_to(start, HOUR), end, HOUR)
+            for slot, uses in enumerate(self._history.uses_by_slot(Bucket(HOUR, hour, locale)))
+            if uses and start <= (at := hour + slot * FIVE_MINUTES) < end
+        }
+
+    @query
+    def all_locales(self) -> dict[str, int]:
+        """Posts and reposts in all the hours that are kept."""
+        return self._history.all_uses_by_locale()
+
+    @query
     def locales(self, window: Window) -> dict[str, int]:
         """Posts and reposts in the buckets that the window touches."""
         found: Counter[str] = Counter()
@@ -199,12 +216,13 @@ class TrendsShard(Shard[TrendsSettings]):
     @query
     def measure(self, window: Window, sorted_terms: list[int]) -> Measures:
         terms = np.array(sorted_terms, np.uint64)
-        total = HeavyHitters.empty(terms)
+        total, is_crowded = HeavyHitters.empty(terms), False
         for bucket in window.buckets():
             hitters = self._history.hitters(bucket)
+            is_crowded |= len(hitters.terms) == MAX_TERMS
             if len(hitters.terms):
                 total = unite([total, hitters.only(terms).in_parts(window.parts_of(bucket))])
-        return Measures(total.encode(), self._baseline_cells(window, terms).tobytes())
+        return Measures(total.encode(), self._baseline_cells(window, terms).tobytes(), is_crowded)
 
     @query
     def seen_before(self, authors: list[int], at: int) -> list[bool]:

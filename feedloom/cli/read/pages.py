@@ -14,14 +14,12 @@ from feedloom.cli.querying import account_named, needs_to_find, open_service
 from feedloom.cli.views import pages
 from feedloom.terminal import note, print_json
 from flows.query.client import ShardUnavailable
-from flows.trends.windows import WINDOW_LENGTHS, WindowName
-from schemas.times import parse_time
+from flows.trends.windows import WindowName
 from serving.errors import Unavailable
 from serving.paging.pages import DEFAULT_LIMIT, MAX_LIMIT, Page
 from serving.reads.declaration import Read
 from serving.reads.search import SEARCH, Sort
 from serving.reads.trends import TRENDS
-from serving.reads.trends.answers import Trends
 from serving.reads.trends.scope import TrendKind
 from serving.service import Service
 from serving.timelines.home import HOME
@@ -102,7 +100,7 @@ def trends(
         str,
         Option(
             help="When the window ends: an RFC 3339 time, now, or latest for the time of the"
-            " newest post."
+            " newest post. It is rounded up, by at most 5 minutes."
         ),
     ] = "now",
     kind: Annotated[
@@ -119,9 +117,7 @@ def trends(
     read = TRENDS.bind(locale, window, at, kind, limit)
     with _serving(data, TRENDS.given({"kind": kind}), catch_up=not watch) as service:
         show = terminal.print_json if as_json else partial(pages.print_trends, kind=kind)
-        show(found := service.read(read, None))
-        if not found.items and found.latest is not None:
-            note(_why_nothing_trends(found, found.latest))
+        show(service.read(read, None))
         with process.stop_signals() as stopping:
             while watch and not stopping.wait(_WATCH_SECONDS):
                 try:
@@ -132,16 +128,6 @@ def trends(
                 if not as_json:
                     terminal.results().clear()
                 show(found)
-
-
-def _why_nothing_trends(found: Trends, latest: str) -> str:
-    fact = f"The data's latest time is {latest}"
-    if 0 <= parse_time(found.at) - parse_time(latest) < WINDOW_LENGTHS[found.window]:
-        return (
-            f"{fact}, which is in this window. A trend needs at least trends.min_authors"
-            " authors, and far more than usual."
-        )
-    return f"{fact}: try --at latest."
 
 
 @contextmanager

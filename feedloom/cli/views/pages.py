@@ -49,8 +49,27 @@ def _about(trend: TrendItem, kind: TrendKind) -> str:
     return f"{author}: {text}"
 
 
+def _why_nothing_trends(found: Trends, kind: TrendKind) -> str:
+    least = f"at least {found.min_authors} accounts (trends.min_authors)"
+    if found.why_empty == "no_history":
+        return f"Counts from before {found.history_from} are no longer kept."
+    if found.latest is None:
+        return "No public post has been counted."
+    if found.why_empty == "too_few_authors":
+        return f"Too few authors posted then: a trend needs {least}."
+    fact = (
+        "No public post has a time in that window."
+        if found.why_empty == "no_posts"
+        else f"A trend needs {least}, and far more than usual."
+    )
+    is_missed = found.why_empty == "no_posts" or kind == "post"
+    if is_missed and not found.start <= found.latest < found.end:
+        return f"{fact} The data's latest time is {found.latest}: try --at latest."
+    return fact
+
+
 def print_trends(found: Trends, kind: TrendKind = "all") -> None:
-    scope = f"the {found.window} before {found.at[:19]}Z, locale {found.locale}"
+    scope = f"from {found.start[:19]}Z to {found.end[:19]}Z, locale {found.locale}"
     if found.items:
         name, accounts, about = _TREND_HEADINGS.get(kind, ("term", "authors", "related"))
         headings = ("#", name, "score", accounts, "usually", about)
@@ -59,16 +78,19 @@ def print_trends(found: Trends, kind: TrendKind = "all") -> None:
                 rank,
                 trend.term,
                 f"{trend.score:.1f}",
-                trend.authors,
+                f"~{trend.authors}" if trend.is_estimate else str(trend.authors),
                 trend.expected_authors,
                 _about(trend, kind),
             )
             for rank, trend in enumerate(found.items, 1)
         )
-        print(f"Trends in {scope}:")
+        print(f"Trends {scope}:")
         print_rows(headings, rows)
+        if any(trend.is_estimate for trend in found.items):
+            note("~ marks an estimate.", "dim")
     else:
-        print(f"Nothing trends in {scope}.")
+        print(f"Nothing trends {scope}.")
+        note(_why_nothing_trends(found, kind))
     for discounted in found.discounted:
         pasted, new = discounted.discounts.pasted_text, discounted.discounts.new_accounts
         note(f"Discounted: {discounted.term} ({pasted:.0%} pasted, {new:.0%} new accounts).", "dim")

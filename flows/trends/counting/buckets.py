@@ -10,7 +10,7 @@ K bucket, "s" and "t"          the sketch and the tally
 """
 
 from bisect import insort
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -32,6 +32,7 @@ from flows.trends.counting.uses import (
     weighted_terms,
 )
 from flows.trends.sketch import Floats, Hashes
+from flows.trends.terms import ALL_TRAFFIC
 from flows.trends.windows import ALL_LOCALES, FIVE_MINUTES, HOUR, Baseline, Bucket, floor_to
 from schemas.times import EARLIEST
 
@@ -43,6 +44,7 @@ _LATER_FOLD_WORK = BLOCK_TERMS * 7 // 8
 # A bucket that time has left behind gets little more, and is read as a baseline for days.
 _LAST_FOLD_WORK = 1 << 15
 SPAN_LETTERS = {HOUR: b"h", FIVE_MINUTES: b"m"}
+_TRAFFIC = np.array([ALL_TRAFFIC], np.uint64)
 
 
 class _Waiting(Struct, array_like=True, gc=False):
@@ -92,6 +94,8 @@ class History:
         # A restart forgets these until their next use, which costs reads a little and no more.
         self.due: set[Bucket] = set()
         self._due_when_passed: set[Bucket] = set()
+        # Of all the hours. It is read when first asked for, and kept up from then on.
+        self._locale_uses: Counter[str] | None = None
 
     def bucket_count(self) -> int:
         return sum(map(len, self._starts.values()))
@@ -109,12 +113,15 @@ class History:
                     self.due.update(each for each in pending if each.start + each.span <= start)
             if (excess := len(starts) - self._kept_buckets[span]) > 0:
                 for start in starts[:excess]:
-                    self._drop(_time_part(span, start), writes)
+                    self._drop(span, start, writes)
                 self.horizons[span] = starts[excess - 1] + span
                 writes.put(b"H" + SPAN_LETTERS[span], signed_part(self.horizons[span]))
                 del starts[:excess]
 
-    def _drop(self, time_part: bytes, writes: Writes) -> None:
+    def _drop(self, span: int, start: int, writes: Writes) -> None:
+        if span == HOUR and self._locale_uses is not None:
+            self._locale_uses.subtract(self.uses_by_locale(span, start))
+        time_part = _time_part(span, start)
         writes.delete(b"N" + time_part)
         for prefix in (b"W", b"K"):
             for key, _ in self._store.scan(prefix + time_part):
@@ -131,12 +138,15 @@ class History:
         rows = self._store.get_many([b"W" + part for part in parts])
         for (bucket, added), part, stored in zip(blocks.items(), parts, rows, strict=True):
             waiting = _decode_waiting(stored) if stored else _Waiting()
+            uses_before = waiting.uses
             for block in join_blocks(added):
                 writes.put(b"K" + part + b"b" + waiting.blocks.to_bytes(4), msgpack.encode(block))
                 waiting.blocks += 1
                 waiting.uses += net_uses(block)
                 waiting.work += block.term_count + _BLOCK_WORK
             writes.put(b"W" + part, msgpack.encode(waiting))
+            if bucket.span == HOUR and self._locale_uses is not None:
+                self._locale_uses[bucket.locale] += waiting.uses - uses_before
             self._hitters.discard(bucket)
             if waiting.work >= waiting.fold_at:
                 self.due.add(bucket)
@@ -172,6 +182,18 @@ class History:
         prefix = b"W" + _time_part(span, start)
         rows = self._store.scan(prefix)
         return {key[len(prefix) : -1].decode(): _decode_waiting(row).uses for key, row in rows}
+
+    def all_uses_by_locale(self) -> dict[str, int]:
+        if self._locale_uses is None:
+            found: Counter[str] = Counter()
+            for start in self._starts[HOUR]:
+                found.update(self.uses_by_locale(HOUR, start))
+            self._locale_uses = found
+        return dict(self._locale_uses)
+
+    def uses_by_slot(self, bucket: Bucket) -> list[int]:
+        uses: list[int] = self.hitters(bucket).only(_TRAFFIC).uses[0].tolist()
+        return uses
 
     def hitters(self, bucket: Bucket) -> HeavyHitters:
         if bucket.start < self.horizons[bucket.span]:

@@ -135,8 +135,8 @@ class Board:
         return self._measured(terms).candidates(self.seen_before) if terms else []
 
     def _measured(self, terms: list[int]) -> MeasuredTerms:
-        hitters, baselines = measure(self.ask, self.window, terms)
-        return MeasuredTerms(hitters, baselines, self.usage, self.settings.min_authors)
+        measured = measure(self.ask, self.window, terms)
+        return MeasuredTerms(measured, self.usage, self.settings.min_authors)
 
     def seen_before(self, authors: list[int]) -> list[bool]:
         answers = self.ask(TrendsShard.seen_before, authors, self.window.start)
@@ -180,9 +180,12 @@ class Board:
         named = partial(self.named, hashtags_only=hashtags_only)
         return Ranking(_first(believed, named, limit), _first(suspect, named, limit))
 
-    def links(self, limit: int) -> Ranking:
+    def link_candidates(self) -> list[Candidate]:
         links = _best_supported(self.ask(TrendsShard.nominate_links, self.window), LINK_NOMINEES)
-        found = self._measured(links + self._nominees).links(self.seen_before) if links else []
+        return self._measured(links + self._nominees).links(self.seen_before) if links else []
+
+    def links(self, limit: int) -> Ranking:
+        found = self.link_candidates()
         suspect = sorted(
             (link for link in found if link.is_suspect), key=lambda link: -link.surprise
         )

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from flows.trends import scoring
-from flows.trends.counting.heavy_hitters import HeavyHitters, authors_of, slots_of
+from flows.trends.counting.heavy_hitters import EVERY_AUTHOR, HeavyHitters, authors_of, slots_of
 from flows.trends.ranking.crowds import Crowds
 from flows.trends.sketch import Counts, Floats, Hashes, run_starts
 from flows.trends.terms import ALL_TRAFFIC, is_link
@@ -27,6 +28,19 @@ _ALONE_SHARE = 0.9
 _TALKING_SHARE = 0.25
 
 
+class Measured(NamedTuple):
+    """Some terms and all traffic, in one window."""
+
+    hitters: HeavyHitters
+    # Rows of decayed counts, with a column for each term.
+    baselines: Floats
+    is_crowded: bool
+
+    def is_exact(self, index: int) -> bool:
+        """Whether all the term's authors were counted, and not a sample of them."""
+        return not self.is_crowded and int(self.hitters.limits[index]) == EVERY_AUTHOR
+
+
 @dataclass(frozen=True)
 class Sample:
     """A term's sampled authors in order of hash, each with their latest use."""
@@ -44,6 +58,7 @@ class Candidate:
     # The score before discounts and fading.
     surprise: float
     authors: float
+    is_exact: bool
     expected_authors: float
     series: list[int]
     # Shares of its authors that the score leaves out.
@@ -87,11 +102,10 @@ class Candidate:
 
 
 class MeasuredTerms:
-    """The nominees and all traffic. `baselines` has rows of decayed counts, a column for each."""
+    """The nominees and all traffic."""
 
-    def __init__(
-        self, hitters: HeavyHitters, baselines: Floats, usage: Usage, min_authors: int
-    ) -> None:
+    def __init__(self, measured: Measured, usage: Usage, min_authors: int) -> None:
+        hitters, baselines, self._is_exact = measured.hitters, measured.baselines, measured.is_exact
         self._hitters, self._bounds, self._min_authors = hitters, hitters.bounds(), min_authors
         self._traffic = traffic = int(hitters.terms.searchsorted(np.uint64(ALL_TRAFFIC)))
         uses = hitters.uses.sum(axis=1, dtype=np.float64)
@@ -197,6 +211,7 @@ class MeasuredTerms:
             score=score,
             surprise=float(self._surprise[index]),
             authors=float(self._authors[index]),
+            is_exact=self._is_exact(index),
             expected_authors=float(self._expected_authors[index]),
             series=self._hitters.uses[index].tolist(),
             pasted=pasted,

@@ -14,9 +14,8 @@ from flows.trends import sketch
 from flows.trends.counting.heavy_hitters import HeavyHitters, unite
 from flows.trends.links import spelled_links
 from flows.trends.proper_names import is_written_as_name
-from flows.trends.ranking.candidates import Sample
+from flows.trends.ranking.candidates import Measured, Sample
 from flows.trends.shard import Overview, Sighting, TrendsShard
-from flows.trends.sketch import Floats
 from flows.trends.terms import ALL_TRAFFIC, counted_text, is_link, spelled_terms
 from flows.trends.windows import Window
 
@@ -58,13 +57,19 @@ def summed(parts: Iterable[dict[K, int]]) -> Counter[K]:
     return sum(map(Counter, parts), Counter())
 
 
-def measure(ask: AskShards, window: Window, terms: Iterable[int]) -> tuple[HeavyHitters, Floats]:
-    """The uses of the terms and of all traffic, and a row of their counts for each baseline."""
+def measure(ask: AskShards, window: Window, terms: Iterable[int]) -> Measured:
+    """The terms, and all traffic."""
     wanted = sorted({*terms, ALL_TRAFFIC})
     parts = ask(TrendsShard.measure, window, wanted)
     cells = np.add.reduce([np.frombuffer(part.baseline_cells) for part in parts])
     baselines = cells.reshape(-1, sketch.DEPTH, len(wanted)).min(axis=1)
-    return unite([HeavyHitters.decode(part.hitters) for part in parts]), baselines
+    hitters = unite([HeavyHitters.decode(part.hitters) for part in parts])
+    return Measured(hitters, baselines, any(part.is_crowded for part in parts))
+
+
+def all_authors(ask: AskShards, window: Window) -> int:
+    """The accounts that posted or reposted in the window."""
+    return round(measure(ask, replace(window, baselines=[]), ()).hitters.distinct_authors()[0])
 
 
 def sightings(

@@ -24,12 +24,14 @@ class Step:
 class TermHistory:
     steps: list[Step]
     authors: float
+    is_exact: bool
     expected_authors: float
     sample: Sample
 
 
 def history_of(ask: AskShards, window: Window, term: int, usage: Usage) -> TermHistory:
-    hitters, baselines = measure(ask, window, [term])
+    measured = measure(ask, window, [term])
+    hitters, baselines = measured.hitters, measured.baselines
     own, traffic = hitters.terms.searchsorted(np.array([term, ALL_TRAFFIC], np.uint64)).tolist()
     totals, authors = hitters.uses.sum(axis=1, dtype=np.float64), hitters.distinct_authors()
     expected = scoring.expected_uses(baselines, totals, traffic, usage.rates(hitters.terms))
@@ -41,4 +43,4 @@ def history_of(ask: AskShards, window: Window, term: int, usage: Usage) -> TermH
     ]
     usual = scoring.expected_authors(expected, authors[traffic])[own]
     sample = sample_of(hitters, hitters.bounds(), own)
-    return TermHistory(steps, float(authors[own]), float(usual), sample)
+    return TermHistory(steps, float(authors[own]), measured.is_exact(own), float(usual), sample)

@@ -1,84 +1,75 @@
-// One term: its uses against the baseline, why it is discounted, its story and its posts.
+// One term, link or post: its counts beside its baseline, its discounts, its story and its posts.
 
 import { get, inTurn, repeat } from "./api.js";
 import { timeChart } from "./charts.js";
 import { fill, h, theirs } from "./dom.js";
-import { compact, count, percent } from "./format.js";
+import { compact } from "./format.js";
 import { banner, empty, trouble } from "./notices.js";
 import { post } from "./posts.js";
 import { changed, link } from "./route.js";
+import { authorsOf, discountsOf, isLink, lift } from "./trend_rows.js";
 
 const REFRESH_MS = 5000;
-export const WINDOWS_MS = { "5m": 300_000, "1h": 3_600_000, "24h": 86_400_000 };
 const STEPS = { 25: "25 seconds", 300: "5 minutes", 7200: "2 hours" };
-// A discount's least share that is worth a word, its badge, and what it means.
-const DISCOUNTS = {
-  pasted_text: [0.1, "pasted", "of its authors pasted near-identical text"],
-  new_accounts: [0.1, "new accounts", "of its authors are new accounts, beyond the usual share"],
-  repeats: [0.9, "repeats", "of its uses repeat an author who was already counted"],
-};
-// A lighter discount is told in the detail, but earns no badge on the board.
-const HEAVY = 0.4;
-
-export const discountsOf = (discounts) =>
-  Object.entries(DISCOUNTS)
-    .filter(([name, [least]]) => discounts?.[name] >= least)
-    .map(([name, [, badge, why]]) => ({
-      badge: discounts[name] >= HEAVY && badge,
-      why: `${percent(discounts[name])} ${why}`,
-    }));
-
-export function lift({ authors, expected_authors }) {
-  if (expected_authors < 0.5) return authors ? "new" : "–";
-  const times = authors / expected_authors;
-  return `${times < 10 ? times.toFixed(1) : count(times)}×`;
-}
 
 const figure = (name, value) => h("div", {}, h("dt", {}, name), h("dd", {}, value));
+const stepOf = (point) => STEPS[(Date.parse(point?.end) - Date.parse(point?.start)) / 1000];
 
-function heading(it) {
-  const { start, end } = it.series.at(-1) ?? { start: it.at, end: it.at };
-  const step = STEPS[(Date.parse(end) - Date.parse(start)) / 1000];
-  const q = `${it.term.includes(" ") ? `"${it.term}"` : it.term} until:${end}`;
-  const why = discountsOf(it.discounts).map((discount) => discount.why);
+function figures(trend, who) {
+  const why = discountsOf(trend.discounts).map((discount) => discount.why);
   return [
-    h(
-      "div",
-      { class: "heading" },
-      h("h2", {}, theirs(it.term)),
-      h("a", { href: link("explore", { tab: "search", q }) }, "Search posts"),
-    ),
     h(
       "dl",
       { class: "figures" },
-      figure("Authors", count(it.authors)),
-      figure("Expected", compact(it.expected_authors)),
-      figure("Lift", lift(it)),
-      figure("Score", it.score ? it.score.toFixed(1) : "not trending"),
+      figure(trend.is_estimate ? `${who}, estimated` : who, authorsOf(trend)),
+      figure("Expected", compact(trend.expected_authors)),
+      figure("Lift", lift(trend)),
+      figure("Score", trend.score ? trend.score.toFixed(1) : "not trending"),
     ),
     why.length > 0 && banner("warn", h("strong", {}, "Discounted: "), `${why.join("; ")}.`),
-    h("h3", {}, `Posts and reposts in each ${step}`),
   ];
 }
 
-function story(it) {
-  const chip = (term) => h("a", { class: "chip", href: changed({ term }) }, theirs(term));
+function searchLink({ term, start, end }) {
+  const second = (time) => time.replace(".000000", "");
+  const words = term.includes(" ") ? `"${term}"` : term;
+  const q = `${words} since:${second(start)} until:${second(end)}`;
+  return h("a", { href: link("explore", { tab: "search", q }) }, "Search posts");
+}
+
+function story({ term, related, posts }) {
+  const chip = (other) => h("a", { class: "chip", href: changed({ term: other }) }, theirs(other));
+  const tag = !/^[#$]/.test(term) && !isLink(term) && `#${term.replaceAll(" ", "")}`;
+  const advice = "It is unused in this window, or too rare to be sampled.";
   return [
-    it.related.length > 0 && [
+    related.length > 0 && [
       h("h3", {}, "Same story"),
-      h("div", { class: "chips" }, it.related.slice(0, 12).map(chip)),
+      h("div", { class: "chips" }, related.slice(0, 12).map(chip)),
     ],
     h("h3", {}, "Sample posts"),
-    it.posts.map(post),
-    !it.posts.length &&
-      empty("No posts", "The term is unused in this window, or too rare to be sampled."),
+    posts.map(post),
+    !posts.length && empty("No posts", advice, tag && h("p", {}, "Try ", chip(tag))),
   ];
+}
+
+/** A post's series, in the shape of a term's. */
+function pointsOf({ series, expected_authors }, board) {
+  const start = Date.parse(board.start);
+  const step = (Date.parse(board.end) - start) / series.length;
+  const edge = (index) => new Date(start + index * step).toISOString();
+  const expected_uses = expected_authors / series.length;
+  return series.map((uses, index) => ({
+    start: edge(index),
+    end: edge(index + 1),
+    uses,
+    expected_uses,
+  }));
 }
 
 export function trendDetail(signal) {
-  const [above, below] = [h("div"), h("div")];
+  const [title, action, above, below] = [h("h2", { tabindex: -1 }), h("span"), h("div"), h("div")];
   const chart = timeChart(signal, {
-    label: "Observed uses of the term against its baseline",
+    label: "Observed uses against the baseline",
     height: 200,
     least: 4,
     series: [
@@ -88,43 +79,84 @@ export function trendDetail(signal) {
     ],
   });
   const back = h("a", { class: "back" }, "← All trends");
-  const content = [back, above, chart.element, below];
-  const element = h(
-    "section",
-    { class: "card detail", "aria-label": "Trend", hidden: true },
-    content,
-  );
+  const heading = h("div", { class: "heading" }, title, action);
+  const element = h("section", { class: "card detail", "aria-label": "Trend", hidden: true }, [
+    back,
+    heading,
+    above,
+    chart.element,
+    below,
+  ]);
   const nextSignal = inTurn(signal);
-  let asked;
+  let asked, opened;
 
-  const draw = (it) => {
-    const start = Date.parse(it.series.at(-1)?.end) - WINDOWS_MS[it.window];
-    const isInside = (point) => Date.parse(point.start) >= start;
+  const plot = (points, start) => {
+    const isInside = (point) => Date.parse(point.start) >= Date.parse(start);
     chart.element.hidden = false;
     chart.show([
-      it.series.map((point) => (Date.parse(point.start) + Date.parse(point.end)) / 2000),
-      it.series.map((point) => (isInside(point) ? null : point.uses)),
-      it.series.map((point) => (isInside(point) ? point.uses : null)),
-      it.series.map((point) => point.expected_uses),
+      points.map((point) => (Date.parse(point.start) + Date.parse(point.end)) / 2000),
+      points.map((point) => (isInside(point) ? null : point.uses)),
+      points.map((point) => (isInside(point) ? point.uses : null)),
+      points.map((point) => point.expected_uses),
     ]);
-    fill(above, heading(it));
-    fill(below, story(it));
   };
-  const fail = (problem) => {
+  const only = (...content) => {
     chart.element.hidden = true;
-    fill(above, trouble(problem));
+    fill(action);
+    fill(above, content);
     fill(below);
   };
-
-  const show = (term, scope) => {
+  /** One term's figures never stand under another's name. */
+  const open = (term, name) => {
     back.href = changed({ term: null });
     element.hidden = !term;
-    const wanted = JSON.stringify([term, scope]);
+    if (term === opened) return;
+    opened = term;
+    element.scrollTop = 0;
+    fill(title, term && theirs(name));
+    only();
+  };
+  const drawTerm = (found) => {
+    fill(title, theirs(found.term));
+    fill(action, searchLink(found));
+    const step = stepOf(found.series.at(-1));
+    fill(
+      above,
+      figures(found, "Authors"),
+      step && h("h3", {}, `Posts and reposts in each ${step}`),
+    );
+    plot(found.series, found.start);
+    fill(below, story(found));
+    element.ariaBusy = null;
+  };
+
+  /** With no term it closes. A new `version` reads the same term again at once. */
+  const showTerm = (term, scope, version) => {
+    open(term, term);
+    const wanted = JSON.stringify([term, scope, version]);
     if (wanted === asked) return;
     asked = wanted;
     const own = nextSignal();
-    if (term)
-      repeat(own, REFRESH_MS, async () => draw(await get(["trends", term], scope, own)), fail);
+    element.ariaBusy = term ? "true" : null;
+    const work = async () => drawTerm(await get(["trends", term], scope, own));
+    const fail = (problem) => {
+      only(trouble(problem));
+      element.ariaBusy = null;
+    };
+    if (term) repeat(own, REFRESH_MS, work, fail);
   };
-  return { element, show };
+
+  /** The board has all that is known of a trending post. */
+  const showPost = (id, board) => {
+    nextSignal();
+    asked = element.ariaBusy = null;
+    open(id, `Post ${id}`);
+    const trend = [...board.items, ...board.discounted].find(({ term }) => term === id);
+    if (!trend) return only(empty("Not on this board", "That post does not trend in this window."));
+    const points = pointsOf(trend, board);
+    const caption = h("h3", {}, `Accounts that first engaged in each ${stepOf(points[0])}`);
+    fill(above, post(trend.post), figures(trend, "Accounts"), caption);
+    plot(points, board.start);
+  };
+  return { element, title, showTerm, showPost, close: () => showTerm(undefined) };
 }

@@ -1,10 +1,14 @@
 """Trends as clients get them."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from flows.trends.windows import WindowName
 from serving.context import Freshness
 from serving.paging.items import ItemJson
+
+WhyEmpty = Literal["no_history", "no_posts", "too_few_authors", "nothing_unusual"]
 
 
 class Discounts(Struct):
@@ -21,6 +25,8 @@ class TrendItem(Struct):
     related: list[str]
     score: float
     authors: int
+    # `authors` may come from a sample.
+    is_estimate: bool
     expected_authors: float
     # Posts and reposts, in all and in each twelfth of the window.
     uses: int
@@ -35,7 +41,13 @@ class Trends(Struct):
     items: list[TrendItem]
     # Terms that would trend but for their discounts. Their score is 0.
     discounted: list[TrendItem]
+    # Null if there are items.
+    why_empty: WhyEmpty | None
+    min_authors: int
     at: str
+    # What was counted: from `start` up to but not including `end`, which is `at` rounded up.
+    start: str
+    end: str
     window: WindowName
     locale: str
     # Those with posts at about that time, busiest first.
@@ -57,12 +69,15 @@ class Point(Struct):
 class TrendDetail(Struct):
     term: str
     at: str
+    start: str
+    end: str
     window: WindowName
     locale: str
     # Null if it has too few authors to trend, and 0 if its discounts hold it back.
     score: float | None
     discounts: Discounts
     authors: int
+    is_estimate: bool
     expected_authors: float
     uses: int
     expected_uses: float
@@ -78,4 +93,6 @@ class Volume(Struct):
 
     hours: list[tuple[str, int]]
     five_minutes: list[tuple[str, int]]
+    # Those with posts at any time, busiest first.
+    locales: list[str]
     freshness: Freshness

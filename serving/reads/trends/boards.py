@@ -6,23 +6,24 @@ from functools import partial
 from flows.posts.rendering import PostRow
 from flows.trends.ranking.board import (
     MAX_SUSPECTS,
+    MOST_WITNESSES,
     Trend,
     post_ids_of,
     still_trends,
 )
 from flows.trends.ranking.candidates import Candidate
 from flows.trends.ranking.posts import PostTrend
-from flows.trends.ranking.shard_queries import confirmed
-from flows.trends.windows import ALL_LOCALES, Window, WindowName, plan_window
+from flows.trends.ranking.shard_queries import all_authors, confirmed
+from flows.trends.windows import ALL_LOCALES, Window, WindowName
 from schemas import times
 from serving.context import ReadContext
 from serving.paging.items import VisiblePost, present
 from serving.paging.pages import DEFAULT_LIMIT
 from serving.reads.declaration import Limit
-from serving.reads.trends.answers import Discounts, TrendItem, Trends
+from serving.reads.trends.answers import Discounts, TrendItem, Trends, WhyEmpty
 from serving.reads.trends.listed import listed_sightings, settings_with_denials
 from serving.reads.trends.posts import trending_posts
-from serving.reads.trends.scope import Locale, Scope, TrendKind, WindowEnd
+from serving.reads.trends.scope import Locale, Scope, TrendKind, WindowEnd, busiest_first
 
 _SAMPLE_POSTS = 3
 _TRENDS_FOR_YOU = 10
@@ -40,17 +41,34 @@ def trends(
     scope = Scope(context, locale, window, at, kind)
     board, latest, horizon = scope.board, scope.latest, scope.history_from
     items, discounted = _items(context, scope, kind, limit)
+    start, end = scope.edges()
     return Trends(
         items=items,
         discounted=discounted,
+        why_empty=None if items else _why_empty(scope, kind),
+        min_authors=board.settings.min_authors,
         at=scope.at,
+        start=start,
+        end=end,
         window=scope.window,
         locale=scope.locale,
-        locales=[name for name, _ in board.locales.most_common() if name != ALL_LOCALES],
+        locales=busiest_first(board.locales),
         latest=None if latest is None else times.format_time(latest),
         history_from=times.format_time(horizon) if horizon > times.EARLIEST else None,
         freshness=context.freshness(),
     )
+
+
+def _why_empty(scope: Scope, kind: TrendKind) -> WhyEmpty:
+    """From totals that are the same for everyone, so it tells nothing of what was left out."""
+    if scope.counted.end <= scope.history_from:
+        return "no_history"
+    if kind == "post":  # Old posts can trend in a window that has no new ones.
+        return "nothing_unusual"
+    board = scope.board
+    if not board.locales[scope.locale] or not (authors := all_authors(board.ask, board.window)):
+        return "no_posts"
+    return "too_few_authors" if authors < board.settings.min_authors else "nothing_unusual"
 
 
 def _items(
@@ -59,10 +77,7 @@ def _items(
     """The trends, and the discounted ones."""
     board = scope.board
     if kind == "post":
-        # Engagements keep their own times, so no bucket of theirs is ever gone.
-        horizons = dict.fromkeys(scope.state.horizons, times.EARLIEST)
-        window = plan_window(scope.locale, scope.window, scope.end, horizons)
-        found = trending_posts(context, board, window, limit)
+        found = trending_posts(context, board, scope.counted, limit)
         believed = [(trend, row) for trend, row in found if trend.score]
         lists = believed[:limit], found[len(believed) :][: min(limit, MAX_SUSPECTS)]
         return [_post_items(context, posts) for posts in lists]
@@ -80,6 +95,7 @@ def _item(trend: Trend, window: Window) -> TrendItem:
         related=trend.related,
         score=trend.score,
         authors=round(head.authors),
+        is_estimate=is_estimate(head.authors, head.is_exact),
         expected_authors=round(head.expected_authors, 1),
         uses=sum(head.series),
         series=[head.series[part] for part in window.parts()],
@@ -96,6 +112,7 @@ def _post_items(context: ReadContext, posts: list[tuple[PostTrend, PostRow]]) ->
             related=[],
             score=trend.score,
             authors=sum(trend.series),
+            is_estimate=is_estimate(sum(trend.series)),
             expected_authors=round(trend.expected, 1),
             uses=sum(trend.series),
             series=trend.series,
@@ -105,6 +122,11 @@ def _post_items(context: ReadContext, posts: list[tuple[PostTrend, PostRow]]) ->
         )
         for (trend, _), item in zip(posts, shown, strict=True)
     ]
+
+
+def is_estimate(authors: float, is_counted_exactly: bool = True) -> bool:
+    """Of many authors only some are checked. To say that none of those was hidden would leak."""
+    return not is_counted_exactly or round(authors) > MOST_WITNESSES
 
 
 def discounts_of(authors: float, uses: int, judged: Candidate | None) -> Discounts:

@@ -1,15 +1,13 @@
 """What a read of trends is about, and the board that answers it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Annotated, Any, Concatenate, Literal, ParamSpec, TypeVar
 
 from pydantic import Field
 
 from flows.trends.ranking import shard_queries
-from flows.trends.ranking.board import (
-    Board,
-)
+from flows.trends.ranking.board import Board
 from flows.trends.terms import locale_of
 from flows.trends.windows import ALL_LOCALES, HOUR, Window, WindowName, plan_window
 from schemas import times
@@ -22,7 +20,10 @@ P = ParamSpec("P")
 R = TypeVar("R")
 TrendKind = Literal["all", "hashtag", "link", "post"]
 Locale = Annotated[str, Field(description="`all`, or a language such as `en`.")]
-WindowEnd = Annotated[str, Field(description="An RFC 3339 time, `now` or `latest`.")]
+WindowEnd = Annotated[
+    str,
+    Field(description="An RFC 3339 time, `now` or `latest`. The answer's `end` is it, rounded up."),
+]
 
 
 class Scope:
@@ -50,9 +51,14 @@ class Scope:
         self.at = times.format_time(moment)
         # A window leaves out its end, but `latest` is meant to be in it.
         self.end = moment + (at == "latest")
+        self.counted = terms_window = self.ending_at(self.end)
+        if kind == "post":
+            # Engagements keep their own times, so no bucket of theirs is ever gone.
+            horizons = dict.fromkeys(self.state.horizons, times.EARLIEST)
+            self.counted = plan_window(self.locale, window, self.end, horizons)
         self.board = Board(
             ask,
-            self.ending_at(self.end),
+            terms_window,
             settings_with_denials(context),
             partial(listed_sightings, context.viewer),
             is_wary=any(context.viewer.withheld) or context.viewer.account_id is not None,
@@ -60,6 +66,15 @@ class Scope:
 
     def ending_at(self, end: int) -> Window:
         return plan_window(self.locale, self.window, end, self.state.horizons)
+
+    def edges(self) -> tuple[str, str]:
+        """Of what is counted. Rounding may have taken either out of the years 1 to 9999."""
+        start, end = max(self.counted.start, times.EARLIEST), min(self.counted.end, times.LATEST)
+        return times.format_time(start), times.format_time(end)
+
+
+def busiest_first(locales: Mapping[str, int]) -> list[str]:
+    return sorted(locales.keys() - {ALL_LOCALES}, key=lambda name: (-locales[name], name))
 
 
 def parse_locale(text: str) -> str:

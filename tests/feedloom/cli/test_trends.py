@@ -9,11 +9,13 @@ def test_empty_trends_suggest_the_latest_time_only_if_the_window_misses_it(cli, 
     cli.run("ingest", file)
     assert "try --at latest" in cli.run("trends", "--at", "2026-01-06T10:00:00Z").stderr
     for at in ("2026-01-05T10:00:15Z", "latest"):
-        assert "trends.min_authors" in cli.run("trends", "--at", at).stderr
+        done = cli.run("trends", "--at", at)
+        assert "Too few authors" in done.stderr and "trends.min_authors" in done.stderr
+        assert "from 2026-01-05T09:05:00Z to 2026-01-05T10:05:00Z" in done.stdout
 
 
 def test_links_and_posts_are_shown_until_their_story_is_denied(cli, tmp_path):
-    events = burst("h", 9, "#hoax", links=["a.com/hoax"]) + likes("h0", 7)
+    events = burst("h", 9, "#hoax", links=["a.com/hoax"]) + likes("h0", 60)
     (file := tmp_path / "hoax.jsonl").write_bytes(ndjson(events))
     cli.run("ingest", file)
 
@@ -21,6 +23,7 @@ def test_links_and_posts_are_shown_until_their_story_is_denied(cli, tmp_path):
         return cli.run("trends", "--at", "latest", "--kind", kind).stdout
 
     assert "https://a.com/hoax" in shown("link") and "h0: #hoax" in shown("post")
+    assert "~60" in shown("post") and "~" not in shown("link")
     cli.run("denials", "add", "#hoax", "--reason", "untrue")
     assert "Nothing trends" in shown("post") and "untrue" in cli.run("denials", "list").stdout
     cli.run("denials", "remove", "#HOAX")

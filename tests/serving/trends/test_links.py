@@ -1,8 +1,10 @@
+from urllib.parse import quote
+
 import pytest
 
 from flows.state.post_rules import Post
 from flows.trends.links import spelled_links
-from tests.serving.trends.boards import HOUR, PROJECTIONS, TAKEDOWN, board, burst
+from tests.serving.trends.boards import AT, HOUR, PROJECTIONS, TAKEDOWN, board, burst
 from tests.support.api import edit
 from tests.support.deployment import edge, post, repost
 
@@ -76,3 +78,18 @@ def test_a_ring_cannot_hide_behind_a_link_for_each_copy(deploy):
     api.apply(ring + burst("q", 12, "great read c.com/page"))
     assert board(api, "all", part="discounted") == {"#ad": 30}
     assert board(api, "link") == {"https://c.com/page": 12}
+
+
+def test_a_link_has_its_own_page_until_it_or_its_story_is_denied(deploy):
+    api = deploy(projections=PROJECTIONS)
+    api.apply(burst("h", 9, "#hoax", links=[SPELLINGS[1]]))
+    [listed] = api.get("/v1/trends", kind="link", at=AT)["items"]
+    address = f"/v1/trends/{quote(SPELLINGS[4], safe='')}?at={AT}"
+    page = api.http.get(address).json()
+    assert (page["term"], page["authors"], len(page["posts"])) == (PAGE, 9, 8)
+    assert page["score"] == listed["score"]
+    for denied in (PAGE, "#hoax"):
+        denial = f"/v1/admin/trends/denied/{quote(denied, safe='')}"
+        api.http.put(denial).raise_for_status()
+        assert api.http.get(address).status_code == 404
+        api.http.delete(denial).raise_for_status()
