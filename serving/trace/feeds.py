@@ -21,7 +21,7 @@ def note_feed(
         return result.note("pinned", True, "so no other part of the document applies")
 
     def has(entry: Include, **conditions: Any) -> bool:
-        whose = {"owner_id": document.owner_id, "public": document.public}
+        whose: dict[str, Any] = {"owner_id": document.owner_id, "public": document.public}
         part = FeedDocument.model_construct(None, include=(entry,), **whose, **conditions)
         return _has(context, part, post)
 

@@ -23,10 +23,12 @@ from flows.registry import AUTHORITIES
 from schemas import times
 from schemas.errors import FeedloomError
 from schemas.events import NO_OWNER, Event, FeedDeleted, FeedUpdated, check_id
+from serving.feeds.document import FeedDocument
 from serving.feeds.listing import FEEDS
 from serving.feeds.timeline import FEED_TIMELINE, preview_feed
 from serving.listings.feeds import records_of
 from serving.paging.pages import DEFAULT_LIMIT
+from serving.trace.accounts import ACCOUNT_TRACE
 
 File = Annotated[
     Path,
@@ -51,6 +53,13 @@ def _serving(data: Data, needs: Sequence[str], audit: str | None = None) -> Iter
 
 def _account_id(server: Server, name: str | None) -> str | None:
     return None if name is None else account_named(server.reads, name)
+
+
+def _warn_of_handles(server: Server, document: FeedDocument) -> None:
+    names = {document.owner_id, *document.account_ids, *(entry.owner for entry in document.include)}
+    for name in sorted(name for name in names if name and name.startswith("@")):
+        if server.reads.read(ACCOUNT_TRACE.bind(name, is_id=True), None).status == "unknown":
+            note(f"A feed takes {name} as an id, not as a handle.", "yellow")
 
 
 def _publish(server: Server, events: Sequence[Event]) -> None:
@@ -88,6 +97,7 @@ def apply(file: File, id: Id = None, data: Data = None, as_json: Json = False) -
     with _serving(data, AUTHORITIES, "feeds apply") as server:
         records = server.reads.read(partial(records_of, feed_ids=list(documents)), None)
         for feed_id, document in documents.items():
+            _warn_of_handles(server, document)
             record = records[feed_id]
             event = FeedUpdated(
                 at=max(times.now(), record.at + 1),
@@ -124,6 +134,7 @@ def preview(
     document = documents[id] if id in documents else next(iter(documents.values()))
     needs = [*FEED_TIMELINE.needs, "counters", *["engagements"] * (document.order == "for_you")]
     with _serving(data, needs) as server:
+        _warn_of_handles(server, document)
         read = partial(preview_feed, document=document, limit=limit, cursor=cursor)
         page = server.reads.read(read, _account_id(server, viewer))
     print_json(page) if as_json else print_page(page)

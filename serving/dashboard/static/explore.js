@@ -38,7 +38,7 @@ function pointer(query, position) {
   return h("pre", { class: "pointer" }, before.join(""), place, after.join(""));
 }
 
-/** The answer about the post that the address names. It comes first, and does not wait. */
+/** About the post that the address names, if it names one. */
 function answerAbout(postId, question, signal) {
   const close = h("a", { href: changed({ post: null }) }, "Close");
   const heading = h("div", { class: "facts" }, h("h2", {}, "Why is it here, or not?"), close);
@@ -57,8 +57,10 @@ function postsOf(source, state, signal) {
 }
 
 function feedsTab(viewer, state, drafts, signal) {
-  if (state.edit) return feedBuilder(state.feed, viewer, drafts, signal);
-  if (!state.feed) return [answerAbout(state.post, { viewer }, signal), feedList(signal)];
+  if (state.edit || !state.feed) {
+    const main = state.edit ? feedBuilder(state.feed, viewer, drafts, signal) : feedList(signal);
+    return [answerAbout(state.post, { viewer }, signal), main];
+  }
   return loading(async (own, reload) => {
     const document = await readFeed(state.feed, own);
     reloadOnChange(() => readFeed(state.feed, own), document, reload, own);

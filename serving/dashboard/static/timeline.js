@@ -23,6 +23,7 @@ function origins({ coverage }) {
 const isBehind = ({ stale, degraded }) => stale || degraded.length > 0;
 const nothingSoFar = () =>
   empty("Nothing so far", "This view is not up to date, so there may be posts that it lacks.");
+const noneAmongThese = () => empty("Nothing so far", "There are more posts to look through.");
 
 /**
  * Gives the list's parts. `reload` starts again from the top. A `source` has:
@@ -62,9 +63,10 @@ export async function timeline(source, reload, signal) {
       hidden > 0 && h("p", { class: "muted" }, `Taken out as deleted or hidden: ${count(hidden)}.`),
       passed > 0 && h("p", { class: "muted" }, action("Back to the first page")),
     );
-    const whenEmpty = known && !isBehind(known) ? source.whenEmpty : nothingSoFar;
+    const isKnown = known && !isBehind(known);
+    const whenEmpty = nextCursor ? noneAmongThese : isKnown ? source.whenEmpty : nothingSoFar;
     const more = nextCursor && h("button", { class: "more", onclick: turn }, "More");
-    fill(foot, more || (posts.size() === 0 && whenEmpty()));
+    fill(foot, posts.size() === 0 && whenEmpty(), more);
   }
 
   function add(page) {

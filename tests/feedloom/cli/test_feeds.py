@@ -24,6 +24,8 @@ def test_a_file_is_previewed_applied_listed_and_applied_again(cli, tmp_path):
     cli.run("feeds", "delete", "cats")
     [kept] = cli.json("feeds", "list")["items"]
     assert (kept["feed_id"], kept["title"], kept["owner_id"]) == ("more", "Chats é", "ada")
+    file.write_text(json.dumps({"include": [{"accounts": ["@bo"]}]}))
+    assert "takes @bo as an id" in cli.run("feeds", "preview", file).stderr
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

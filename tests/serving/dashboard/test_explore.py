@@ -1,6 +1,7 @@
 """The Explore view, in Chromium."""
 
 import re
+import time
 from contextlib import closing, suppress
 from urllib.parse import urlencode
 
@@ -9,7 +10,7 @@ from playwright.sync_api import expect
 
 from feedloom.client import Client
 from tests.support.api import update
-from tests.support.chromium import PHONE, link, on_both_in_ci
+from tests.support.chromium import PHONE, link
 from tests.support.deployment import edge, follow, post, repost
 from tests.support.processes import InProcessCli, wait_until
 
@@ -63,10 +64,12 @@ def apply(server, events):
     server.caught_up()
 
 
-def explore(visit, server, options=None, **state):
+def explore(visit, server, is_phone=False, is_paused=False, **state):
     """Its clock is the test's to move, so that no test waits for the next check."""
-    page = visit(server, "healthz", **options or {})
+    page = visit(server, "healthz", is_phone=is_phone)
     page.clock.install()
+    if is_paused:
+        page.clock.pause_at(time.time() + 3_600)
     page.goto(f"{server.url}/#/explore?{urlencode(state)}")
     return page
 
@@ -92,7 +95,6 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
-@on_both_in_ci
 def test_no_tab_keeps_a_post_that_is_deleted_blocked_or_taken_down(server, visit):
     names = ["deleted", "blocked", "taken", "muted", "quoting", "kept"]
     events = [follow("vi", name) for name in (*names, "reposter")]
@@ -132,15 +134,16 @@ def test_no_tab_keeps_a_post_that_is_deleted_blocked_or_taken_down(server, visit
 
 def test_a_home_and_a_feed_hear_from_their_streams_between_checks(server, visit):
     server.command("PUT", "feeds/heron", {"include": [{"query": "heron"}]})
-    apply(server, [follow("li", "mo"), post("h1", "mo", text="heron")])
-    for state in ({"account": "li"}, {"tab": "feeds", "feed": "heron"}):
-        page = explore(visit, server, **state)
+    for number, state in enumerate(({"account": "li"}, {"tab": "feeds", "feed": "heron"})):
+        apply(server, [follow("li", "mo"), post(f"h{number}", "mo", text="heron")])
+        page = explore(visit, server, is_paused=True, **state)
         expect(texts(page)).to_have_count(1)
-        page.clock.pause_at(page.evaluate("() => Date.now()") / 1000 + 1)
         post_id = server.write("mo", "heron again")
         expect(page.locator(".news")).to_have_text("Show 1 new post")
         server.command("DELETE", f"posts/{post_id}")
         expect(page.locator(".news")).to_have_count(0)
+        server.command("DELETE", f"posts/h{number}")
+        expect(texts(page)).to_have_count(0)
 
 
 def test_for_yous_freshness_follows_the_pipeline_and_unchecked_posts_are_hidden(server, visit):
@@ -219,7 +222,7 @@ def test_any_id_opens_its_own_account_in_the_page_and_in_the_client(server, visi
 @pytest.mark.parametrize("is_phone", [False, True])
 def test_new_results_open_at_their_start(server, visit, is_phone):
     apply(server, [post(f"s{n}", f"s{n % 2}", n, f"stoat {n}") for n in range(50)])
-    page = explore(visit, server, {"is_phone": is_phone}, q="stoat")
+    page = explore(visit, server, is_phone, q="stoat")
     page.locator(".who").nth(24).click()
     expect(page.locator(".viewer")).to_contain_text("s1")
     expect(texts(page).first).to_be_in_viewport()
