@@ -8,7 +8,7 @@ from pydantic import Field
 
 from feedloom.api.bodies import documented, parse_body
 from feedloom.api.writing import Writer
-from feedloom.monitoring.relays import RelayReport, record_report
+from feedloom.monitoring.reports.relays import RelayReport, record_report
 from feedloom.server import Server
 from feedloom.writes.commands.bodies import Body
 from schemas import times

@@ -121,7 +121,8 @@ class Monitor:
         for name, sample in samples.items():
             # Neither a burst of writes nor the state at start-up is worth logging.
             verdict = "ok" if sample.verdict == "catching up" else sample.verdict
-            is_starting = name not in self._verdicts and verdict == "stopped"
+            is_unseen = name not in self._verdicts and verdict == "stopped"
+            is_starting = is_unseen or verdict == "starting"
             if not is_starting and self._verdicts.setdefault(name, "ok") != verdict:
                 self._verdicts[name] = verdict
                 level = logging.WARNING if verdict in ("stalled", "stopped") else logging.INFO

@@ -21,7 +21,7 @@ from flows.registry import PROJECTIONS
 from schemas import times
 from serving.metrics import Metric, Reading
 
-_DOWN = ("stalled", "stopped")
+_DOWN = ("starting", "stalled", "stopped")
 _JOB_STATS = [name for name in PROJECTIONS["home"].counters if name.startswith("jobs_")]
 # A worker that has been silent for longer still reports lag, but no free disk space.
 _DISK_KNOWN_FOR = 600 * times.SECOND

@@ -1,5 +1,8 @@
 """The state of the whole pipeline. It answers whatever is down, and says what that is."""
 
+import math
+from collections.abc import Iterator
+
 from msgspec import Struct
 from msgspec.structs import asdict
 
@@ -7,7 +10,8 @@ from connectors.control import Stats
 from connectors.log import Offsets, distance
 from feedloom.monitoring.lag import by_partition, by_shard
 from feedloom.monitoring.monitor import Monitor, Observation
-from feedloom.monitoring.relays import RelayStatus, relay_problems, relay_statuses
+from feedloom.monitoring.reports.relays import RelayStatus, relay_problems, relay_statuses
+from feedloom.monitoring.reports.streams import StreamsStatus, stream_problems, streams_status
 from feedloom.monitoring.settings import MonitoringSettings
 from feedloom.monitoring.verdicts import Verdict
 from feedloom.webhook.status import WebhookStatus, webhook_problems, webhook_status
@@ -60,6 +64,8 @@ class RebuildStatus(GenerationStatus):
     seconds_left: float | None
     canary_percent: int
     shadowed: Shadowed | None
+    # A round of expiry began it, not an operator.
+    expiring: bool
 
 
 class PreviousStatus(GenerationStatus):
@@ -98,6 +104,8 @@ class LogStatus(Struct):
     offsets: Offsets
     # When the scrub of an embedded log last finished a pass with no damage.
     scrubbed_at: str | None
+    # If not, the rest is what it last said, and every lag may be greater.
+    up: bool
 
 
 class OutboxStatus(Struct):
@@ -116,6 +124,7 @@ class Status(Struct):
     warnings: list[str]
     # What needs an operator. `status --check` fails if there is any.
     problems: list[str]
+    streams: StreamsStatus
     # Null unless one is set up.
     webhook: WebhookStatus | None = None
     # Null until expiry has run.
@@ -127,16 +136,23 @@ def status(backend: Backend) -> Status:
     return status_of(backend, Monitor(backend, MonitoringSettings()).observe())
 
 
-def status_of(backend: Backend, observation: Observation) -> Status:
+def status_of(
+    backend: Backend, observation: Observation, max_lag_seconds: float = math.inf
+) -> Status:
+    """`max_lag_seconds` is the setting of `safety`."""
     projections = {name: _projection(observation, name) for name in PROJECTIONS}
     caught_up = observation.is_head_known and all(
-        projection.lag_events == 0 and projection.state not in ("dead", "failed", "joining")
+        projection.lag_events == 0
+        and projection.state not in ("dead", "failed", "joining")
+        and projection.verdict != "starting"
         for projection in projections.values()
     )
     cluster, head = observation.cluster, observation.cluster.head
     scrubbed_at = scrub_of(cluster.documents).finished_at
     scrubbed = None if scrubbed_at is None else format_time(scrubbed_at)
-    log = LogStatus(backend.log.log_id, sum(head.values()), head, scrubbed)
+    log = LogStatus(
+        backend.log.log_id, sum(head.values()), head, scrubbed, observation.is_head_known
+    )
     warnings = observation.warnings + observation.shortages
     warnings += filter(None, [observation.store_trouble])
     warnings += [
@@ -145,15 +161,41 @@ def status_of(backend: Backend, observation: Observation) -> Status:
         for name, projection in projections.items()
         if projection.version < PROJECTIONS[name].version and projection.rebuild is None
     ]
+    warnings += _waiting_rebuilds(projections)
     outbox = OutboxStatus(cluster.outbox.rows, cluster.outbox_seconds)
     old_losses, new_losses = loss_notices(cluster.documents, cluster.now)
-    problems = _problems(observation, projections) + new_losses
+    problems = [*_refusals(projections, max_lag_seconds)]
+    problems += _problems(observation, projections) + new_losses
     relays = relay_statuses(cluster.documents, cluster.now)
     problems += relay_problems(relays)
     problems += webhook_problems(webhook := webhook_status(cluster, log.id))
+    problems += stream_problems(streams := streams_status(cluster.documents, cluster.now))
     warnings += old_losses
     expiry = expiry_status(cluster.documents)
-    return Status(caught_up, log, outbox, relays, projections, warnings, problems, webhook, expiry)
+    features = streams, webhook, expiry
+    return Status(caught_up, log, outbox, relays, projections, warnings, problems, *features)
+
+
+def _waiting_rebuilds(projections: dict[str, ProjectionStatus]) -> Iterator[str]:
+    for name, projection in projections.items():
+        if (rebuild := projection.rebuild) and rebuild.stage in ("canary", "held"):
+            why = (
+                f"is a canary for {rebuild.canary_percent}% of readers"
+                if rebuild.stage == "canary"
+                else "is held, as shadow reads did not agree"
+            )
+            yield (
+                f"the rebuild of {name} {why}, and waits for `feedloom rebuild {name} --promote`"
+                " or `--cancel`"
+            )
+
+
+def _refusals(projections: dict[str, ProjectionStatus], max_lag_seconds: float) -> Iterator[str]:
+    if late := [name for name in AUTHORITIES if projections[name].lag_seconds > max_lag_seconds]:
+        yield (
+            f"reads answer 503: the lag of {' and '.join(late)} is past safety.max_lag_seconds"
+            f" ({max_lag_seconds:g})"
+        )
 
 
 def _problems(observation: Observation, projections: dict[str, ProjectionStatus]) -> list[str]:
@@ -165,7 +207,7 @@ def _problems(observation: Observation, projections: dict[str, ProjectionStatus]
     if (seconds := observation.cluster.outbox_seconds) > _OLD_OUTBOX_SECONDS:
         problems.append(f"commands have waited {seconds:.0f} s in the outbox")
     for name, projection in projections.items():
-        if projection.verdict not in ("ok", "rebuilding"):
+        if projection.verdict not in ("ok", "starting", "rebuilding"):
             problems.append(f"{name} is {projection.verdict}")
         problems += [
             f"replica {replica} of {name} is {replica_status.verdict}"
@@ -244,6 +286,7 @@ def _rebuild(observation: Observation, name: str, rebuild: Rebuild) -> RebuildSt
         seconds_left=observation.of(progress).seconds_left,
         canary_percent=rebuild.canary_percent,
         shadowed=rebuild.shadowed,
+        expiring=rebuild.is_expiring,
     )
 
 

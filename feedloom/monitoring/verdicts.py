@@ -6,12 +6,14 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from connectors.log import Offsets
+from feedloom.monitoring.reports.starts import is_starting
 from feedloom.monitoring.settings import MonitoringSettings
 from flows.control.cluster_state import Progress
 from flows.control.documents import pause_of
+from flows.registry import PROJECTIONS
 from schemas import times
 
-Verdict = Literal["ok", "catching up", "stalled", "stopped", "paused", "rebuilding"]
+Verdict = Literal["ok", "starting", "catching up", "stalled", "stopped", "paused", "rebuilding"]
 
 _PACE_OVER = 10 * times.SECOND
 _PACE_STEP = times.SECOND // 4
@@ -39,6 +41,15 @@ class _Wait(NamedTuple):
     has_moved: bool
 
 
+def _longest_rest(progress: Progress) -> float:
+    """In seconds. A rebuild keeps to `--max-rate` by resting after each whole batch."""
+    rebuild = progress.rebuild
+    if rebuild is None or rebuild.stage != "building" or rebuild.events_per_second is None:
+        return 0
+    batch = PROJECTIONS[progress.projection].settings_class().batch_events * len(progress.reports)
+    return min(batch, sum(progress.applied.values())) / rebuild.events_per_second
+
+
 class ReplicaTracker:
     """Follows one replica of one generation through successive cluster states."""
 
@@ -57,7 +68,7 @@ class ReplicaTracker:
         self._note(progress)
         verdict = self._verdict(progress)
         has_moved = any(wait.has_moved for wait in self._waits.values())
-        is_in_doubt = verdict == "catching up" and not has_moved
+        is_in_doubt = verdict == "catching up" and not has_moved and not _longest_rest(progress)
         return Assessment(verdict, *self._pace(progress), is_in_doubt)
 
     def _note(self, progress: Progress) -> None:
@@ -75,7 +86,8 @@ class ReplicaTracker:
             waits = {partition: _Wait(wait.offset, now, True) for partition, wait in waits.items()}
         self._note_backlog(progress, waits)
         self._waits, self._upkeep_steps, self._applied = waits, steps, progress.applied
-        self._joining_since = (self._joining_since or now) if progress.state == "joining" else None
+        lacks_peers = progress.state == "joining" and not is_starting(progress)
+        self._joining_since = (self._joining_since or now) if lacks_peers else None
 
         points = self._points
         if not points or now - points[-1].at >= _PACE_STEP:
@@ -100,6 +112,8 @@ class ReplicaTracker:
         is_paused = pause_of(progress.projection).read(progress.cluster.documents)
         if progress.state == "paused" or (progress.state == "stopped" and is_paused):
             return "paused"
+        if is_starting(progress):
+            return "starting"
         if progress.state in ("stopped", "failed", "dead"):
             return "stopped"
         if self._is_stalled(progress):
@@ -111,6 +125,7 @@ class ReplicaTracker:
         long_ago = progress.cluster.now - self._settings.stall_seconds * times.SECOND
         if self._joining_since is not None:
             return self._joining_since <= long_ago
+        long_ago -= _longest_rest(progress) * times.SECOND
         # A partition may wait its turn while the worker is busy with the backlog of another.
         return self._backlog_moved_at <= long_ago and any(
             wait.since <= long_ago for wait in self._waits.values()

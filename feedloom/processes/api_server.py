@@ -16,6 +16,7 @@ from feedloom import process
 from feedloom.api.app import create_app
 from feedloom.api.operations.overview import Question
 from feedloom.api.operations.process_report import Reporter
+from feedloom.api.operations.stream_counts import reporting_streams
 from feedloom.server import Server
 from feedloom.settings import ServerSettings, Settings
 from schemas.errors import FeedloomError
@@ -160,7 +161,13 @@ class ApiServer(HttpThread):
         with ExitStack() as on_failure:
             super().__init__(server, settings, on_failure.enter_context(listener))
             on_failure.pop_all()
+        self._jobs = ExitStack()
+        self._jobs.enter_context(reporting_streams(server, lambda: [self.reporter.report(None)]))
 
     def check(self) -> None:
         if not self.is_alive:
             raise FeedloomError("the HTTP server has stopped")
+
+    def close(self) -> None:
+        self._jobs.close()
+        super().close()

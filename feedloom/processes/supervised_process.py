@@ -40,6 +40,11 @@ class SupervisedProcess(ABC):
         self._restart_at = None
         self._silent_seconds: float | None = None
 
+    @property
+    def is_up(self) -> bool:
+        """It has sent a heartbeat, and has not been asked to stop."""
+        return self._silent_seconds is not None and not self._child.stdin.closed
+
     def poll(self) -> None:
         """Restarts the process if it has died, and kills it if its heartbeats have stopped."""
         if self._restart_at is not None:

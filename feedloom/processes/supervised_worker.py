@@ -14,6 +14,7 @@ from feedloom.processes.supervised_process import (
 )
 from feedloom.settings import Settings
 from flows.control.plans import Generation
+from schemas import times
 from schemas.errors import FeedloomError
 
 WORKER_MODULE = "feedloom.processes.worker_process"
@@ -27,17 +28,25 @@ class SupervisedWorker(SupervisedProcess):
     def __init__(self, name: str, generation: Generation, settings: Settings, once: bool) -> None:
         self.generation = generation
         self._once = once
+        # None once it is up, or has crashed.
+        self.starting_since: int | None = times.now()
         super().__init__(name, settings)
 
     def _spawn(self) -> ChildProcess:
         arguments = self.name, json.encode(self.generation).decode(), *["--once"] * self._once
         return ChildProcess(WORKER_MODULE, self._settings, *arguments, is_forked=True)
 
+    def poll(self) -> None:
+        super().poll()
+        if self.is_up:
+            self.starting_since = None
+
     def configure(self, settings: Settings) -> None:
         """Restarts the worker if its projection's settings have changed."""
         if settings.projection(self.name) != self._settings.projection(self.name):
             logger.info("restarting %s with its new settings", self.name)
             self.ask_to_stop()
+            self.starting_since = times.now()
         self._settings = settings
 
     def _on_exit(self, code: int) -> None:
@@ -48,6 +57,7 @@ class SupervisedWorker(SupervisedProcess):
         elif was_asked or code == process.EXIT_REJOIN:
             self._restart_at = time.monotonic() + (0 if was_asked else FIRST_BACKOFF_SECONDS)
         else:
+            self.starting_since = None
             self._count_crash()
             if self._once and (code == process.EXIT_FAILED or self.crashes > _MAX_CRASHES_ONCE):
                 raise FeedloomError(f"{self.name} could not catch up")

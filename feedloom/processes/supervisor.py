@@ -8,6 +8,8 @@ from connectors.control import ControlUnavailable
 from connectors.filesystem.locks import FileLock
 from feedloom import process
 from feedloom.data_directory import DataDirectory
+from feedloom.monitoring.reports.board import Author
+from feedloom.monitoring.reports.starts import STARTS, Start
 from feedloom.periodic import PeriodicJob
 from feedloom.processes.supervised_worker import SupervisedWorker
 from feedloom.rebuild.coordinator import advance_rebuild
@@ -17,6 +19,7 @@ from flows.backend import Backend
 from flows.control.plans import Plan, plan_of
 from flows.registry import PROJECTIONS
 from flows.runtime.state_directory import StateDirectory
+from schemas import times
 from schemas.errors import FeedloomError
 
 _RECONCILE_SECONDS = 0.25
@@ -36,6 +39,9 @@ class Supervisor:
         self._coordinator: PeriodicJob | None = None
         self._reconcile_at = 0.0
         self._closing = ExitStack()
+        self._author = self._closing.enter_context(closing(Author(STARTS, backend.control)))
+        self._replica = settings.cluster.topology.replica
+        self._starts = [Start(name, None, self._replica, times.now()) for name in names]
         self.polled_at = time.monotonic()
 
     def claim(self) -> None:
@@ -47,6 +53,13 @@ class Supervisor:
                     f"{name} is already running on {self._directory.path}, under another"
                     " `feedloom up` or `feedloom run`: stop that first"
                 )
+        self._tell_of_starts()
+        # On a thread too, as the caller has more to set up before it first polls.
+        self._closing.enter_context(closing(PeriodicJob(self._tell_of_starts, _RECONCILE_SECONDS)))
+
+    def _tell_of_starts(self) -> None:
+        if not self._once:
+            self._author.say(self._starts)
 
     def start(self) -> None:
         backend = self._backend
@@ -86,6 +99,12 @@ class Supervisor:
         for name in self._names:
             if (plan := plan_of(name).read(documents)) is not None:
                 self._reconcile_projection(name, plan, settings)
+        self._starts = [
+            Start(name, number, self._replica, worker.starting_since)
+            for (name, number), worker in self._workers.items()
+            if worker.starting_since is not None
+        ]
+        self._tell_of_starts()
 
     def _reconcile_projection(self, name: str, plan: Plan, settings: Settings) -> None:
         wanted = [plan.live] if self._once else plan.generations
@@ -120,6 +139,7 @@ class Supervisor:
         return {worker.name for worker in self._workers.values() if worker.crashes}
 
     def close(self) -> None:
+        self._starts = []
         if self._coordinator is not None:
             self._coordinator.close()
         for worker in self._workers.values():

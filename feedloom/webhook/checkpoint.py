@@ -75,7 +75,12 @@ def to_resume(stored: Checkpoint | None, backend: Backend) -> Checkpoint:
 
 
 def turn_on(backend: Backend) -> None:
-    CHECKPOINT.change(backend.control, lambda stored: to_resume(stored, backend))
+    def start(stored: Checkpoint | None) -> Checkpoint:
+        resumed = to_resume(stored, backend)
+        # After a clean stop, the status gives the new sender its usual time to report.
+        return resumed if resumed.sender else replace(resumed, reported_at=times.now())
+
+    CHECKPOINT.change(backend.control, start)
 
 
 def turn_off(backend: Backend) -> None:

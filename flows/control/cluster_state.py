@@ -11,7 +11,7 @@ from connectors.canonical.outbox import Backlog
 from connectors.control import MAIN_REPLICA, Stats, WorkerReport
 from connectors.log import Offsets, distance, lowest
 from flows.control.documents import Documents
-from flows.control.plans import Plan, plan_of, planned_projections
+from flows.control.plans import Plan, Rebuild, plan_of, planned_projections
 from schemas import times
 
 State = Literal["joining", "running", "paused", "stopped", "failed", "dead"]
@@ -60,6 +60,13 @@ class Progress:
     @property
     def shard_count(self) -> int:
         return self.reports[0].shard_count if self.reports else 1
+
+    @property
+    def rebuild(self) -> Rebuild | None:
+        """While its generation is being built."""
+        plan = self.cluster.plan(self.projection)
+        rebuild = plan.rebuild if plan else None
+        return rebuild if rebuild and rebuild.generation.number == self.generation else None
 
     @cached_property
     def owners(self) -> dict[int, WorkerReport]:

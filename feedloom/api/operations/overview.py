@@ -33,7 +33,8 @@ class Overview:
         """The response's body."""
         match question.topic:
             case "status":
-                return json.encode(status_of(self.server.backend, self._observe()))
+                max_lag = self.server.settings.safety.max_lag_seconds
+                return json.encode(status_of(self.server.backend, self._observe(), max_lag))
             case "history":
                 return json.encode(self.server.monitor.history(question.limit))
             case "hot keys":

@@ -12,9 +12,12 @@ from feedloom.cli.deployment import open_deployment
 from feedloom.cli.options import Data, Json
 from feedloom.cli.views.status import TREND_SAMPLES, render
 from feedloom.monitoring.monitor import SAMPLE_SECONDS, Monitor, Observation
+from feedloom.monitoring.reports.starts import START_SECONDS
 from feedloom.monitoring.status import Status, status_of
+from feedloom.shared_settings import with_shared
 from feedloom.storage.scrubbing import scrub_now
 from feedloom.terminal import note, print_json, print_table
+from flows.registry import PROJECTIONS
 from schemas.errors import FeedloomError
 from serving.freshness.cluster_watch import ClusterWatch
 
@@ -33,18 +36,33 @@ def status(
     if watch and check:
         raise FeedloomError("--check looks once and --watch never ends: give one of them")
     with open_deployment(data, beside_any_release=True) as (settings, backend):
+        max_lag = with_shared(settings, backend.documents()).safety.max_lag_seconds
         if watch:
             with closing(ClusterWatch(backend)) if backend.is_remote else nullcontext() as source:
-                _keep_showing(Monitor(backend, settings.monitoring, source), as_json)
+                _keep_showing(Monitor(backend, settings.monitoring, source), max_lag, as_json)
             return
         if check and not backend.is_remote:
             scrub_now(settings, backend)
-        current = status_of(backend, _settled_observation(Monitor(backend, settings.monitoring)))
-        _print(current, as_json)
+        monitor = Monitor(backend, settings.monitoring)
+        unstarted = _wait_for_starts(monitor) if check else []
+        current = status_of(backend, _settled_observation(monitor), max_lag)
+        current.problems += [f"{name} keeps starting" for name in unstarted]
+        _print(current, as_json, with_problems=not check)
     if check and current.problems:
         for problem in current.problems:
             note(problem, "red")
         raise Exit(process.EXIT_REJECTS)
+
+
+def _wait_for_starts(monitor: Monitor) -> list[str]:
+    """One that starts needs no operator, but serves nothing yet. Gives those that are left."""
+    give_up_at = time.monotonic() + START_SECONDS + _RECHECK_SECONDS
+    while True:
+        observation = monitor.observe()
+        starting = [name for name in PROJECTIONS if observation.verdict(name) == "starting"]
+        if not starting or time.monotonic() > give_up_at:
+            return starting
+        time.sleep(_RECHECK_SECONDS)
 
 
 def _settled_observation(monitor: Monitor) -> Observation:
@@ -60,7 +78,7 @@ def _settled_observation(monitor: Monitor) -> Observation:
     return observation
 
 
-def _keep_showing(monitor: Monitor, as_json: bool) -> None:
+def _keep_showing(monitor: Monitor, max_lag_seconds: float, as_json: bool) -> None:
     console = terminal.results()
     with ExitStack() as stack:
         stopping = stack.enter_context(process.stop_signals())
@@ -68,7 +86,7 @@ def _keep_showing(monitor: Monitor, as_json: bool) -> None:
         if console.is_terminal and not as_json:
             live = stack.enter_context(Live(console=console, auto_refresh=False))
         while not stopping.is_set():
-            current = status_of(monitor.backend, monitor.observe())
+            current = status_of(monitor.backend, monitor.observe(), max_lag_seconds)
             if live is None:
                 _print(current, as_json)
             else:
@@ -78,8 +96,8 @@ def _keep_showing(monitor: Monitor, as_json: bool) -> None:
             stopping.wait(SAMPLE_SECONDS)
 
 
-def _print(current: Status, as_json: bool) -> None:
+def _print(current: Status, as_json: bool, *, with_problems: bool = True) -> None:
     if as_json:
         print_json(current)
     else:
-        print_table(render(current))
+        print_table(render(current, with_problems=with_problems))

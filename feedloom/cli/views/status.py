@@ -1,5 +1,6 @@
 """The status as a table."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from rich.console import Group
@@ -7,15 +8,22 @@ from rich.text import Text
 
 from feedloom import terminal
 from feedloom.monitoring.history import LagSample
-from feedloom.monitoring.relays import RelayStatus
-from feedloom.monitoring.status import ProjectionStatus, Status
-from feedloom.terminal import printable
+from feedloom.monitoring.reports.relays import RelayStatus
+from feedloom.monitoring.reports.streams import GAP_MINUTES, StreamsStatus
+from feedloom.monitoring.status import ProjectionStatus, RebuildStatus, Status
+from feedloom.terminal import counted, printable
 from feedloom.webhook.status import WebhookStatus
 from flows.maintenance.expiry_progress import ExpiryStatus
 from serving.context import Lag
 
 TREND_SAMPLES = 20
-_STYLES = {"ok": "green", "rebuilding": "cyan", "catching up": "yellow", "paused": "yellow"}
+_STYLES = {
+    "ok": "green",
+    "starting": "cyan",
+    "rebuilding": "cyan",
+    "catching up": "yellow",
+    "paused": "yellow",
+}
 _HEADINGS = (
     "projection",
     "verdict",
@@ -26,10 +34,13 @@ _HEADINGS = (
     "seconds",
     "dead letters",
 )
+_STAGES = {"canary": "a canary, not yet live", "ready": "cutting over"}
 _BARS = "▁▂▃▄▅▆▇█"
 
 
-def render(status: Status, samples: Sequence[LagSample] = ()) -> Group:
+def render(
+    status: Status, samples: Sequence[LagSample] = (), *, with_problems: bool = True
+) -> Group:
     """With samples, it adds each projection's recent lag as bars."""
     rows = (
         (
@@ -52,17 +63,26 @@ def render(status: Status, samples: Sequence[LagSample] = ()) -> Group:
     details = (
         f"{name}: {line}" for name, projection in projections for line in _details(projection)
     )
+    said = {*status.warnings, *(f"{name} is {each.verdict}" for name, each in projections)}
+    problems = [problem for problem in status.problems if with_problems and problem not in said]
     return Group(
         terminal.table((*_HEADINGS, "trend") if samples else _HEADINGS, rows),
         Text(f"{status.log.events:,} events in the log; {summary}."),
         *([Text(f"The log was last read through, sound, at {at[:19]}Z.")] if at else []),
         *(map(Text, _expiry_lines(status.expiry)) if status.expiry else ()),
-        *(Text(printable(error), "red") for error in errors),
+        *(Text(printable(error), "red") for error in (*problems, *errors)),
         *(Text(printable(warning), "yellow") for warning in status.warnings),
         *(Text(printable(line)) for line in details),
         *(_relay_line(name, relay) for name, relay in status.relays.items()),
         *([_webhook_line(status.webhook)] if status.webhook else []),
+        *map(Text, _stream_lines(status.streams)),
     )
+
+
+def _stream_lines(streams: StreamsStatus) -> Iterator[str]:
+    if streams.open or streams.recent_gaps:
+        gaps = counted(streams.recent_gaps, "gap")
+        yield f"streams: {streams.open:,} open, {gaps} in the last {GAP_MINUTES} minutes"
 
 
 def _webhook_line(webhook: WebhookStatus) -> Text:
@@ -82,6 +102,8 @@ def _expiry_lines(expiry: ExpiryStatus) -> Iterator[str]:
     if expiry.expiring_before:
         left = ", ".join([*expiry.waiting_for, "the log"])
         yield f"Posts before {expiry.expiring_before[:19]}Z are expiring. Still to do: {left}."
+    else:
+        yield f"Expiry last looked for old posts at {expiry.checked_at[:19]}Z."
 
 
 def _relay_line(name: str, relay: RelayStatus) -> Text:
@@ -107,15 +129,27 @@ def _details(projection: ProjectionStatus) -> Iterator[str]:
             f"{k} {v.verdict}, {v.lag_events:,} behind" for k, v in projection.replicas.items()
         )
     if rebuild := projection.rebuild:
-        parts = [f"generation {rebuild.generation} is {rebuild.stage}", f"{rebuild.progress:.0%}"]
-        parts += [f"about {rebuild.seconds_left:,.0f} s to go"] if rebuild.seconds_left else []
-        parts += [rebuild.verdict] if rebuild.verdict not in ("ok", "catching up") else []
-        yield ", ".join(filter(None, [*parts, rebuild.error]))
+        yield ", ".join(_rebuild_facts(rebuild))
     if previous := projection.previous:
         yield (
             f"generation {previous.generation} is kept for a rollback until"
             f" {previous.retire_at[:19]}Z, {previous.lag_events:,} behind"
         )
+
+
+def _rebuild_facts(rebuild: RebuildStatus) -> Iterator[str]:
+    """Only a build has progress to show: at 100%, a canary would read as finished."""
+    stage = _STAGES.get(rebuild.stage, rebuild.stage)
+    stage = "starting" if rebuild.verdict == "starting" else stage
+    yield f"generation {rebuild.generation} is {stage}{' for expiry' * rebuild.expiring}"
+    if stage == "building":
+        yield f"{math.floor(rebuild.progress * 100)}%"
+        if rebuild.seconds_left:
+            yield f"about {rebuild.seconds_left:,.0f} s to go"
+    if rebuild.verdict not in ("ok", "starting", "catching up"):
+        yield rebuild.verdict
+    if rebuild.error:
+        yield rebuild.error
 
 
 def _lagging(kind: str, lags: dict[int, Lag]) -> Iterator[str]:

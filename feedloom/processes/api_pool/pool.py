@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from connectors.siblings import Siblings, shared_file
 from feedloom import process
 from feedloom.api.operations.overview import Overview, Question
+from feedloom.api.operations.stream_counts import reporting_streams
 from feedloom.data_directory import explaining_errors
 from feedloom.periodic import PeriodicJob
 from feedloom.processes.api_pool.member import Member
@@ -49,6 +50,7 @@ class ApiPool:
                     break
                 self.check()
             parts.enter_context(closing(PeriodicJob(reports.gather, _REPORT_SECONDS)))
+            parts.enter_context(reporting_streams(server, reports.gather))
             self._parts = parts.pop_all()
 
     def start(self) -> None:

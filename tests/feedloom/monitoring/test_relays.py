@@ -2,7 +2,7 @@
 
 import pytest
 
-from feedloom.monitoring.relays import MAX_RELAYS, RelayReport, record_report
+from feedloom.monitoring.reports.relays import MAX_RELAYS, RelayReport, record_report
 from schemas import times
 from tests.support.metrics import samples
 

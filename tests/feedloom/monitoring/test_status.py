@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import pytest
 from msgspec import structs
 from typer.testing import CliRunner
 
@@ -85,6 +86,12 @@ def test_a_rebuild_and_the_previous_generation_are_shown(deploy):
     deployment.apply([post(str(it), "ada") for it in range(4)])
     control, order, second = deployment.backend.control, plan_of("posts"), Generation(2, 1, 1, 1)
     order.change(control, lambda it: structs.replace(it, rebuild=Rebuild(second, times.now())))
+    status = deployment.get("/v1/status")
+    assert status["projections"]["posts"]["rebuild"]["verdict"] == "starting"
+    assert not [problem for problem in status["problems"] if "posts" in problem]
+    assert "posts: generation 2 is starting\n" in command(deployment).stdout
+    overdue = Rebuild(second, times.now() - 61 * times.SECOND)
+    order.change(control, lambda plan: structs.replace(plan, rebuild=overdue))
     assert "the rebuild of posts is stopped" in deployment.get("/v1/status")["problems"]
     control.publish(report({0: 1}, generation=2, age_seconds=-60))
     posts = deployment.get("/v1/status")["projections"]["posts"]
@@ -96,6 +103,36 @@ def test_a_rebuild_and_the_previous_generation_are_shown(deploy):
     order.change(control, lambda it: structs.replace(it, rebuild=None, previous=second))
     posts = deployment.get("/v1/status")["projections"]["posts"]
     assert (posts["verdict"], posts["rebuild"], posts["previous"]["lag_events"]) == ("ok", None, 3)
+
+
+@pytest.mark.parametrize(
+    "changes, line, warning",
+    [
+        ({"stage": "canary", "canary_percent": 10}, "a canary, not yet live", "10% of readers"),
+        ({"stage": "held"}, "held", "shadow reads did not agree"),
+        ({"is_expiring": True}, "building for expiry, 100%", None),
+    ],
+)
+def test_a_rebuild_that_has_caught_up_says_what_it_waits_for(deploy, changes, line, warning):
+    deployment = deploy(projections=("posts",))
+    control, rebuild = deployment.backend.control, Rebuild(Generation(2, 1, 1, 1), 0, **changes)
+    plan_of("posts").change(control, lambda plan: structs.replace(plan, rebuild=rebuild))
+    control.publish(report(generation=2, age_seconds=-600))
+    assert f"posts: generation 2 is {line}\n" in command(deployment).stdout
+    warnings = deployment.get("/v1/status")["warnings"]
+    assert [warning in each and "--promote" in each for each in warnings] == [True] * bool(warning)
+
+
+def test_refused_reads_are_the_first_problem(deploy):
+    deployment = deploy({"safety.max_lag_seconds": None})
+    pause(deployment, "graph")
+    with appending_at(times.now() - 3_600 * times.SECOND):
+        deployment.send([post("1", "ada")])
+    deployment.catch_up("posts")
+    assert deployment.http.get("/v1/users/ada/home").status_code == 503
+    said = "reads answer 503: the lag of graph is past safety.max_lag_seconds"
+    assert deployment.get("/v1/status")["problems"][0].startswith(said)
+    assert said in command(deployment, FEEDLOOM_MONITORING__STALL_SECONDS="0.01").stdout
 
 
 class Remote:
@@ -125,6 +162,7 @@ def test_status_does_not_wait_for_a_log_that_has_just_hung(deploy, keep, monkeyp
         for _ in range(3):
             status = remote.status()
             assert status.warnings[0].startswith("the log has not answered")
+            assert not status.log.up
             posts = status.projections["posts"]
             assert (status.caught_up, posts.lag_events, posts.dead_letters) == (False, 2, 1)
         assert remote.letters.calls["counts"] <= calls + 1

@@ -3,38 +3,41 @@
 from types import SimpleNamespace
 
 import pytest
+from msgspec import msgpack
 
-from connectors.control import ShardProgress
+from connectors.control import Document, ShardProgress
 from feedloom.monitoring.lag import by_partition, by_shard
 from feedloom.monitoring.settings import MonitoringSettings
 from feedloom.monitoring.verdicts import ReplicaTracker
 from flows.control.cluster_state import ClusterState
+from flows.control.plans import Generation, Plan, Rebuild
 from schemas.times import SECOND, now
 from tests.support.reports import report
 
 START = now()
 
 
-def progress_at(second, head, reports, arrivals=None):
+def progress_at(second, head, reports, arrivals=None, rebuild=None):
     """`arrivals` gives the second at which each partition's unapplied events came: 0 by default."""
+    plan = Document(1, msgpack.encode(Plan(Generation(1, 1, 1), rebuild)))
     vantage = SimpleNamespace(
-        documents=dict,
+        documents=lambda: {"plan/posts": plan},
         reports=lambda: reports,
         head=lambda: head,
         appended_at=lambda partition, _: START + int((arrivals or {}).get(partition, 0) * SECOND),
     )
     snapshot = ClusterState(vantage)
     snapshot.now = START + second * SECOND
-    return snapshot.of("posts")
+    return snapshot.of("posts", rebuild and rebuild.generation.number)
 
 
 @pytest.fixture
 def assess():
     track = ReplicaTracker(MonitoringSettings())
 
-    def assess(second, head, applied, arrivals=None, **changes):
+    def assess(second, head, applied, arrivals=None, rebuild=None, **changes):
         reports = [report(applied, **{"reported_at": START + second * SECOND} | changes)]
-        return track.assess(progress_at(second, head, reports, arrivals))
+        return track.assess(progress_at(second, head, reports, arrivals, rebuild))
 
     return assess
 
@@ -100,6 +103,22 @@ def test_waiting_for_peers_becomes_a_stall_even_with_no_lag(assess):
 )
 def test_a_worker_that_ended_or_fell_silent_is_stopped_within_five_seconds(assess, changes):
     assert assess(4, {}, {}, **changes).verdict == "stopped"
+
+
+def test_a_rebuild_that_rests_to_keep_to_its_rate_is_no_stall(assess):
+    slow = {"rebuild": Rebuild(Generation(2, 1, 1), START, events_per_second=10), "generation": 2}
+    found = [assess(second, {0: 900}, {0: 300}, **slow) for second in (2, 36, 37)]
+    assert [each.verdict for each in found] == ["catching up", "catching up", "stalled"]
+    assert not found[0].is_in_doubt
+
+
+def test_a_new_generation_has_a_minute_to_meet_its_peers_but_none_to_fail(assess):
+    new = {"rebuild": Rebuild(Generation(2, 1, 1), START), "generation": 2}
+    assert assess(0, {}, {}, state="failed", **new).verdict == "stopped"
+    verdicts = [
+        assess(second, {}, {}, state="joining", **new).verdict for second in (1, 59, 60, 65)
+    ]
+    assert verdicts == ["starting", "starting", "catching up", "stalled"]
 
 
 def test_lag_is_told_apart_by_shard_and_by_partition():

@@ -1,0 +1,1 @@
+"""What relays, supervisors and servers say of themselves, kept in the control plane."""
