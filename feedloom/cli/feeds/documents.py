@@ -27,7 +27,7 @@ from serving.feeds.document import FeedDocument
 from serving.feeds.listing import FEEDS
 from serving.feeds.timeline import FEED_TIMELINE, preview_feed
 from serving.listings.feeds import records_of
-from serving.paging.pages import DEFAULT_LIMIT
+from serving.paging.pages import DEFAULT_LIMIT, MAX_LIMIT
 from serving.trace.accounts import ACCOUNT_TRACE
 
 File = Annotated[
@@ -69,14 +69,21 @@ def _publish(server: Server, events: Sequence[Event]) -> None:
 
 def show(
     owner: Annotated[str | None, Option(metavar="USER", help="Only this account's.")] = None,
-    limit: Limit = DEFAULT_LIMIT,
+    limit: Annotated[
+        int | None, Option(min=1, max=MAX_LIMIT, help="How many to show. Default: all.")
+    ] = None,
     cursor: Annotated[str | None, Option(help="Go on from an earlier page.")] = None,
     data: Data = None,
     as_json: Json = False,
 ) -> None:
     """Show the feeds, private ones too."""
     with _serving(data, (*FEEDS.needs, *needs_to_find(owner))) as server:
-        found = server.reads.read(FEEDS.bind(_account_id(server, owner), limit, cursor), None)
+        page_at = partial(FEEDS.bind, _account_id(server, owner), limit or MAX_LIMIT)
+        found = server.reads.read(page_at(cursor), None)
+        # People save this list to apply it again, so it must not end unasked.
+        while limit is None and found.next_cursor is not None:
+            more = server.reads.read(page_at(found.next_cursor), None)
+            found = replace(more, items=[*found.items, *more.items])
     if as_json:
         print_json(found)
         return

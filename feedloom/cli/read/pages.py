@@ -15,6 +15,7 @@ from feedloom.cli.views import pages
 from feedloom.terminal import note, print_json
 from flows.query.client import ShardUnavailable
 from flows.trends.windows import WindowName
+from schemas.errors import FeedloomError
 from serving.errors import Unavailable
 from serving.paging.pages import DEFAULT_LIMIT, MAX_LIMIT, Page
 from serving.reads.declaration import Read
@@ -117,7 +118,12 @@ def trends(
     read = TRENDS.bind(locale, window, at, kind, limit)
     with _serving(data, TRENDS.given({"kind": kind}), catch_up=not watch) as service:
         show = terminal.print_json if as_json else partial(pages.print_trends, kind=kind)
-        show(service.read(read, None))
+        try:
+            show(service.read(read, None))
+        except (Unavailable, ShardUnavailable) as trouble:
+            if not watch:
+                raise
+            raise FeedloomError(f"--watch needs a running `feedloom up`: {trouble}") from None
         with process.stop_signals() as stopping:
             while watch and not stopping.wait(_WATCH_SECONDS):
                 try:

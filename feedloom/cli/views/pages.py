@@ -53,6 +53,8 @@ def _why_nothing_trends(found: Trends, kind: TrendKind) -> str:
     least = f"at least {found.min_authors} accounts (trends.min_authors)"
     if found.why_empty == "no_history":
         return f"Counts from before {found.history_from} are no longer kept."
+    if found.freshness.stale:
+        return "Not all events have been counted yet."
     if found.latest is None:
         return "No public post has been counted."
     if found.why_empty == "too_few_authors":

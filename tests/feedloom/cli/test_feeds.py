@@ -6,6 +6,7 @@ import pytest
 
 from feedloom.cli.feeds.files import read_feeds
 from schemas.errors import FeedloomError
+from serving.paging.pages import MAX_LIMIT
 from tests.support.deployment import ids, ndjson, post
 
 CATS = {"title": "Chats é", "include": [{"query": "#cats"}]}
@@ -26,6 +27,14 @@ def test_a_file_is_previewed_applied_listed_and_applied_again(cli, tmp_path):
     assert (kept["feed_id"], kept["title"], kept["owner_id"]) == ("more", "Chats é", "ada")
     file.write_text(json.dumps({"include": [{"accounts": ["@bo"]}]}))
     assert "takes @bo as an id" in cli.run("feeds", "preview", file).stderr
+
+
+def test_the_list_has_every_feed_unless_it_is_limited(cli):
+    names = [f"{number:03}" for number in range(MAX_LIMIT + 1)]
+    cli.run("feeds", "apply", "-", input=json.dumps([CATS | {"feed_id": name} for name in names]))
+    whole, part = cli.json("feeds", "list"), cli.json("feeds", "list", "--limit", 2)
+    assert [feed["feed_id"] for feed in whole["items"]] == names and not whole["next_cursor"]
+    assert part["items"] == whole["items"][:2] and part["next_cursor"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

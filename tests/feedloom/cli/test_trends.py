@@ -28,3 +28,10 @@ def test_links_and_posts_are_shown_until_their_story_is_denied(cli, tmp_path):
     assert "Nothing trends" in shown("post") and "untrue" in cli.run("denials", "list").stdout
     cli.run("denials", "remove", "#HOAX")
     assert "No term is denied" in cli.run("denials", "list").stdout
+
+
+def test_trends_that_lag_or_have_no_worker_say_so(cli):
+    cli.run("pause", "trends")
+    cli.run("ingest", "-", input=ndjson([post("1", "ada")]).decode())
+    assert "Not all events have been counted" in cli.run("trends").stderr
+    assert "needs a running `feedloom up`" in cli.run("trends", "--watch", status=2).stderr
