@@ -120,13 +120,17 @@ def _pinned(context: ReadContext, post_ids: tuple[str, ...], first: int) -> dict
     return {numbers[row.post_id]: VisiblePost(row) for row in rows}
 
 
+def require_admission(context: ReadContext, document: FeedDocument) -> None:
+    if document.is_costly and context.is_admitted_as_cheap:
+        raise ProvesCostly
+
+
 def feed_page(
     context: ReadContext, feed: Feed, limit: int, cursor: str | None, keeps: Keeps | None = None
 ) -> FeedPage:
     """Of a feed that the viewer may read. Pinned posts count towards the limit."""
     document, cursors = feed.document, FeedCursors(context, feed)
-    if document.is_costly and context.is_admitted_as_cheap:
-        raise ProvesCostly
+    require_admission(context, document)
     pinned: dict[int, VisiblePost] = {}
     if (first := cursors.read_pinned(cursor)) is not None:
         pinned, cursor = _pinned(context, document.pinned, first), None

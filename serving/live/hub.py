@@ -38,6 +38,8 @@ _TICKS_PER_SWEEP = 4
 # So that a lone client that reconnects does not open a reader of the log each time.
 _LINGER_SECONDS = 10
 _RETRY_SECONDS = 0.5
+# One read loads the posts of about so many. More could outlast its deadline at every try.
+_LOOKED_UP_EVENTS = 2_000
 _HEARTBEAT = b": heartbeat\n\n"
 
 logger = logging.getLogger(__name__)
@@ -132,7 +134,13 @@ class Hub:
         if covers(counted := context.routing.of("counters").applied, waves[0].end):
             reached.append(counted)
         common = lowest(reached)
-        if not (ready := [wave for wave in waves if covers(common, wave.end)]):
+        ready, events = list[Wave](), 0
+        for wave in waves:
+            if events >= _LOOKED_UP_EVENTS or not covers(common, wave.end):
+                break
+            ready.append(wave)
+            events += wave.events
+        if not ready:
             return None
         applied = _Applied(ready, changes := Changes())
         for wave in ready:

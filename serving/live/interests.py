@@ -18,12 +18,19 @@ def unlink(index: dict[Key, set[S]], keys: Iterable[Key], member: S) -> None:
                 del index[key]
 
 
+def _anchors_of(interests: Interests) -> Iterable[Key]:
+    anchors = interests.matcher.anchors() if interests.matcher else ()
+    return [None] if anchors is None else anchors
+
+
 class InterestIndex(Generic[S]):
     def __init__(self) -> None:
         self.of: dict[S, Interests] = {}
         self.by_key: dict[Key, set[S]] = {}
         self.by_recipient: dict[Key, set[S]] = {}
         self.by_query: dict[Key, set[S]] = {}
+        # The queries, by what a post must have to match. Those under None are tried on every post.
+        self._by_anchor: dict[Key, set[Key]] = {}
         self.by_source = HashIndex[S]()
 
     def put(self, stream: S, interests: Interests) -> None:
@@ -34,6 +41,8 @@ class InterestIndex(Generic[S]):
         if interests.recipient is not None:
             self.by_recipient.setdefault(interests.recipient, set()).add(stream)
         if interests.query is not None:
+            for anchor in _anchors_of(interests):
+                self._by_anchor.setdefault(anchor, set()).add(interests.query)
             self.by_query.setdefault(interests.query, set()).add(stream)
         self.by_source.put(stream, interests.hashes)
 
@@ -43,6 +52,8 @@ class InterestIndex(Generic[S]):
         unlink(self.by_key, interests.keys, stream)
         unlink(self.by_recipient, [interests.recipient], stream)
         unlink(self.by_query, [interests.query], stream)
+        if interests.query not in self.by_query:
+            unlink(self._by_anchor, _anchors_of(interests), interests.query)
         self.by_source.remove(stream)
 
     def following(self, account_ids: list[str]) -> Iterator[tuple[str, list[S]]]:
@@ -51,7 +62,8 @@ class InterestIndex(Generic[S]):
             yield account_ids[number], streams
 
     def matching(self, reading: TokenizedPost) -> Iterator[S]:
-        for streams in self.by_query.values():
-            may_match = self.of[next(iter(streams))].may_match
-            if may_match is not None and may_match(reading):
+        anchors = self._by_anchor.keys() & {None, *reading.anchors()}
+        for query in set[Key]().union(*map(self._by_anchor.__getitem__, anchors)):
+            matcher = self.of[next(iter(streams := self.by_query[query]))].matcher
+            if matcher is not None and matcher.matches(reading):
                 yield from streams

@@ -6,6 +6,7 @@ from functools import partial
 from random import Random
 from urllib.parse import quote
 
+import httpx2
 import pytest
 
 from tests.cluster.conftest import make_cluster  # noqa: F401
@@ -40,6 +41,8 @@ class Step:
 class Client:
     """Keeps what an app would show. It reads only until that is right."""
 
+    pinned = ()
+
     def __init__(self, reader):
         self.path = f"/v1/users/{quote(reader or '', safe='')}/{self.route}/stream"
         self.reader, self.parameters = reader, {}
@@ -50,6 +53,18 @@ class Client:
         self.close()
         self.listener = Listener(url, self.path, headers, **self.parameters)
         assert self.listener.status == 200, self.listener.start
+
+    def read_page(self, url):
+        """As an app does that is opened again, if one page has it all."""
+        route = "/timeline" if self.parameters else ""
+        asked = {name: value for name, value in self.parameters.items() if value} | {"limit": 100}
+        address = url + self.path.removesuffix("/stream") + route
+        page = httpx2.get(address, params=asked).raise_for_status().json()
+        if page["next_cursor"] is None and page["newer_cursor"] is not None:
+            items = (item for item in page["items"] if not item.get("pinned"))
+            self.shown = {item[self.key]: item for item in items}
+            self.listener.last_id = page["newer_cursor"]
+            self.connect(url)
 
     def follow(self, step, url, reconnects_after):
         """After that many events. The step is applied, so what it gets from then on is exact."""
@@ -70,7 +85,9 @@ class Client:
                 assert stale, "nothing that it has is gone"
                 self.shown = {k: item for k, item in self.shown.items() if held[k] not in stale}
                 continue
-            key = event.data[self.key]
+            if (key := event.data[self.key]) in self.pinned:
+                assert event.name == "remove"
+                continue
             self.counts[event.name] += 1
             if event.name == "remove":
                 del self.shown[key]
@@ -104,6 +121,7 @@ class FeedClient(HomeClient):
     def __init__(self, reader, feed_id, document):
         super().__init__(reader)
         self.path, self.parameters = f"/v1/feeds/{feed_id}/stream", {"viewer": reader}
+        self.pinned = document.get("pinned", ())
         self._feed = document | {"owner_id": NO_OWNER, "public": True}
 
     def expected(self, model):
@@ -163,6 +181,8 @@ def run(rng, clients, url, steps, history=history):
             is_cut = take(events[number * size : (number + 1) * size])
             for client in clients:
                 client.follow(step, url(), 0 if is_cut else rng.choice([0, 1, 2, 999, 999, 999]))
+                if rng.random() < 0.3:
+                    client.read_page(url())
     finally:
         for client in clients:
             client.close()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import chain
 
-from flows.search.language.query import Accounts, And, Filter, Not, Phrase, Query, Since, Words
+from flows.search.language.query import Accounts, And, Filter, Not, Or, Phrase, Query, Since, Words
 from flows.search.stems import PostStems
 from flows.search.terms import (
     LINK,
@@ -100,6 +100,10 @@ class TokenizedPost:
     @cached_property
     def stems(self) -> PostStems:
         return PostStems(self.post, set.union(*self._terms))
+
+    def anchors(self) -> set[str]:
+        """It has one of the `Matcher.anchors` of each query that it matches."""
+        return {self.post.author_id, *self.line.split(" "), *filter(None, self._tags)}
 
     @property
     def has_link(self) -> bool:
@@ -220,6 +224,24 @@ class Matcher:
     def holds(self, reading: TokenizedPost) -> bool:
         """Even of a post that no search finds."""
         return self._holds(self._query, reading, True)
+
+    def anchors(self) -> frozenset[str] | None:
+        """Words, tags and authors of which every match has one. None if there are no such."""
+        return self._anchors(self._query)
+
+    def _anchors(self, query: Query) -> frozenset[str] | None:
+        if isinstance(query, Phrase):
+            whole = query.units[:-1] if query.is_prefix else query.units
+            words = [unit.tag or unit.word for unit in whole if unit.tag or not unit.is_unspaced]
+            return frozenset([max(words, key=len)]) if words else None
+        if isinstance(query, Filter) and query.name == "from":
+            return frozenset(self._accounts[query.value])
+        if not isinstance(query, And | Or):
+            return None
+        found = [each for part in query.parts if (each := self._anchors(part)) is not None]
+        if isinstance(query, And):
+            return min(found, key=len, default=None)
+        return frozenset[str]().union(*found) if len(found) == len(query.parts) else None
 
     def _holds(self, query: Query, reading: TokenizedPost, is_wanted: bool) -> bool:
         if isinstance(query, Phrase):

@@ -10,7 +10,7 @@ from serving.errors import NotFound
 from serving.feeds.loading import NO_SUCH_FEED, feed_of, load_feed, may_read
 from serving.feeds.selection import Selection
 from serving.feeds.sources import either, open_feed
-from serving.feeds.timeline import FEED_TIMELINE, FeedChanged, FeedCursors
+from serving.feeds.timeline import FEED_TIMELINE, FeedChanged, FeedCursors, require_admission
 from serving.listings.feeds import records_of
 from serving.live.changes import account_key, feed_key, list_key
 from serving.live.subjects.subject import Interests, Judged, Verdict
@@ -43,6 +43,7 @@ class FeedPosts(TimelineSubject):
 
     def open(self, context: ReadContext, is_first_page: bool) -> Opened:
         feed = load_feed(context, self._feed_id)
+        require_admission(context, feed.document)
         timeline = open_feed(selection := Selection(context, document := feed.document))
         lists = [document.list_of(entry) for entry in document.include if entry.list]
         owners = filter(None, [document.owner_id, *(owner_id for owner_id, _ in lists)])
@@ -52,7 +53,7 @@ class FeedPosts(TimelineSubject):
         interests = Interests(keys, either(timeline.source_hashes, hashes_of(document.account_ids)))
         if (found := selection.generous_matcher()) is not None:
             query, matcher = found
-            interests = replace(interests, query=query, may_match=matcher.matches)
+            interests = replace(interests, query=query, matcher=matcher)
         pinned = shown_posts(context, document.pinned) if document.pinned else []
         return Opened(timeline, interests, feed.version, [row.post_id for row in pinned])
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from flows.search.language.matching import TokenizedPost
+from flows.search.language.matching import Matcher
 from serving.context import ReadContext
 from serving.live.changes import Key
 from serving.paging.seen import MAX_MARKS, Checkpoint, Mark, Seen
@@ -30,9 +30,9 @@ class Interests:
     hashes: bytes = b""
     # The account whose notifications belong.
     recipient: str | None = None
-    # Streams with equal queries share one call of `may_match` for each post.
+    # Streams with equal queries share one try of `matcher` for each post.
     query: Hashable = None
-    may_match: Callable[[TokenizedPost], bool] | None = field(default=None, compare=False)
+    matcher: Matcher | None = field(default=None, compare=False)
 
 
 class Verdict(Struct, gc=False):

@@ -1,12 +1,15 @@
 """What queries mean, case by case. The index and the matcher must both agree."""
 
+from random import Random
+
 import pytest
 
 from flows.search.language.matching import Matcher, TokenizedPost
 from flows.search.language.parser import parse
-from flows.search.language.query import wanted_phrases
+from flows.search.language.query import filter_values, wanted_phrases
 from flows.state.post_rules import published
 from schemas.events import PostPublished
+from tests.flows.search import naive
 
 FAMILY = "👨\u200d👩\u200d👧"
 # A text, queries that find it, and queries that do not.
@@ -86,3 +89,20 @@ def test_a_phrase_does_not_run_on_into_an_attached_link():
 def test_highlights_cover_the_original_spelling(text, query, marked):
     spans = TokenizedPost(published(event(text))).highlights(wanted_phrases(parse(query)))
     assert [text[start:end] for start, end in spans] == marked
+
+
+def test_every_match_has_one_of_its_querys_anchors():
+    rng = Random(2)
+    _, scanned = naive.history(rng, 100)
+    posts = [each.post for each in scanned] + [event(text) for text, _, _ in CASES]
+    readings = [TokenizedPost(published(post)) for post in posts]
+    texts = [query for _, finding, _ in CASES for query in finding]
+    texts += [naive.random_query(rng, scanned)[0] for _ in range(150)]
+    anchored = 0
+    for query in map(parse, texts):
+        matcher = Matcher(query, {name: [name] for name in filter_values(query, "from", "to")})
+        if (anchors := matcher.anchors()) is not None:
+            for reading in filter(matcher.matches, readings):
+                assert anchors & reading.anchors(), (query, reading.post.text)
+                anchored += 1
+    assert anchored > 200

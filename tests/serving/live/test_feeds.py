@@ -1,6 +1,10 @@
 """A feed's stream has what its timeline gains, by any of its entries."""
 
 from feedloom.publishing.relay import drain
+from flows.search.language.matching import Matcher
+from serving.access.quotas import READ_COSTS
+from serving.live import hub
+from serving.service import Service
 from tests.support.api import delete, edit, update
 from tests.support.deployment import TIMELINES, event, follow, post, repost
 from tests.support.metrics import scrape
@@ -92,3 +96,55 @@ def test_it_takes_back_its_pages_posts_though_the_feed_is_too_sparse_to_scan(ser
     assert stream.take(1) == [("item", "new")]
     api.apply([delete("pin", "cy", 2), delete("cat", "ada", 2)])
     assert sorted(stream.take(2)) == [("remove", "cat"), ("remove", "pin")]
+
+
+def test_a_post_is_tried_only_on_the_queries_that_it_could_match(serve, monkeypatch):
+    api, live = serve(projections=PROJECTIONS)
+    texts = {
+        "#CatsOfLeeds": "#catsofleeds!",
+        '"black CAFÉ" -is:reply': "A black café.",
+        "from:ada OR nothing": "anything",
+        "kitt*": "kittens",
+        "東京": "東京都",
+        "dog OR has:link": "https://a.example",
+    }
+    streams = []
+    for number, query in enumerate([*texts, *(f"#idle{n} OR idle{n}" for n in range(8))]):
+        api.apply([saved(str(number), query)])
+        streams.append(live.listen(f"/v1/feeds/{number}/stream"))
+    tried, matches = set(), Matcher.matches
+    monkeypatch.setattr(Matcher, "matches", lambda *a: tried.add(repr(a[0]._query)) or matches(*a))
+    for number, text in enumerate(texts.values()):
+        api.apply([post(str(number), "ada" if text == "anything" else "bo", 1, text)])
+        assert streams[number].take(1) == [("item", str(number))]
+    assert len(tried) == len(texts)
+
+
+def saved(feed_id, query):
+    document = {"include": [{"query": query}]}
+    return event("feed.updated", actor_id="own", feed_id=feed_id, document=document, public=True)
+
+
+def test_a_backlog_is_looked_up_a_part_at_a_time(serve, monkeypatch):
+    monkeypatch.setattr(hub, "_LOOKED_UP_EVENTS", 1)
+    api, live = serve(projections=PROJECTIONS)
+    api.apply([saved("cats", "#cats")])
+    stream, waves, wake = live.listen(STREAM), [], hub.Hub._wake
+    monkeypatch.setattr(hub.Hub, "_wake", lambda *a: waves.append(len(a[1].waves)) or wake(*a))
+    follower = live.server._streams._hub._follower
+    for number in range(3):
+        api.send([post(str(number), "ada", number, "#cats")])
+        wait_until(lambda: len(follower.waiting()) > number)  # noqa: B023
+    api.catch_up()
+    assert stream.take(3) == [("item", each) for each in "012"] and waves == [1, 1, 1]
+
+
+def test_opening_the_stream_of_a_costly_feed_costs_what_its_page_does(serve, monkeypatch):
+    api, live = serve(projections=PROJECTIONS)
+    api.apply([saved("cats", "cat*")])
+    extras = []
+    monkeypatch.setattr(Service, "charge", lambda self, caller, cost, *_: extras.append(cost))
+    api.get(PAGE)
+    of_page = extras.copy()
+    live.listen(STREAM)
+    assert extras == 2 * of_page and READ_COSTS["costly"] - READ_COSTS["discovery"] in extras
