@@ -67,6 +67,9 @@ def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
         name = ".".join(map(str, detail["loc"][:2]))
         origin = f"{given[name].origin}: " if name in given else ""
         cause = detail["msg"].removeprefix("Value error, ")
+        if detail["type"] == "too_short" and isinstance(detail["input"], str):
+            # Pydantic calls the characters of a secret its items.
+            cause = f"a secret needs at least {detail['ctx']['min_length']} characters"
         raise FeedloomError(f"{origin}{name or 'settings'}: {cause}") from None
 
 

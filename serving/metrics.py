@@ -34,7 +34,9 @@ class Metric(Enum):
         "Time to answer a request that succeeded, less any wait for its body or `min_position`.",
     )
     REQUESTS = _counter("route outcome", "Requests that were `ok`, `rejected` (4xx) or `failed`.")
-    PUBLISHED_EVENTS = _counter("", "Events that this server has acknowledged.")
+    PUBLISHED_EVENTS = _counter(
+        "", "Raw events that this server has acknowledged. Commands are apart."
+    )
     ADMITTED_REQUESTS = _counter("lane", "Times that a request got a thread.")
     SHED_REQUESTS = _counter("lane cause", "Requests refused for overload.")
     WAITING_REQUESTS = _gauge("lane", "Requests that wait for a thread.")
@@ -74,6 +76,7 @@ class Metric(Enum):
     )
 
     OPEN_STREAMS = _gauge("", "Streams that this server holds open.")
+    MAX_STREAMS = _gauge("", "The setting `streams.max_per_server`.")
     STREAM_EVENTS = _counter("route event", "Events sent on streams: `item`, `remove` or `gap`.")
     STREAM_READS = _counter(
         "route kind",

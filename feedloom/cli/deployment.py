@@ -15,6 +15,8 @@ from feedloom.settings import Settings
 from feedloom.terminal import note
 from flows.backend import Backend
 from flows.control.outdated_workers import refuse_outdated_workers
+from flows.control.plans import planned_projections
+from schemas.errors import FeedloomError
 
 
 @contextmanager
@@ -33,6 +35,17 @@ def open_deployment(
         if audit is not None:
             audit_command(backend, audit)
         yield settings, backend
+
+
+def refuse_unused(settings: Settings, backend: Backend) -> None:
+    """A wrong --data makes a new directory, whose backup, check or purge would seem to succeed."""
+    if settings.redis.url or planned_projections(backend.documents()):
+        return
+    data, remedy = settings.data.absolute(), "name the right one with --data or FEEDLOOM_DATA"
+    if settings.kafka.bootstrap_servers:
+        raise FeedloomError(f"nothing has run on {data}: for a cluster set redis.url, or {remedy}")
+    if not any(backend.log.head().values()):
+        raise FeedloomError(f"{data} has no events, and nothing has run on it: {remedy}")
 
 
 def command_caller() -> str:

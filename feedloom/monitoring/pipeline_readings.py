@@ -117,7 +117,7 @@ def _search_index(search: Progress) -> Iterator[Reading]:
             yield Metric.SEARCH_OLDEST_SEGMENT_AGE_SECONDS, (shard,), age
 
 
-def _seconds(since: int, until: int) -> float:
+def _seconds(since: float, until: int) -> float:
     return max(until - since, 0) / times.SECOND
 
 

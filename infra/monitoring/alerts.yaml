@@ -78,6 +78,12 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "The webhook has given up on notifications"
+      - alert: FeedloomStreamsFull
+        expr: feedloom_open_streams > 0.9 * feedloom_max_streams
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} is near streams.max_per_server, at which it refuses more"
       - alert: FeedloomCanonicalStoreDown
         expr: min by (job) (feedloom_canonical_up) == 0
         for: 1m

@@ -22,6 +22,7 @@ _COLOURS = {
     "ok": "green",
 }
 _NO_WEBHOOK, _NO_RELAY, _NO_REGION = "No webhook seen", "No relay seen", "No other region seen"
+_NUMBERED = {"shard": "shard ", "partition": "partition "}
 _NO_ROUND = "No round of expiry seen"
 
 
@@ -31,7 +32,7 @@ def _series(metric: Metric, where: str = "", suffix: str = "") -> str:
 
 def _legend(by: str) -> str:
     labels = by.split(", ")
-    return " ".join(f"{'shard ' * (label == 'shard')}{{{{{label}}}}}" for label in labels)
+    return " ".join(f"{_NUMBERED.get(label, '')}{{{{{label}}}}}" for label in labels)
 
 
 def _level(metric: Metric, by: str = "", fold: str = "max") -> str:
@@ -80,7 +81,7 @@ def _latency(title: str, share: float) -> Panel:
 
 def _misses(title: str, objective: str, about: str, if_empty: str = "Unknown") -> Panel:
     query = f'max(feedloom:objective_misses:ratio5m{{{_JOB}, objective="{objective}"}})'
-    lines = {"missed": query, "allowed": f"{query} * 0 + 0.01"}
+    lines = {"allowed": f"{query} * 0 + 0.01", "missed": query}
     about = f"{about}, over five minutes. It needs the rules of objectives.yaml."
     return chart(title, "percentunit", about, lines, if_empty)
 
@@ -123,7 +124,7 @@ def _appends() -> Panel:
     growth = f"deriv({_series(Metric.LOG_HEAD_OFFSET)}[$__rate_interval])"
     lines = {
         "from any producer": f"sum(max by (partition) ({growth}))",
-        "over HTTP": _rate(Metric.PUBLISHED_EVENTS),
+        "raw, over HTTP": _rate(Metric.PUBLISHED_EVENTS),
     }
     about = "The log's growth. On Kafka that includes transaction markers."
     return chart("Events appended", "count:/s", about, lines)
@@ -142,13 +143,20 @@ def _storage_jobs() -> Panel:
         "scrub": _level(Metric.LOG_DAMAGED),
         "{{kind}}": _level(Metric.STORAGE_JOB_FAILED, "kind"),
     }
-    states = {0: ("no failure", "green"), 1: ("failed", "red")}
-    return timeline("Storage jobs", "A job that is off never fails.", lines, states)
+    # Not green, which would vouch for backups that nobody has turned on.
+    states = {0: ("off, or no failure", "#808080"), 1: ("failed", "red")}
+    return timeline("Storage jobs", "Of each one's last try.", lines, states)
 
 
 def _open_streams() -> Panel:
     lines = {"open": _level(Metric.OPEN_STREAMS, fold="sum")}
     return chart("Open streams", "short", "Of all the servers together.", lines)
+
+
+def _room_for_streams() -> Panel:
+    lines = {"{{instance}}": f"{_series(Metric.OPEN_STREAMS)} / {_series(Metric.MAX_STREAMS)}"}
+    about = "Each server's share of `streams.max_per_server`."
+    return chart("Streams against their limit", "percentunit", about, lines)
 
 
 def _expiry_round() -> Panel:
@@ -279,6 +287,7 @@ def _sections() -> dict[str, list[list[Panel]]]:
         "Streams": [
             [
                 _open_streams(),
+                _room_for_streams(),
                 _rates("Events streamed", Metric.STREAM_EVENTS, "route, event"),
                 _rates("Reads for streams", Metric.STREAM_READS, "route, kind"),
             ]

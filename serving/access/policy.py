@@ -34,6 +34,11 @@ _KEPT_SECONDS = 0.7
 _TRIES = 20
 
 
+def _iso_code(country: str) -> str:
+    """People write UK, where a look-up of a reader's address gives GB."""
+    return "GB" if country == "UK" else country
+
+
 class Withheld(NamedTuple):
     """In one country."""
 
@@ -56,11 +61,11 @@ class Policy(Struct, frozen=True, dict=True):
         def ids(table: dict[str, list[str]], country: str) -> frozenset[str]:
             wanted = {country, EVERYWHERE}
             return frozenset(
-                id for id, countries in table.items() if wanted.intersection(countries)
+                id for id, countries in table.items() if wanted & set(map(_iso_code, countries))
             )
 
         posts, accounts = self.withheld_posts, self.withheld_accounts
-        codes = {EVERYWHERE}.union(*posts.values(), *accounts.values())
+        codes = set(map(_iso_code, {EVERYWHERE}.union(*posts.values(), *accounts.values())))
         return {code: Withheld(ids(posts, code), ids(accounts, code)) for code in codes}
 
 
@@ -145,4 +150,4 @@ class KnownPolicy:
             self.take(in_thread(read_policy, self._store))
         assert self.latest is not None
         by_country = self.latest.by_country
-        return by_country.get(country or EVERYWHERE) or by_country[EVERYWHERE]
+        return by_country.get(_iso_code(country or EVERYWHERE)) or by_country[EVERYWHERE]

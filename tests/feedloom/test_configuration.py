@@ -76,3 +76,11 @@ def test_a_wrong_file_is_named(tmp_path, content, complaint):
     (tmp_path / "feedloom.toml").write_bytes(content)
     with pytest.raises(FeedloomError, match=f"^feedloom.toml{complaint}"):
         load_settings()
+
+
+@pytest.mark.parametrize(
+    "given", [{"auth.read_keys": {"web": "short"}}, {"cluster.secret": "short"}]
+)
+def test_a_short_secret_is_refused_by_its_characters(given):
+    with pytest.raises(FeedloomError, match=r"a secret needs at least 16 characters$"):
+        load_settings(given)

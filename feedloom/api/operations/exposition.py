@@ -49,3 +49,4 @@ class Exposition(Collector):
             yield from region_readings(server.region)
         yield Metric.STORAGE_MIN_FREE_BYTES, (), server.settings.storage.min_free_bytes
         yield Metric.SAFETY_MAX_LAG_SECONDS, (), server.settings.safety.max_lag_seconds
+        yield Metric.MAX_STREAMS, (), server.settings.streams.max_per_server

@@ -11,7 +11,7 @@ from feedloom.cli.deployment import open_deployment
 from feedloom.cli.options import Data, Json
 from feedloom.cli.querying import open_service
 from feedloom.shared_settings import with_shared
-from feedloom.terminal import print_json, print_rows
+from feedloom.terminal import counted, print_json, print_rows
 from schemas.errors import FeedloomError
 
 _MAX_AMOUNT = 10**12
@@ -142,7 +142,7 @@ def _print(result: Plan, utilisation: float) -> None:
         f"workers, {utilisation:.0%} busy": workers,
         "log partitions": f"{result.partitions:,}, as {result.busiest} needs the most",
         "servers for commands": f"{result.command_servers:,}, if every post comes as one",
-        "  their one PostgreSQL": f"{result.postgres_cores:,} cores",
+        "  their one PostgreSQL": counted(result.postgres_cores, "core"),
         "  their one relay": relay,
         "failover headroom": headroom,
     }

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from connectors.log import Offsets, lowest
 from feedloom import process
-from feedloom.cli.deployment import open_deployment
+from feedloom.cli.deployment import open_deployment, refuse_unused
 from feedloom.cli.options import Data, Json, known_projections
 from feedloom.processes.catching_up import caught_up
 from feedloom.processes.tasks.submit import run_task
@@ -53,6 +53,7 @@ def verify(
     results: dict[str, Verified] = {}
     errors: dict[str, str] = {}
     with open_deployment(data, needs_store=False) as (settings, backend):
+        refuse_unused(settings, backend)
         for name in names:
             try:
                 with caught_up(settings, backend, [name]):

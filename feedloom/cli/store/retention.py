@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from feedloom.cli.deployment import audit_command, open_deployment
+from feedloom.cli.deployment import audit_command, open_deployment, refuse_unused
 from feedloom.cli.options import Data, Json
 from feedloom.storage import retention
 from feedloom.storage.expiry.rounds import expire_now
@@ -50,6 +50,7 @@ def purge(
     """Remove deleted posts' text and deleted accounts' data for good, and rebuild without them."""
     with open_deployment(data) as (settings, backend):
         require_policy(backend)
+        refuse_unused(settings, backend)
         audit_command(backend, "purge")
         done = purging.purge(settings, backend, all_unreadable=unreadable, snapshots=with_snapshots)
     posts = counted(done.deleted_posts, "deleted post")

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from connectors.storage.location import open_objects
 from connectors.storage.settings import StorageSettings
 from connectors.storage.snapshots import Manifest, Snapshots
-from feedloom.cli.deployment import audit_command, open_deployment
+from feedloom.cli.deployment import audit_command, open_deployment, refuse_unused
 from feedloom.cli.options import Data, Json, known_projections, settings_for
 from feedloom.data_directory import open_backend
 from feedloom.processes.catching_up import caught_up
@@ -80,6 +80,7 @@ def snapshot(
     """Copy projections, or the whole data directory, to storage.location while they run."""
     chosen = known_projections(names or [])
     with open_deployment(data, needs_store=False) as (settings, backend):
+        refuse_unused(settings, backend)
         documents = backend.documents()
         chosen = chosen or [name for name in PROJECTIONS if plan_of(name).read(documents)]
         if not chosen and backend.is_remote:
@@ -93,7 +94,8 @@ def snapshot(
 
 def snapshots(
     check: Annotated[
-        str | None, Option(metavar="ID", help="Read this snapshot, and test its checksums.")
+        str | None,
+        Option(metavar="ID", help="Read this snapshot, or `latest`, and test its checksums."),
     ] = None,
     delete: Annotated[str | None, Option(metavar="ID", help="Delete this snapshot.")] = None,
     source: Source = None,
@@ -104,8 +106,10 @@ def snapshots(
     settings = settings_for(data)
     store = _snapshots_at(settings, source)
     if check is not None:
-        check_snapshot(store, store.read(check), settings.data)
-        note(f"Every checksum of {check} holds.")
+        newest = store.newest_first()[:1] if check == "latest" else []
+        manifest = newest[0] if newest else store.find(check)
+        check_snapshot(store, manifest, settings.data)
+        note(f"Every checksum of {manifest.id} holds.")
     if delete is not None:
         if delete not in store.ids():
             raise FeedloomError(f"{store.objects.location} has no snapshot {delete}")

@@ -266,3 +266,18 @@ def test_a_partial_rebuild_forgets_no_protection_that_the_log_still_has(deploy, 
     deployment.catch_up()
     assert deployment.post("p1") is None and deployment.post("p1", viewer="ada")
     assert not done["partial"]
+
+
+@pytest.mark.parametrize("word", ["snapshot", "verify", "purge"])
+def test_a_mistyped_data_directory_is_no_success(command, tmp_path, word):
+    with pytest.raises(FeedloomError, match=r"typo has no events.*--data"):
+        command({"data": tmp_path / "typo"}, word)
+
+
+def test_the_latest_snapshot_can_be_checked_by_that_name(deploy, cli):
+    deployment = deploy()
+    cli.data = deployment.settings.data
+    assert "has no snapshot" in cli.run("snapshots", "--check", "latest", status=2).stderr
+    snapshot_of(deployment)
+    newest = snapshot_of(deployment, ["posts"])
+    assert f"{newest.id} holds" in cli.run("snapshots", "--check", "latest").stderr

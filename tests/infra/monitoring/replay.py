@@ -102,7 +102,7 @@ class Replay:
         )
 
     def check(self, directory):
-        """No other alert may fire at any time."""
+        """No alert may fire before the first scene that names it."""
         whole = sum(scene.seconds for scene in self._scenes)
         step = 10 if whole <= _SHORT_SECONDS else 60
 
@@ -113,12 +113,13 @@ class Replay:
                 "exp_samples": [{"labels": labels, "value": 1} for labels in set(firing)],
             }
 
-        ever = [labels for scene in self._scenes for labels in scene.firing or ()]
-        checks, end = [expect(f"last_over_time({_FIRING}[1d])", whole - step, ever)], 0
+        checks, so_far, end = [], [], -step
         for scene in self._scenes:
             end += scene.seconds
             if scene.firing is not None:
-                checks.append(expect(_FIRING, end - step, scene.firing))
+                so_far += scene.firing
+                checks.append(expect(_FIRING, end, scene.firing))
+                checks.append(expect(f"last_over_time({_FIRING}[1d])", end, so_far))
         inputs = [
             {"series": series, "values": self._values(series, step)}
             for series in {series for scene in self._scenes for series in scene.scrape}

@@ -43,6 +43,7 @@ from tests.support.disks import small_disk
 from tests.support.logs import admin_of, done
 from tests.support.metrics import scrape
 from tests.support.processes import wait_until
+from tests.support.streams import Live
 
 pytestmark = pytest.mark.cluster
 
@@ -340,6 +341,19 @@ def test_a_relay_with_a_locked_row_then_a_refused_one_and_then_none(
         running.result()
     later(31)
     replay.hold(look(api), 1, alert("RelayDown", relay="app"))
+    replay.check(tmp_path)
+
+
+def test_a_server_that_has_no_room_for_another_stream(site, replay, tmp_path):
+    api, path = site({"streams.max_per_server": 2}), "/v1/users/ada/home/stream"
+    with closing(Live(api)) as live:
+        live.listen(path)
+        replay.hold(look(api), 7)
+        last = live.listen(path)
+        live.listen(path, status=503)
+        replay.hold(look(api), 7, alert("StreamsFull", instance="a"))
+        last.close()
+        replay.hold(look(api, lambda found: found["open_streams",] == 1), 1)
     replay.check(tmp_path)
 
 

@@ -196,5 +196,5 @@ def as_unit_test(series, minute, firing):
 @pytest.mark.cluster
 def test_each_alert_fires_when_it_should_and_no_other_does(tmp_path):
     tested = {f"Feedloom{alert}" for *_, firing in CASES for alert in firing}
-    assert tested == ALERTS - {"FeedloomServerDown"}  # Here all the servers are alike.
+    assert tested == ALERTS - {"FeedloomServerDown", "FeedloomStreamsFull"}  # Of single servers.
     evaluate([as_unit_test(*case) for case in CASES], 60, tmp_path)

@@ -83,3 +83,12 @@ def test_a_mention_does_not_tell_of_an_account_that_is_taken_down(deploy):
     api.apply([update(name, handle=name.upper()) for name in ("ada", "bo", "cy")])
     api.command("PUT", "admin/withheld/accounts/ada", ORDER)
     assert api.post(api.write("bo", "@ADA @CY"), "bo")["mentions"] == ["cy"]
+
+
+@pytest.mark.parametrize("ordered", ["uk", "GB"])
+def test_uk_and_gb_are_one_country(deploy, ordered):
+    api = deploy()
+    api.apply([post("1", "ada")])
+    api.command("PUT", "admin/withheld/posts/1", {"countries": [ordered], "reason": "an order"})
+    for country, status in {"UK": 404, "gb": 404, "IE": 200}.items():
+        api.command("GET", "posts/1", None, status, Feedloom_Country=country)
