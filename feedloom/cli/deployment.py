@@ -10,8 +10,8 @@ from pathlib import Path
 from connectors.canonical.sql import CanonicalUnavailable
 from connectors.canonical.store import AuditRecord
 from feedloom.cli.options import settings_for
-from feedloom.data_directory import open_backend
-from feedloom.settings import Settings
+from feedloom.data_directory import IDENTITY, open_backend
+from feedloom.settings import DEFAULT_DATA, Settings
 from feedloom.terminal import note
 from flows.backend import Backend
 from flows.control.outdated_workers import refuse_outdated_workers
@@ -29,7 +29,10 @@ def open_deployment(
 ) -> Iterator[tuple[Settings, Backend]]:
     """The process's own settings, and the backend. `audit` is the action for the audit log."""
     settings = settings_for(data)
+    is_new = settings.data == DEFAULT_DATA.absolute() and not (settings.data / IDENTITY).exists()
     with closing(open_backend(settings, needs_store=needs_store)) as backend:
+        if is_new and not backend.is_remote:  # In the wrong folder, a write would seem to work.
+            note(f"Made a new data directory, {settings.data}. FEEDLOOM_DATA names another.")
         if not beside_any_release:
             refuse_outdated_workers(backend.control)
         if audit is not None:

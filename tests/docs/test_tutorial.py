@@ -7,7 +7,9 @@ from tests.docs.guides import blocks, run_shell
 def test_the_readme_gives_a_home_and_a_search(tmp_path):
     _, for_users = blocks("../README.md", "sh")
     _install, *lines, _up = for_users.splitlines()
-    assert run_shell("\n".join(lines), tmp_path).count("hello #world") == 2
+    printed = run_shell("\n".join(lines), tmp_path)
+    assert printed.count("hello #world") == 2
+    assert printed.count(f"Made a new data directory, {tmp_path / 'feedloom-data'}.") == 1
 
 
 def test_the_tutorial_prints_what_it_says(tmp_path):
