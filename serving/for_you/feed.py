@@ -28,12 +28,11 @@ from serving.for_you.sources import SOURCES, SOURCES_OF_FEEDS
 from serving.for_you.trials import log_both, versions_for
 from serving.for_you_settings import ForYouSettings
 from serving.metrics import Metric
-from serving.paging.items import Scoring, present, with_fields
+from serving.paging.items import Scoring, author_of, present, with_fields
 from serving.paging.pages import DEFAULT_LIMIT, Candidates, Page
 from serving.pipelines.pipeline import Candidate, Pipeline, Stage, filtering
 from serving.pipelines.timeline import Timeline
 from serving.reads.declaration import Cursor, Limit, Read
-from serving.reads.handles import named
 from serving.timelines.home import HOME, open_home, pull_home
 from serving.tokens import Cursors, mark_of, marks_in
 
@@ -281,7 +280,7 @@ def ranked_page(
     following, freshness = _after(position, request, page), context.freshness()
     goes_on = (page and (request.has_more or request.has_older)) or context.may_lack_posts
     accounts = [
-        Suggestion(account_id, named(context, account_id).handle, count)
+        Suggestion(account_id, author_of(context, account_id).handle, count)
         for account_id, count in request.suggested
     ]
     module = Module("who_to_follow", min(_MODULE_AFTER, len(items)), accounts)

@@ -12,10 +12,11 @@ from flows.registry import AUTHORITIES
 from serving.context import ReadContext
 from serving.errors import BadRequest, Unavailable
 from serving.paging.counts import ask_counters
+from serving.paging.items import author_of
 from serving.paging.pages import DEFAULT_LIMIT
 from serving.reads.accounts import AccountPage
 from serving.reads.declaration import Cursor, Limit, Read
-from serving.reads.handles import accounts_by_handle, named
+from serving.reads.handles import accounts_by_handle
 
 MAX_WORDS = 8
 # How many accounts are taken from the index of names, and how many of the most followed.
@@ -83,7 +84,7 @@ def search_accounts(
     found = _candidates(context, q, words)
     ranks = [rank for rank in _ranks(context, found, words) if rank > after]
     return AccountPage(
-        [named(context, account_id) for _, _, account_id in ranks[:limit]],
+        [author_of(context, account_id) for _, _, account_id in ranks[:limit]],
         cursors.write(ranks[limit - 1]) if len(ranks) > limit else None,
         context.freshness(),
     )

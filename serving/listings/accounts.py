@@ -21,5 +21,4 @@ class DatedAccounts(Struct):
 
 def dated_account(context: ReadContext, account_id: str, at: int) -> DatedAccount:
     """The viewer must have loaded the account."""
-    author = author_of(context, account_id, context.viewer.accounts.loaded[account_id])
-    return DatedAccount(*astuple(author), at=format_time(at))
+    return DatedAccount(*astuple(author_of(context, account_id)), at=format_time(at))

@@ -20,10 +20,9 @@ from serving.context import Freshness, ReadContext
 from serving.errors import Unavailable
 from serving.paging.counts import ask_counters
 from serving.paging.engagements import Engagements
-from serving.paging.items import Author
+from serving.paging.items import Author, author_of
 from serving.paging.pages import DEFAULT_LIMIT, batch_for
 from serving.reads.declaration import Cursor, Limit, Read
-from serving.reads.handles import named
 from serving.tokens import mark_of, marks_in
 from serving.visibility.accounts import home_sources
 
@@ -171,9 +170,9 @@ def suggestions(
     def suggestion(other: str) -> SuggestedAccount:
         friends = islice((each for each in closeness if other in follows[each]), _NAMED_FRIENDS)
         return SuggestedAccount(
-            *astuple(named(context, other)),
+            *astuple(author_of(context, other)),
             reason=max(scores, key=lambda reason: scores[reason].get(other, 0)),
-            followed_by=[named(context, friend) for friend in friends],
+            followed_by=[author_of(context, friend) for friend in friends],
         )
 
     has_more = len(found) > limit and len(passed) + limit < MAX_SUGGESTIONS

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType, json
 
-from flows.graph.accounts import Account
 from flows.posts.rendering import PostFields, PostRow, render
 from flows.registry import ITEM_FIELDS
 from schemas.json_objects import ShownObject, shown_object
@@ -47,7 +46,9 @@ class Author(Struct, gc=False):
     data: ShownObject
 
 
-def author_of(context: ReadContext, account_id: str, account: Account) -> Author:
+def author_of(context: ReadContext, account_id: str) -> Author:
+    """The viewer must have loaded the account."""
+    account = context.viewer.accounts.loaded[account_id]
     avatar = avatar_url(context, account_id, account.avatar) if account.avatar else None
     data = _NO_DATA if account.data is None else shown_object(account.data)
     return Author(account_id, account.handle, account.display_name or None, avatar, data)
@@ -128,14 +129,13 @@ def present(
     context: ReadContext, shown: Sequence[VisiblePost], looked_at: str | None = None
 ) -> list[ItemJson]:
     """`looked_at` is the account whose posts the viewer asked for; a mute of it does not apply."""
-    viewer, rows = context.viewer, [route.row for route in shown]
+    rows = [route.row for route in shown]
     quotes = _quotes(context, {row.quote_of for row in rows if row.quote_of}, looked_at)
     counted = counts_of(context, post_ids := [row.post_id for row in rows])
     flagged = flags_of(context, post_ids) if counted else None
     flags: Sequence[PostFlags | None] = flagged or [None] * len(rows)
     counts: Sequence[Counts | None] = counted or [None] * len(rows)
-    accounts = viewer.accounts.loaded
-    authors = [author_of(context, row.author_id, accounts[row.author_id]) for row in rows]
+    authors = [author_of(context, row.author_id) for row in rows]
     read_fields = list(map(ReadFields, map(_handle_of, authors), authors, counts, flags))
     for route, row, fields in zip(shown, rows, read_fields, strict=True):
         if row.media:
@@ -144,7 +144,7 @@ def present(
             fields.quoted = quotes[row.quote_of]
         if route.reposted_by is not None:
             fields.reposted_by, fields.reposted_at = route.reposted_by, format_time(route.at)
-            reposter = accounts[route.reposted_by]
+            reposter = context.viewer.accounts.loaded[route.reposted_by]
             fields.reposted_by_handle = reposter.handle
             fields.reposted_by_name = reposter.display_name or None
     fragments = [row.fragment or render(row.post) for row in rows]
@@ -164,10 +164,7 @@ def _quotes(context: ReadContext, post_ids: set[str], looked_at: str | None) -> 
     viewer = context.viewer
     quotes = {post_id: Quoted(post_id, available=False) for post_id in post_ids}
     for row in viewer.shown_rows(post_ids, looked_at).values() if post_ids else ():
-        post, author = (
-            row.post,
-            author_of(context, row.author_id, viewer.accounts.loaded[row.author_id]),
-        )
+        post, author = row.post, author_of(context, row.author_id)
         quotes[row.post_id] = Quoted(
             row.post_id,
             True,

@@ -9,11 +9,10 @@ from flows.graph.shard import GraphShard
 from flows.registry import AUTHORITIES
 from serving.context import Freshness, ReadContext
 from serving.errors import NotFound
-from serving.paging.items import Author
+from serving.paging.items import Author, author_of
 from serving.paging.listing import fill_listing
 from serving.paging.pages import DEFAULT_LIMIT
 from serving.reads.declaration import Cursor, Limit, Read
-from serving.reads.handles import named
 from serving.visibility.accounts import AccountView
 
 Relation = Literal["followers", "following"]
@@ -65,7 +64,9 @@ def _related(
         }
         found = [follows[follow] for follow in viewer.current_follows(list(follows))]
         viewer.load_accounts(found)
-        shown = [(other, named(context, other)) for other in found if not viewer.is_hidden(other)]
+        shown = [
+            (other, author_of(context, other)) for other in found if not viewer.is_hidden(other)
+        ]
         return shown, resume
 
     items, following = fill_listing(context, step, after, limit, cursors) if is_open else ([], None)

@@ -16,11 +16,10 @@ from schemas import times
 from schemas.events import Relationship
 from serving.canonical_reader import CanonicalReader, store_of
 from serving.context import Freshness, ReadContext
-from serving.paging.items import Author
+from serving.paging.items import Author, author_of
 from serving.paging.listing import fill_listing
 from serving.paging.pages import DEFAULT_LIMIT
 from serving.reads.declaration import Cursor, Limit, OptionalId, Read
-from serving.reads.handles import named
 from serving.visibility.overlay import follow_stamps
 
 # Of each kind, notifications tell of no more than the newest so many.
@@ -102,7 +101,7 @@ def _waiting(context: ReadContext, account_id: str, asked: dict[str, int]) -> di
 
 
 def _request(context: ReadContext, follower_id: str, at: int) -> FollowRequest:
-    account = asdict(named(context, follower_id))
+    account = asdict(author_of(context, follower_id))
     return FollowRequest(**account, follower_id=follower_id, at=times.format_time(at))
 
 

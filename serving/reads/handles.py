@@ -11,18 +11,12 @@ from flows.graph.shard import GraphShard
 from flows.registry import AUTHORITIES
 from serving.context import ReadContext
 from serving.errors import NotFound, Unavailable
-from serving.paging.items import Author, author_of
 from serving.reads.declaration import Read
 
 
 class Named(Struct):
     account_id: str
     handle: str | None
-
-
-def named(context: ReadContext, account_id: str) -> Author:
-    """The viewer must have loaded the account."""
-    return author_of(context, account_id, context.viewer.accounts.loaded[account_id])
 
 
 def by_handle(context: ReadContext, handle: str) -> Named:

@@ -19,12 +19,11 @@ from schemas.times import format_time
 from serving.canonical_reader import CanonicalReader, LastRead
 from serving.context import Freshness, ReadContext
 from serving.paging.counts import ask_counts
-from serving.paging.items import Author, ItemJson, VisiblePost, present
+from serving.paging.items import Author, ItemJson, VisiblePost, author_of, present
 from serving.paging.pages import DEFAULT_LIMIT
 from serving.paging.seen import LATE, NEVER, Mark, Seen, write_id
 from serving.reads.declaration import Cursor, Limit, Read
 from serving.reads.follow_requests import newest_accepted, newest_waiting
-from serving.reads.handles import named
 
 # A traversal shows no more groups than this.
 MAX_GROUPS = 1_000
@@ -272,7 +271,7 @@ def present_groups(
             id_of_group(group.proposal.group),
             group.proposal.group.kind,
             format_time(group.at),
-            [named(context, member.actor_id) for member in group.members[:_NAMED_ACTORS]],
+            [author_of(context, member.actor_id) for member in group.members[:_NAMED_ACTORS]],
             group.count,
             next(items) if group.row else None,
             group.is_unread(mark),

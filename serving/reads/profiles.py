@@ -96,7 +96,7 @@ def _profiles(context: ReadContext, account_ids: list[str]) -> list[ProfileItem]
         account, own = context.viewer.accounts.loaded[account_id], [p[number] for p in parts or ()]
         followers, following, posts = map(sum, zip(*own, strict=True)) if own else [None] * 3
         item = ProfileItem(
-            **asdict(author_of(context, account_id, account)),
+            **asdict(author_of(context, account_id)),
             bio=account.bio or None,
             labels=account.labels or (),
             protected=account.protected,
