@@ -36,8 +36,9 @@ class Reading:
 
     def visible_posts(self, post_ids: Iterable[str]) -> list[Post]:
         """Those that the viewer is shown, in the same order."""
-        shown = self.context.viewer.shown_posts(wanted := list(post_ids))
-        return [shown[post_id] for post_id in wanted if post_id in shown]
+        viewer = self.context.viewer
+        shown = viewer.only_shown(viewer.posts(wanted := list(post_ids)))
+        return [shown[post_id].post for post_id in wanted if post_id in shown]
 
     def visible_accounts(self, account_ids: Iterable[str]) -> list[str]:
         """Less those that are inactive, withheld, muted, or blocked either way."""

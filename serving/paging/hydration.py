@@ -77,9 +77,7 @@ def visible_posts(context: ReadContext, post_ids: list[str]) -> list[PostRow | N
 
 
 def shown_posts(context: ReadContext, post_ids: Iterable[str]) -> list[PostRow]:
-    """Those that the viewer is shown, in order. Unlike `Viewer.shown_rows`, it uses the cache."""
+    """Those that the viewer is shown, in order."""
     places = [Place(0, post_id) for post_id in dict.fromkeys(post_ids)]
-    viewer, posts = context.viewer, hydrate(context, places, with_counts=False).posts
-    viewer.load_accounts([row.author_id for row in posts.values()])
-    rows = (posts.get(place.post_id) for place in places)
-    return [row for row in rows if row and is_shown(viewer.accounts, row)]
+    shown = context.viewer.only_shown(hydrate(context, places, with_counts=False).posts)
+    return [shown[place.post_id] for place in places if place.post_id in shown]

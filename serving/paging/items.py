@@ -163,7 +163,7 @@ def with_fields(item: ItemJson, **fields: object) -> ItemJson:
 def _quotes(context: ReadContext, post_ids: set[str], looked_at: str | None) -> dict[str, Quoted]:
     viewer = context.viewer
     quotes = {post_id: Quoted(post_id, available=False) for post_id in post_ids}
-    for row in viewer.shown_rows(post_ids, looked_at).values() if post_ids else ():
+    for row in viewer.only_shown(viewer.posts(post_ids), looked_at).values() if post_ids else ():
         post, author = row.post, author_of(context, row.author_id)
         quotes[row.post_id] = Quoted(
             row.post_id,

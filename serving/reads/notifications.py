@@ -174,7 +174,8 @@ def check_groups(
     context: ReadContext, reader_id: str, found: list[Proposal]
 ) -> Iterator[_CheckedGroup]:
     viewer = context.viewer
-    rows = viewer.shown_rows(filter(None, (proposal.group.post_id for proposal in found)))
+    post_ids = filter(None, (proposal.group.post_id for proposal in found))
+    rows = viewer.only_shown(viewer.posts(post_ids))
     referred = {
         post_id for row in rows.values() for post_id in (row.reply_to, row.quote_of) if post_id
     }

@@ -33,7 +33,7 @@ def _ancestors(context: ReadContext, post: PostRow) -> list[VisiblePost]:
     viewer, walked, found = context.viewer, {post.post_id}, list[VisiblePost]()
     while (parent_id := post.reply_to) and parent_id not in walked and len(walked) <= MAX_ANCESTORS:
         walked.add(parent_id)
-        if (parent := viewer.shown_rows([parent_id]).get(parent_id)) is not None:
+        if (parent := viewer.only_shown(viewer.posts([parent_id])).get(parent_id)) is not None:
             found.append(VisiblePost(parent))
         elif (parent := viewer.deleted_row(parent_id)) is None:
             break

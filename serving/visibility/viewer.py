@@ -50,7 +50,10 @@ class Viewer:
         self.list_barred = ListBarred(set(), set())
 
     def posts(self, post_ids: Iterable[str]) -> dict[str, PostRow]:
-        """Those that exist and are not deleted, whoever may see them."""
+        """Those that exist and are not deleted, whoever may see them.
+
+        It asks `posts` for all that are not prefetched. Only `hydrate` uses the server's cache.
+        """
         wanted = set(post_ids)
         found = {post_id: self.prefetched[post_id] for post_id in wanted & self.prefetched.keys()}
         found |= self._fetch(wanted - found.keys())
@@ -102,13 +105,6 @@ class Viewer:
         is_deleted = self._pending and self._pending.deleted([post])
         return replace(post, deleted=True) if is_deleted else post
 
-    def visible_row(self, post_id: str) -> PostRow | None:
-        """By `can_see`."""
-        if (row := self.posts([post_id]).get(post_id)) is None:
-            return None
-        self.load_accounts([row.author_id])
-        return row if self.can_see(row) else None
-
     def deleted_row(self, post_id: str) -> PostRow | None:
         """A post that only a delete, its own or its author's, keeps from the viewer."""
         if (row := self._fetch([post_id]).get(post_id)) is None:
@@ -126,21 +122,18 @@ class Viewer:
 
     def required_row(self, post_id: str) -> PostRow:
         """One error for missing and hidden posts, so that it does not reveal which exist."""
-        if (row := self.visible_row(post_id)) is None:
-            raise NotFound("there is no such post, or this viewer may not see it")
-        return row
+        if (row := self.posts([post_id]).get(post_id)) is not None:
+            self.load_accounts([row.author_id])
+            if self.can_see(row):
+                return row
+        raise NotFound("there is no such post, or this viewer may not see it")
 
-    def shown_rows(
-        self, post_ids: Iterable[str], looked_at: str | None = None
+    def only_shown(
+        self, rows: dict[str, PostRow], looked_at: str | None = None
     ) -> dict[str, PostRow]:
-        """By `is_shown`."""
-        rows = self.posts(post_ids).values()
-        self.load_accounts([row.author_id for row in rows])
-        return {row.post_id: row for row in rows if is_shown(self.accounts, row, looked_at)}
-
-    def shown_posts(self, post_ids: Iterable[str]) -> dict[str, Post]:
-        """`shown_rows`, decoded."""
-        return {post_id: row.post for post_id, row in self.shown_rows(post_ids).items()}
+        """Those that pass `is_shown`. It loads their authors."""
+        self.load_accounts([row.author_id for row in rows.values()])
+        return {key: row for key, row in rows.items() if is_shown(self.accounts, row, looked_at)}
 
     def load_accounts(self, account_ids: Iterable[str]) -> None:
         """Those that are not loaded, if any. The viewer's own comes with the first."""

@@ -23,7 +23,7 @@ def listed_posts(viewer: Viewer, post_ids: Collection[str]) -> dict[str, PostRow
     withheld = viewer.withheld
     return {
         post_id: row
-        for post_id, row in viewer.shown_rows(set(post_ids) - withheld.posts).items()
+        for post_id, row in viewer.only_shown(viewer.posts(set(post_ids) - withheld.posts)).items()
         if is_listed(viewer.accounts, row) and row.author_id not in withheld.accounts
     }
 
