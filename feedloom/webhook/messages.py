@@ -8,7 +8,7 @@ from flows.notifications.origins import origin_of
 from schemas.times import format_time
 from serving.context import ReadContext
 from serving.paging.items import Author, ItemJson
-from serving.reads.notifications import notification_by
+from serving.reads.notifications.checking import notification_by
 
 
 class Data(Struct):

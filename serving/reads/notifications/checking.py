@@ -1,9 +1,6 @@
-"""The read of notifications. What the index proposes is checked against the present state."""
+"""Checks the groups that the index proposes against the present state, and words them."""
 
-import time
 from collections.abc import Iterator
-from heapq import nsmallest
-from itertools import chain
 
 from msgspec import Struct, msgpack
 from xxhash import xxh3_64_hexdigest, xxh32_intdigest
@@ -12,27 +9,19 @@ from flows.notifications.groups import MAX_MENTIONS, STORED_KINDS, Group, Kind, 
 from flows.notifications.origins import Member
 from flows.notifications.shard import NotificationsShard, Proposal
 from flows.posts.rendering import PostRow
-from flows.registry import AUTHORITIES
 from flows.state.keys import signed_part
 from flows.state.post_rules import Post
 from schemas.times import format_time
 from serving.canonical_reader import CanonicalReader, LastRead
-from serving.context import Freshness, ReadContext
+from serving.context import ReadContext
 from serving.paging.counts import ask_counts
 from serving.paging.items import Author, ItemJson, VisiblePost, author_of, present
-from serving.paging.pages import DEFAULT_LIMIT
-from serving.paging.seen import LATE, NEVER, Mark, Seen, write_id
-from serving.reads.declaration import Cursor, Limit, Read
+from serving.paging.seen import Mark
 from serving.reads.follow_requests import newest_accepted, newest_waiting
 
-# A traversal shows no more groups than this.
-MAX_GROUPS = 1_000
-MAX_UNREAD = 100
 # The second is for a group in which too few of the first may be named.
 CHECKED_MEMBERS, _MOST_CHECKED_MEMBERS = 30, 500
 _NAMED_ACTORS = 3
-_BATCH = 110
-STREAM_SCOPE = ("notifications", "stream")
 
 
 class Notification(Struct):
@@ -49,26 +38,15 @@ class Notification(Struct):
     unread: bool
 
 
-class Notifications(Struct):
-    items: list[Notification]
-    next_cursor: str | None
-    # Among the newest 100 groups. On the first page only.
-    unread_count: int | None
-    freshness: Freshness
-    # Starts their stream just after this page. On the first page only.
-    newer_cursor: str | None
+def id_of_group(group: Group) -> str:
+    return xxh3_64_hexdigest(group.key)
 
 
-class _Position(Struct, array_like=True, frozen=True):
-    """Where the groups that are done with end, by their own places and by those in the index."""
-
-    after: bytes = b""
-    shown: int = 0
-    # Only a page that its budget cuts short moves this.
-    index_after: bytes = b""
+def hash_of_group(group: Group) -> int:
+    return xxh32_intdigest(group.key)
 
 
-class _CheckedGroup(Struct):
+class CheckedGroup(Struct):
     proposal: Proposal
     members: list[Member]
     count: int
@@ -77,7 +55,7 @@ class _CheckedGroup(Struct):
     @property
     def place(self) -> bytes:
         """The index orders by the newest member, who may be hidden. This is never before that."""
-        return max(self.proposal.place, _place(self.proposal.group, self.members[0].at))
+        return max(self.proposal.place, place_of(self.proposal.group, self.members[0].at))
 
     @property
     def at(self) -> int:
@@ -98,21 +76,8 @@ class _CheckedGroup(Struct):
         )
 
 
-def id_of_group(group: Group) -> str:
-    return xxh3_64_hexdigest(group.key)
-
-
-def hash_of_group(group: Group) -> int:
-    return xxh32_intdigest(group.key)
-
-
-def _place(group: Group, at: int) -> bytes:
+def place_of(group: Group, at: int) -> bytes:
     return signed_part(-at) + group.key
-
-
-def _may_sort_after(after: bytes, proposal: Proposal) -> bool:
-    is_known_whole = proposal.count == len(proposal.members)
-    return not is_known_whole or _place(proposal.group, proposal.members[-1].at) > after
 
 
 def _visible_members(context: ReadContext, proposal: Proposal) -> list[Member]:
@@ -166,13 +131,13 @@ def from_store(context: ReadContext, reader_id: str, only: str | None = None) ->
         members = [Member(at, actor_id, at) for actor_id, at in acts.items()]
         members.sort(key=lambda member: (-member.at, member.actor_id))
         if members:
-            proposals.append(Proposal(_place(group, members[0].at), group, len(members), members))
+            proposals.append(Proposal(place_of(group, members[0].at), group, len(members), members))
     return proposals
 
 
 def check_groups(
     context: ReadContext, reader_id: str, found: list[Proposal]
-) -> Iterator[_CheckedGroup]:
+) -> Iterator[CheckedGroup]:
     viewer = context.viewer
     post_ids = filter(None, (proposal.group.post_id for proposal in found))
     rows = viewer.only_shown(viewer.posts(post_ids))
@@ -199,62 +164,10 @@ def check_groups(
             is_valid = _reason(post, reader_id, authors) == group.kind and group in anchors_of(post)
             members, count = _first_version(context, proposal, post), 1
         if is_valid and members:
-            yield _CheckedGroup(proposal, members, count, row)
+            yield CheckedGroup(proposal, members, count, row)
 
 
-def _walk(
-    context: ReadContext, reader_id: str, position: _Position, wanted: int
-) -> tuple[list[_CheckedGroup], bytes | None]:
-    """The groups that are left, in order, and how far it read the index unless that was to the end.
-
-    It reads until the first `wanted` are certain, or its budget is spent. It starts above the
-    cursor, as a group whose newest member is hidden sorts higher in the index than on a page.
-    """
-    shards, checked = context.shards("notifications"), list[_CheckedGroup]()
-    reads, read_to = context.settings.reads, position.index_after
-    stop_at = context.deadline - reads.deadline_seconds / 2
-    stored = from_store(context, reader_id)
-    for _ in range(0, reads.max_candidates, _BATCH):
-        asked = shards.ask_all(
-            NotificationsShard.proposals, reader_id, read_to, _BATCH, CHECKED_MEMBERS
-        )
-        stored = [proposal for proposal in stored if proposal.place > read_to]
-        proposals = chain(stored, *shards.complete(asked))
-        found = nsmallest(_BATCH, proposals, key=lambda proposal: proposal.place)
-        unchecked = [proposal for proposal in found if _may_sort_after(position.after, proposal)]
-        groups = check_groups(context, reader_id, unchecked)
-        checked += (group for group in groups if group.place > position.after)
-        checked.sort(key=lambda group: group.place)
-        if len(found) < _BATCH:
-            return checked, None
-        read_to = found[-1].place
-        if _is_certain(checked, wanted, read_to) or time.monotonic() > stop_at:
-            break
-    return checked, read_to
-
-
-def _is_certain(checked: list[_CheckedGroup], count: int, read_to: bytes) -> bool:
-    """Whether nothing further down the index can come among the first so many."""
-    return len(checked) >= count and checked[count - 1].place <= read_to
-
-
-def _paginate(
-    position: _Position, checked: list[_CheckedGroup], read_to: bytes | None, limit: int
-) -> tuple[list[_CheckedGroup], _Position | None]:
-    """A page, and where the next begins."""
-    if read_to is None and len(checked) <= limit:
-        return checked, None
-    if read_to is None or _is_certain(checked, limit, read_to):
-        page = checked[:limit]
-        return page, _Position(page[-1].place, position.shown + limit, position.index_after)
-    # The budget is spent. Only the index's own order can then go on without skipping a group.
-    page = nsmallest(limit, checked, key=lambda group: group.proposal.place)
-    index_after = page[-1].proposal.place if len(checked) > limit else read_to
-    page.sort(key=lambda group: group.place)
-    return page, _Position(position.after, position.shown + len(page), index_after)
-
-
-def count_exactly(context: ReadContext, page: list[_CheckedGroup]) -> None:
+def count_exactly(context: ReadContext, page: list[CheckedGroup]) -> None:
     """Takes every hidden account out of the counts, smallest group first, within the budget."""
     budget = context.settings.reads.max_candidates
     for group in sorted(page, key=lambda group: group.proposal.count):
@@ -264,7 +177,7 @@ def count_exactly(context: ReadContext, page: list[_CheckedGroup]) -> None:
 
 
 def present_groups(
-    context: ReadContext, page: list[_CheckedGroup], mark: LastRead
+    context: ReadContext, page: list[CheckedGroup], mark: LastRead
 ) -> list[Notification]:
     items = iter(present(context, [VisiblePost(group.row) for group in page if group.row]))
     return [
@@ -305,56 +218,3 @@ def notification_by(
 def last_read_of(context: ReadContext) -> LastRead:
     backend, reader_id = context.backend, context.reader_id()
     return CanonicalReader(backend).last_read(reader_id) if backend.canonical else LastRead()
-
-
-def newest_groups(context: ReadContext) -> list[_CheckedGroup]:
-    return _walk(context, context.reader_id(), _Position(), MAX_UNREAD)[0]
-
-
-def seen_by(
-    context: ReadContext, checked: list[_CheckedGroup], given: int = 0, *, is_all: bool = False
-) -> Seen:
-    """What a client has that was given the first of these. A first page checks `MAX_UNREAD`."""
-    newest, recent = checked[:MAX_UNREAD], NEVER
-    if newest:
-        recent = min(newest[0].at, context.applied_until()) - LATE
-    if len(newest) == MAX_UNREAD:
-        recent = max(recent, newest[-1].at)
-    page, floor = newest[:given], recent
-    if page:
-        floor = NEVER if is_all and len(page) == given else min(recent, page[-1].at)
-    passed = [group for group in newest[given:] if group.at > floor]
-    return Seen(floor, recent, [group.mark for group in reversed(page + passed)], len(page))
-
-
-def notifications(
-    context: ReadContext, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
-) -> Notifications:
-    """Mentions, replies, quotes, likes, reposts, follows and requests, grouped and newest first."""
-    reader_id, cursors = context.reader_id(), context.cursors("notifications")
-    position = cursors.read(cursor, _Position) if cursor else _Position()
-    limit = min(limit, MAX_GROUPS - position.shown)
-    wanted = limit + 1 if cursor else max(limit + 1, MAX_UNREAD)
-    checked, read_to = _walk(context, reader_id, position, wanted)
-    page, following = _paginate(position, checked, read_to, limit)
-    next_cursor = cursors.write(following) if following and following.shown < MAX_GROUPS else None
-    count_exactly(context, page)
-    mark = last_read_of(context)
-    shown = present_groups(context, page, mark)
-    unread = sum(group.is_unread(mark) for group in checked[:MAX_UNREAD])
-    newer = None
-    if not cursor:
-        seen = seen_by(context, checked, len(page), is_all=following is None)
-        newer = write_id(context.cursors(*STREAM_SCOPE), seen)
-    return Notifications(shown, next_cursor, None if cursor else unread, context.freshness(), newer)
-
-
-NOTIFICATIONS = Read(
-    notifications,
-    "/users/{id}/notifications",
-    route="notifications",
-    needs=(*AUTHORITIES, "notifications"),
-    viewer="path",
-    request_class="discovery",
-    operation="get_notifications",
-)
