@@ -12,8 +12,8 @@ from serving.context import ReadContext
 from serving.errors import Unavailable
 from serving.listings.export import exported
 from serving.reads.declaration import Read
+from serving.reads.list_access import require_owners
 from serving.service import Service
-from serving.timelines.lists import require_owners
 
 _NDJSON = "application/x-ndjson"
 _SOURCES = (*AUTHORITIES, "author", "counters")

@@ -19,7 +19,7 @@ from serving.listings.feeds import feeds_after
 from serving.paging.listing import fill_listing
 from serving.paging.pages import DEFAULT_LIMIT
 from serving.reads.declaration import Cursor, Limit, OptionalId, Read
-from serving.timelines.lists import is_shared
+from serving.reads.list_access import is_shared
 
 
 class FeedEntry(Struct, omit_defaults=True):

@@ -17,8 +17,9 @@ from serving.paging.counts import counts_of
 from serving.paging.items import VisiblePost
 from serving.paging.post_loading import among
 from serving.pipelines.filters import Facts, earliest_route
+from serving.reads.list_access import members_of
 from serving.reads.search.matches import accounts_named
-from serving.timelines.lists import MAX_LIST_MEMBERS, list_sources, members_of
+from serving.timelines.lists import MAX_LIST_MEMBERS, list_sources
 from serving.visibility.accounts import home_sources, is_shown
 
 # A caller's own further condition on posts, which may read their text.

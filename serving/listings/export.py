@@ -44,7 +44,7 @@ from schemas.validation import to_json_line
 from serving.context import ReadContext
 from serving.listings.feeds import feeds_after, require_whole
 from serving.listings.lists import lists_after
-from serving.timelines.lists import members_of
+from serving.reads.list_access import members_of
 
 KeyT = TypeVar("KeyT")
 T = TypeVar("T")

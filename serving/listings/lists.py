@@ -14,7 +14,7 @@ from serving.listings.accounts import DatedAccount, DatedAccounts, dated_account
 from serving.paging.listing import fill_listing
 from serving.paging.pages import DEFAULT_LIMIT
 from serving.reads.declaration import Cursor, Limit, Read
-from serving.timelines.lists import freshness_of_lists, is_shared, members_of, require_owners
+from serving.reads.list_access import freshness_of_lists, is_shared, members_of, require_owners
 
 
 class AccountList(Struct):

@@ -27,7 +27,7 @@ from schemas.events import (
     ListEvent,
 )
 from serving.context import ReadContext
-from serving.timelines.lists import knows_owners
+from serving.reads.list_access import knows_owners
 
 EdgeKind = Literal["follow", "block", "mute", "like", "repost", "bookmark", "filter"]
 
