@@ -16,12 +16,15 @@ purging                        account id               a purge is erasing it
 key                            actor, key               the result of an idempotent command
 request                        target, follower         when a follow was asked for
 request.reposts                target, follower         the `reposts` that it was asked with
-asked                          follower, target         the same, kept once it is approved
+request.note                   time, hash of target     tells streams that its requests changed
+asked                          follower, target         when it was asked for, kept once approved
 asked.indexed                  nothing                  0.1.0's requests have their `asked` too
 holder                         handle, or a skeleton    the account that last took it by a command
 media                          id                       `Media`
 ahead                          kind of event            until when raw ones are dated ahead
 attached                       nothing                  how far the log was searched for media
+generator                      number                   the lease of that generator of post ids
+policy                         nothing                  `Policy`
 """
 
 from schemas.events import ACCOUNT_FIELDS, APP_EVENTS, EDITABLE_FIELDS

@@ -1,7 +1,6 @@
 """The safety channel: acknowledged events that hide something, before projections have them.
 
-Those are deletes, edits, blocks, mutes, filters, unfollows, suspensions and protection, lists
-that are deleted or made private, and every change to a feed.
+`suppressions.subject_of` says which those are: deletes, edits, blocks, unfollows and the like.
 It is a cache of the outbox and the log's tail, which are read when it is down or has lost entries.
 """
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import Field, StrictBool
 
+from connectors.canonical.store import Subject
 from connectors.canonical.subjects import CORE_ACCOUNT_KINDS, CORE_POST_KINDS
 from feedloom.writes.command import Command
 from feedloom.writes.commands.bodies import Body
@@ -31,12 +32,16 @@ class FollowOptions(Body):
 
 
 def already_set(work: UnitOfWork, kind: EdgeKind, target: str, is_wanted: bool) -> Result | None:
-    """The result, if the edge is already as wanted."""
     stamp = work.state.edges.stamp(kind, work.actor_id, target)
+    return if_unchanged(work, (kind, work.actor_id, target), stamp, is_wanted)
+
+
+def if_unchanged(work: UnitOfWork, edge: Subject, stamp: int, is_wanted: bool) -> Result | None:
+    """The result, if the edge is already as wanted."""
     if is_present(stamp) != is_wanted or work.state.sources.may_be_stale:
         return None
     work.is_final = True
-    own = work.state.facts.event((kind, work.actor_id, target))
+    own = work.state.facts.event(edge)
     if isinstance(own, EdgeEvent) and edge_stamp(own) == stamp:
         work.add_suppression(own)
     return Result(at=None if stamp == NEVER else stamp_time(stamp))

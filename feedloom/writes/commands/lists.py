@@ -9,8 +9,9 @@ from connectors.canonical.store import Subject
 from connectors.canonical.subjects import LIST_KINDS
 from feedloom.writes.command import Command
 from feedloom.writes.commands.bodies import Body
+from feedloom.writes.commands.edges import if_unchanged
 from feedloom.writes.unit_of_work import Result, UnitOfWork
-from flows.state.edges import NEVER, is_present, stamp_time
+from flows.state.edges import stamp_time
 from schemas.events import Event, ListChange, ListDeleted, ListUpdated, Phrase
 
 
@@ -63,9 +64,8 @@ def set_member(owner_id: str, list_id: str, target: str, is_wanted: bool) -> Com
 
     def decide(work: UnitOfWork) -> Result:
         stamp = work.state.edges.member_stamp(owner_id, list_id, target)
-        if is_present(stamp) == is_wanted and not work.state.sources.may_be_stale:
-            work.is_final = True
-            return Result(at=None if stamp == NEVER else stamp_time(stamp))
+        if (result := if_unchanged(work, member, stamp, is_wanted)) is not None:
+            return result
         if is_wanted:
             work.require_active()
         name: Any = "list.member_added" if is_wanted else "list.member_removed"

@@ -8,6 +8,7 @@ import pytest
 
 from connectors.canonical.sql import CanonicalUnavailable
 from connectors.canonical.store import AuditRecord, Change, Conflict, Put
+from connectors.control import ControlUnavailable
 from connectors.log import LogUnavailable
 from feedloom.configuration import load_settings
 from feedloom.data_directory import open_backend
@@ -16,7 +17,7 @@ from feedloom.publishing.post_ids import IdGenerator
 from feedloom.writes.expiry import expire
 from schemas import times
 from tests.support.api import problem
-from tests.support.deployment import Deployment, follow, ids, post
+from tests.support.deployment import Deployment, event, follow, ids, post
 from tests.support.metrics import scrape
 
 BODY = {"author_id": "ada", "text": "once"}
@@ -119,6 +120,32 @@ def test_with_the_log_down_commands_succeed_hide_and_show_to_their_author(api, m
     api.catch_up()
     check()
     assert ids(api.home("bo", min_position=made["position"])) == [new, "old"]
+
+
+def test_a_repeat_hides_what_its_first_try_stored_and_failed_to_hide(api, monkeypatch):
+    hiders = {
+        "deleted": ("DELETE", "posts/deleted", None),
+        "suspended": ("PATCH", "users/suspended", {"status": "suspended"}),
+        "blocked": ("PUT", "users/bo/blocks/blocked", None),
+        "muted": ("PUT", "users/bo/mutes/muted", None),
+        "filtered": ("PUT", "users/bo/filters/filtered", None),
+        "unfollowed": ("DELETE", "users/bo/following/unfollowed", None),
+        "listed": ("PUT", "users/cy/lists/spam/members/listed", None),
+    }
+    blocks_list = event("list_block.created", actor_id="bo", owner_id="cy", list_id="spam")
+    posts = [post(name, name, text=name) for name in hiders]
+    api.apply([blocks_list, *posts, *(follow("bo", name) for name in hiders)])
+
+    def refuse(entries):
+        raise ControlUnavailable("it is down")
+
+    for name, (method, path, body) in hiders.items():
+        with monkeypatch.context() as outage:
+            outage.setattr(api.backend.control, "add_safety", refuse)
+            assert "sending them again" in api.command(method, path, body, 503)["detail"]
+        assert name in ids(api.home("bo"))
+        api.command(method, path, body, 200)
+        assert name not in ids(api.home("bo"))
 
 
 def test_a_hiding_stays_in_the_channel_until_it_has_left_the_outbox_and_been_applied(
