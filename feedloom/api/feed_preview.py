@@ -11,7 +11,7 @@ from serving.feeds.timeline import FEED_TIMELINE, FeedPage, preview_feed
 from serving.http.guard import PREVIEW_PATH
 from serving.http.parameters import MinPosition, ViewerId
 from serving.http.reading import Reader
-from serving.http.responses import Documentation
+from serving.http.responses import Documentation, json_response
 from serving.paging.pages import DEFAULT_LIMIT
 from serving.reads.declaration import Cursor, Limit
 
@@ -36,8 +36,6 @@ def preview_routes(serve: Reader, docs: Documentation) -> APIRouter:
         with serve.admission.body_reservation() as reserve, serve.admission.parking("discovery"):
             document = parse_body(request, await read_body(request, reserve), FeedDocument)
         run = partial(preview_feed, document=document, limit=limit, cursor=cursor)
-        return await serve(
-            FEED_TIMELINE, run, FEED_TIMELINE.request_class, viewer, None, min_position
-        )
+        return json_response(await serve(FEED_TIMELINE, run, viewer, None, min_position))
 
     return router

@@ -1,5 +1,6 @@
 """Reserving, uploading and reading media."""
 
+from dataclasses import replace
 from functools import partial
 from urllib.parse import unquote
 
@@ -60,6 +61,8 @@ MEDIA = Read(
     is_blocking=True,
     media_type="image/*",
 )
+# No quota bounds these, so they give way to timelines.
+_IMAGE = replace(MEDIA, request_class="discovery")
 
 
 def _image(context: ReadContext, reference: str, size: Size, grant: Grant, held: str) -> Response:
@@ -97,8 +100,8 @@ def image_routes(serve: Reader) -> APIRouter:
             if grant.viewer_id is not None:
                 run = partial(ReadContext.read_as_end_user, read=run)
             CALLER.set(Caller("image", frozenset(), country=grant.country))
-            # No quota bounds these, so they give way to timelines.
-            return await serve(MEDIA, run, "discovery", grant.viewer_id, reference, None)
+            image: Response = await serve(_IMAGE, run, grant.viewer_id, reference, None)
+            return image
         except FeedloomError as error:
             refusal = explain(error)
             refusal.headers["Cache-Control"] = "no-store"  # Or a CDN may keep a 404.

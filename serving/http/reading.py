@@ -8,15 +8,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
-from fastapi import Response
-
 from serving.access.callers import CALLER, ORIGIN
 from serving.access.quotas import READ_COSTS, RequestClass
 from serving.context import ReadContext
 from serving.errors import Behind, ProvesCostly, Unavailable
 from serving.http.admission import Admission
 from serving.http.request_metrics import RequestMetrics
-from serving.http.responses import json_response
 from serving.paging.pages import Page
 from serving.reads.declaration import Read
 from serving.service import Service
@@ -44,24 +41,11 @@ class Reader:
         self,
         read: Read[..., Any],
         run: ReadFunction,
-        request_class: RequestClass,
-        viewer_id: str | None,
-        key: str | None,
-        min_position: str | None,
-    ) -> Response:
-        """`run` is `read`, bound to the request's arguments."""
-        result = await self.result(read, run, request_class, viewer_id, key, min_position)
-        return result if isinstance(result, Response) else json_response(result)
-
-    async def result(
-        self,
-        read: Read[..., Any],
-        run: ReadFunction,
-        request_class: RequestClass,
         viewer_id: str | None,
         key: str | None,
         min_position: str | None,
     ) -> Any:
+        """Gives what `run` does, which is `read` bound to the request's arguments."""
         service, route, began_at = self.service, read.route, time.monotonic()
         if key is not None:
             self.requests.record_key(route, key)
@@ -90,20 +74,17 @@ class Reader:
 
         try:
             with self.tracer.reading(route, run) if self.tracer else nullcontext(run) as traced:
-                return await self._answer(read, partial(work, traced), request_class, began_at)
+                return await self._answer(read, partial(work, traced), began_at)
         except Exception as error:
             self.requests.count_error(route, error)
             raise
 
     async def _answer(
-        self,
-        read: Read[..., Any],
-        work: Callable[[RequestClass], object],
-        request_class: RequestClass,
-        began_at: float,
+        self, read: Read[..., Any], work: Callable[[RequestClass], object], began_at: float
     ) -> object:
         """Waits for a position on the event loop, so that a waiting read holds no thread."""
         give_up_at, pause = began_at + POSITION_WAIT_SECONDS, _FIRST_POLL_SECONDS
+        request_class = read.request_class
         while True:
             on_loop = request_class == "timelines" and not read.is_blocking
             try:

@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 from serving.http.parameters import MinPosition, PathId, ViewerId
 from serving.http.quick_route import QuickRoute
 from serving.http.reading import Reader
-from serving.http.responses import Documentation, returns_bytes
+from serving.http.responses import Documentation, json_response, returns_bytes
 from serving.reads.declaration import Read
 
 # The documents list these after a read's own parameters.
@@ -38,8 +38,8 @@ def _add_route(router: APIRouter, read: Read[..., Any], serve: Reader, docs: Doc
         viewer_id = path_id if read.viewer == "path" else viewer
         key = path_id if path_names and read.key == "path" else viewer_id
         run = read.bind(*path_ids[first_argument:], **query)
-        request_class = read.class_of(query)
-        return await serve(read.given(query), run, request_class, viewer_id, key, min_position)
+        answer = await serve(read.given(query), run, viewer_id, key, min_position)
+        return answer if isinstance(answer, Response) else json_response(answer)
 
     declared = signature(read.run)
     own = list(declared.parameters.values())[1 + len(path_names[first_argument:]) :]

@@ -117,8 +117,8 @@ class Streams:
         def begin(context: ReadContext) -> tuple[Offsets, "Found"]:
             return context.routing.applied_by_authorities(), scan(context)
 
-        applied, found = await self._reader.result(
-            read, begin, read.request_class, stream.viewer_id, stream.viewer_id, min_position
+        applied, found = await self._reader(
+            read, begin, stream.viewer_id, stream.viewer_id, min_position
         )
         self._require_open()
         hub.follow_from(applied)

@@ -75,15 +75,16 @@ class Read(Generic[P, R]):
         return lambda context: self.run(context, *args, **kwargs)
 
     def given(self, arguments: Mapping[str, object]) -> "Read[P, R]":
-        """With the needs of those arguments."""
-        more = self.also_needs(**arguments) if self.also_needs else ()
-        return replace(self, needs=(*self.needs, *more)) if more else self
+        """With the needs and the class of those arguments."""
+        read = self
+        if self.also_needs and (more := self.also_needs(**arguments)):
+            read = replace(read, needs=(*self.needs, *more))
+        if self.is_costly and self.is_costly(**arguments):
+            read = replace(read, request_class="costly")
+        return read
 
     def needs_under(self, settings: ServiceSettings) -> tuple[str, ...]:
         """In pull mode nothing reads the inboxes."""
         if settings.of("home", HomeSettings).mode == "pull":
             return tuple(name for name in self.needs if name != "home")
         return self.needs
-
-    def class_of(self, arguments: Mapping[str, object]) -> RequestClass:
-        return "costly" if self.is_costly and self.is_costly(**arguments) else self.request_class

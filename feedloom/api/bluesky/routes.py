@@ -83,7 +83,7 @@ def generator_app(server: Server, reader: Reader) -> FastAPI:
         caller: Caller, run: Callable[[ReadContext], object], feed_id: str | None = None
     ) -> Response:
         CALLER.set(caller)
-        return await reader(_READ, run, _READ.request_class, None, feed_id, None)
+        return json_response(await reader(_READ, run, None, feed_id, None))
 
     @app.get(DOCUMENT_PATH)
     async def get_did_document() -> Response:
