@@ -33,7 +33,7 @@ from serving.access.settings import AuthSettings
 from serving.access.tickets import Tickets
 from serving.catalog import READS
 from serving.dashboard import dashboard_routes
-from serving.for_you.feed import check_settings
+from serving.for_you.ranking import check_settings
 from serving.http.admission import Admission
 from serving.http.guard import Guard
 from serving.http.parameters import KeepIdsIntact, RefuseUnknownParameters

@@ -1,1 +1,1 @@
-"""For You: a ranked timeline. `feed` declares it; `plugins` says how to add to it."""
+"""For You: a ranked timeline. `ranking` lists its stages; `plugins` says how to add to it."""

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from flows.counters.feedback import ReaderFeedback
 from flows.posts.rendering import PostRow
-from serving.paging.engagements import Engagements
 from serving.pipelines.filters import Facts
 from serving.pipelines.pipeline import Candidate
 from serving.pipelines.timeline import Timeline
+from serving.reads.engagements import Engagements
 from serving.tokens import mark_of
 
 IN_NETWORK = "in_network"

@@ -14,15 +14,19 @@ from flows.graph.shard import GraphShard
 from flows.places import Place
 from flows.posts.rendering import PostRow
 from flows.text.languages import post_languages
+from serving.context import ReadContext
 from serving.errors import Unavailable
 from serving.for_you.request import IN_NETWORK, ForYou, Taste
 from serving.for_you.stages import may_recommend
-from serving.paging.engagements import Engagements, first_passing
+from serving.freshness.coverage import Coverage
 from serving.paging.hydration import shown_posts
 from serving.paging.pages import Candidates, fill
 from serving.pipelines.pipeline import Source
-from serving.pipelines.timeline import admit
+from serving.pipelines.timeline import Timeline, admit
+from serving.reads.engagements import Engagements, first_passing
 from serving.reads.trends.boards import trending_post_ids
+from serving.timelines.home import home_timeline
+from serving.timelines.sources import AuthorIndex
 from serving.visibility.accounts import home_sources
 
 _ASKED_FOLLOWS = 100
@@ -39,6 +43,19 @@ _FEWEST_POPULAR = 20
 # A reader's languages are those of at least this share of the posts that tell of them.
 _LANGUAGE_SHARE = 0.1
 _LANGUAGE_SAMPLE = 20
+# Past these, a muted account is left out only if the read has already met it.
+_MAX_CHECKED_FOLLOWS = 2_000
+
+
+def pull_home(context: ReadContext) -> tuple[Timeline, bool]:
+    """`open_home` without the viewer's own posts or muted accounts', however many those are."""
+    viewer, reader_id = context.viewer, context.reader_id()
+    index = AuthorIndex(context, Coverage(1))
+    following = context.shards("graph").ask(reader_id, GraphShard.following, reader_id)
+    viewer.load_accounts(following[:_MAX_CHECKED_FOLLOWS])
+    hidden = viewer.accounts.loaded.keys() - viewer.accounts.unhidden
+    timeline = home_timeline(index, partial(index.pull, set(following) - hidden))
+    return timeline, index.sample is not None
 
 
 def _in_network(request: ForYou, after: Place, limit: int) -> Candidates[Place]:

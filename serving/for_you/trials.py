@@ -30,17 +30,17 @@ def ranked_by(request: ForYou, settings: ForYouSettings, version: str) -> list[C
     return choose(request, others)
 
 
-def log_both(request: ForYou, page: list[Candidate]) -> list[Candidate]:
+def log_both(request: ForYou, page: list[Candidate]) -> None:
     settings = request.context.settings.for_you
     versions = versions_for(settings, request.reader_id)
     if len(versions) == 1 or request.version not in versions or request.fallback is not None:
-        return page
+        return
     versions.remove(request.version)
     try:
         rankings = {request.version: page, versions[0]: ranked_by(request, settings, versions[0])}
     except Exception as error:  # A ranking in shadow must not cost a reader the page.
         logger.warning("the ranking %s failed in shadow: %r", versions[0], error)
-        return page
+        return
     facts = {
         "reader": request.reader_id,
         "served": request.version,
@@ -51,4 +51,3 @@ def log_both(request: ForYou, page: list[Candidate]) -> list[Candidate]:
         },
     }
     logger.info("ranked %s", json.dumps(facts), extra=facts)
-    return page

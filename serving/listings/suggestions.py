@@ -19,10 +19,10 @@ from schemas import times
 from serving.context import Freshness, ReadContext
 from serving.errors import Unavailable
 from serving.paging.counts import ask_counters
-from serving.paging.engagements import Engagements
 from serving.paging.items import Author, author_of
 from serving.paging.pages import DEFAULT_LIMIT, batch_for
 from serving.reads.declaration import Cursor, Limit, Read
+from serving.reads.engagements import Engagements
 from serving.tokens import mark_of, marks_in
 from serving.visibility.accounts import home_sources
 

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from flows.graph.shard import GraphShard
 from flows.home.settings import HomeSettings
 from flows.places import Burst, Place
 from flows.registry import AUTHORITIES
@@ -24,9 +23,6 @@ from serving.timelines.refresh import burst_for
 from serving.timelines.sources import AuthorIndex, HomeSource, places_and_own_writes
 from serving.visibility.accounts import home_sources
 from serving.visibility.reply_targets import ReplyTargets
-
-# Past these, a muted account is left out only if the read has already met it.
-_MAX_CHECKED_FOLLOWS = 2_000
 
 
 def home_timeline(
@@ -64,20 +60,6 @@ def open_home(
     (changes := PostLoader(context)).ask_for_changes()
     timeline = home_timeline(index, source)
     changes.take()
-    return timeline, index.sample is not None
-
-
-def pull_home(context: ReadContext) -> tuple[Timeline, bool]:
-    """`open_home` without the viewer's own posts or muted accounts', however many those are."""
-    index, viewer, reader_id = (
-        AuthorIndex(context, Coverage(1)),
-        context.viewer,
-        context.reader_id(),
-    )
-    following = context.shards("graph").ask(reader_id, GraphShard.following, reader_id)
-    viewer.load_accounts(following[:_MAX_CHECKED_FOLLOWS])
-    hidden = viewer.accounts.loaded.keys() - viewer.accounts.unhidden
-    timeline = home_timeline(index, partial(index.pull, set(following) - hidden))
     return timeline, index.sample is not None
 
 

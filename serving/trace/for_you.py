@@ -5,7 +5,7 @@ from flows.posts.rendering import PostRow
 from schemas import times
 from serving.context import ReadContext
 from serving.for_you import stages
-from serving.for_you.feed import rank_at
+from serving.for_you.ranking import rank_at
 from serving.for_you.request import IN_NETWORK, ForYou
 from serving.paging.pages import DEFAULT_LIMIT
 from serving.pipelines.pipeline import Candidate

@@ -26,7 +26,7 @@ from flows.registry import PROJECTIONS
 from schemas import times
 from schemas.errors import FeedloomError
 from schemas.events import check_id
-from serving.for_you.feed import check_settings
+from serving.for_you.ranking import check_settings
 from serving.for_you.scoring import scorer_of
 from serving.for_you_settings import BUILT_IN, DEFAULT_VERSION, Feature, ForYouSettings
 

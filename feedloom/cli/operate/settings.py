@@ -14,7 +14,7 @@ from feedloom.terminal import print_json, print_result, print_rows, printable
 from schemas import times
 from schemas.errors import FeedloomError
 from schemas.validation import did_you_mean
-from serving.for_you.feed import check_settings
+from serving.for_you.ranking import check_settings
 
 app = Typer(help="Show settings, and change the shared ones.", no_args_is_help=True)
 

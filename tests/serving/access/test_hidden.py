@@ -111,12 +111,12 @@ def small_bounds(monkeypatch):
     for name, value in {
         "serving.reads.search.top.MAX_RANKED": 8,
         "serving.reads.search.relevance.WINDOW": 8,
-        "serving.for_you.feed._FIRST_WINDOW": 6,
+        "serving.for_you.ranking._FIRST_WINDOW": 6,
         "serving.for_you.sources._ENGAGED": 8,
         "serving.for_you.sources._SIMILAR": 6,
-        "serving.paging.engagements.SEEDS": 5,
-        "serving.paging.engagements.NEIGHBOURS": 4,
-        "serving.paging.engagements.joined": without_totals,
+        "serving.reads.engagements.SEEDS": 5,
+        "serving.reads.engagements.NEIGHBOURS": 4,
+        "serving.reads.engagements.joined": without_totals,
         "serving.for_you.sources._SPARE_POPULAR": 100,  # Totals choose which are popular.
         "serving.reads.notifications._BATCH": 9,
         "serving.reads.notifications.CHECKED_MEMBERS": 4,

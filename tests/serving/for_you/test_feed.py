@@ -6,7 +6,7 @@ import pytest
 
 from flows.places import Place
 from schemas import times
-from serving.for_you import feed
+from serving.for_you import ranking
 from serving.for_you_settings import BUILT_IN, ForYouSettings
 from serving.paging.pages import Candidates
 from serving.pipelines.pipeline import Source
@@ -40,12 +40,12 @@ def plugged(monkeypatch):
     installed = {"sources": [], "filters": [], "scorers": []}
 
     def plug(kind, name, value):
-        monkeypatch.setattr(feed, f"plugged_{name}", value, raising=False)
-        installed[kind].append(EntryPoint(name, f"{feed.__name__}:plugged_{name}", kind))
+        monkeypatch.setattr(ranking, f"plugged_{name}", value, raising=False)
+        installed[kind].append(EntryPoint(name, f"{ranking.__name__}:plugged_{name}", kind))
 
     monkeypatch.setattr("serving.for_you.plugins._installed", lambda it: EntryPoints(installed[it]))
     yield plug
-    feed._pipeline.cache_clear()
+    ranking._pipeline.cache_clear()
 
 
 @pytest.fixture
