@@ -25,7 +25,7 @@ from serving.metrics import ServerMetrics
 from serving.other_regions import OtherRegions
 from serving.settings import ServiceSettings
 from serving.tokens import Cursors
-from serving.trending_cache import TrendingPosts
+from serving.trending_cache import TrendingCache
 from serving.visibility.account_loading import AccountLoader
 from serving.visibility.image_urls import Grant, ImageUrls
 from serving.visibility.overlay import PendingSuppressions
@@ -91,7 +91,7 @@ class ReadContext:
     backend: Backend
     settings: ServiceSettings
     metrics: ServerMetrics
-    trending: TrendingPosts
+    trending: TrendingCache
     policy: KnownPolicy
     regions: OtherRegions | None
     # On the clock of `time.monotonic`.

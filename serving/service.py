@@ -33,7 +33,7 @@ from serving.other_regions import REGIONAL_PREFIX, OtherRegions
 from serving.retry_budget import RetryBudget
 from serving.settings import ServiceSettings
 from serving.tokens import read_outbox_position, read_position
-from serving.trending_cache import TrendingPosts
+from serving.trending_cache import TrendingCache
 from serving.visibility.own_writes import own_writes
 from serving.visibility.safety_channel import SafetyMirror
 
@@ -60,7 +60,7 @@ class Service:
         self._last_cluster: ClusterState | None = None
         self._last_routing: Routing | None = None
         self._retries = RetryBudget()
-        self._trending = TrendingPosts()
+        self._trending = TrendingCache()
         self.metrics = ServerMetrics()
         self.policy = KnownPolicy(backend.canonical, backend.siblings)
         self.outbox = OutboxWatch(backend, self.policy.refresh)

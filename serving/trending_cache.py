@@ -16,7 +16,7 @@ class _Remembered(NamedTuple):
     good_until: float
 
 
-class TrendingPosts:
+class TrendingCache:
     """A server's list, the same for all readers.
 
     One read renews it, and the others wait for that only if the denied terms have changed.

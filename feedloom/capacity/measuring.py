@@ -79,12 +79,8 @@ def measure(settings: Settings, service: Service, sample_events: int) -> tuple[W
 def _followers(service: Service, account_ids: Iterable[str]) -> dict[str, int]:
     def count(batch: list[str], context: ReadContext) -> dict[str, int]:
         shards = context.shards("counters")
-        counts = {}
-        for account_id in batch:
-            asked = shards.ask_all(CountersShard.account_counts, [account_id])
-            parts = [counts for [counts] in shards.complete(asked)]
-            counts[account_id] = sum(part[0] for part in parts)
-        return counts
+        parts = shards.complete(shards.ask_all(CountersShard.follower_counts, batch))
+        return {account_id: sum(counts) for account_id, *counts in zip(batch, *parts, strict=True)}
 
     counts: dict[str, int] = {}
     remaining = iter(account_ids)

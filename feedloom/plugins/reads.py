@@ -110,7 +110,7 @@ def _paging(route: Route) -> _Answer:
 
         after = cursors.read(cursor, Place) if cursor else TOP
         filled = fill(context, source, admit, after, limit)
-        following = None if filled.resume_after is None else cursors.write(filled.resume_after)
-        return Page(present(context, filled.shown), following, context.freshness())
+        items = present(context, filled.shown)
+        return Page(items, filled.next_cursor(cursors), context.freshness())
 
     return answer

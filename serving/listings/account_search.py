@@ -1,17 +1,15 @@
 """Finds accounts by the start of a handle, or of the words of a name."""
 
-from itertools import chain
 from typing import Annotated
 
 from pydantic import Field
 
-from flows.counters.shard import CountersShard
 from flows.graph.accounts.names import matches, search_words
 from flows.graph.shard import GraphShard
 from flows.registry import AUTHORITIES
 from serving.context import ReadContext
 from serving.errors import BadRequest, Unavailable
-from serving.paging.counts import ask_counters
+from serving.paging.counts import follower_counts, most_followed
 from serving.paging.items import author_of
 from serving.paging.pages import DEFAULT_LIMIT
 from serving.reads.accounts import AccountPage
@@ -47,8 +45,7 @@ def _candidates(context: ReadContext, q: str, words: list[str]) -> list[str]:
 
 def _likely(context: ReadContext, q: str) -> set[str]:
     """The most followed accounts, those that the viewer follows, and the one with that handle."""
-    each = -(-MAX_POPULAR // max(context.routing.of("counters").shard_count, 1))
-    likely = set(chain(*ask_counters(context, CountersShard.most_followed, each) or ()))
+    likely = most_followed(context, MAX_POPULAR)
     if (viewer_id := context.viewer.account_id) is not None:
         most, graph = context.settings.reads.max_candidates, context.shards("graph")
         likely.update(graph.ask(viewer_id, GraphShard.following_after, viewer_id, "", most)[0])
@@ -64,13 +61,9 @@ def _ranks(context: ReadContext, account_ids: list[str], words: list[str]) -> li
         for other in account_ids
         if other in viewer.accounts.unbarred and matches(viewer.accounts.loaded[other], words)
     ]
-    if (parts := ask_counters(context, CountersShard.follower_counts, visible)) is None:
-        context.degrade("counters")
-        parts = [[0] * len(visible)]
-    return sorted(
-        (other not in viewer.accounts.followed or other == viewer.account_id, -sum(counts), other)
-        for other, *counts in zip(visible, *parts, strict=True)
-    )
+    followers = follower_counts(context, visible)
+    followed = viewer.accounts.followed - {viewer.account_id}
+    return sorted((other not in followed, -followers.get(other, 0), other) for other in visible)
 
 
 def search_accounts(

@@ -25,11 +25,8 @@ def bookmarks(context: ReadContext, limit: Limit = DEFAULT_LIMIT, cursor: Cursor
 
 def _acted_on(context: ReadContext, act: Act, limit: int, cursor: str | None) -> Page:
     """Mutes and filters do not apply: the account chose each of these posts."""
-    actor_id, cursors, shards = (
-        context.reader_id(),
-        context.cursors(act),
-        context.shards("counters"),
-    )
+    actor_id, cursors = context.reader_id(), context.cursors(act)
+    shards = context.shards("counters")
 
     def source(after: Place, count: int) -> Candidates[Place]:
         query = CountersShard.latest_acts
@@ -40,8 +37,7 @@ def _acted_on(context: ReadContext, act: Act, limit: int, cursor: str | None) ->
         return [None if row is None else VisiblePost(row) for row in rows]
 
     filled = fill(context, source, admit, cursors.read(cursor, Place) if cursor else TOP, limit)
-    following = None if filled.resume_after is None else cursors.write(filled.resume_after)
-    return Page(present(context, filled.shown), following, context.freshness())
+    return Page(present(context, filled.shown), filled.next_cursor(cursors), context.freshness())
 
 
 LIKES, BOOKMARKS = (

@@ -83,8 +83,7 @@ def quotes(
         return [VisiblePost(row) if row and row.quote_of == post_id else None for row in rows]
 
     filled = fill(context, source, admit, after, limit)
-    following = None if filled.resume_after is None else cursors.write(filled.resume_after)
-    page = Page(present(context, filled.shown), following, context.freshness())
+    page = Page(present(context, filled.shown), filled.next_cursor(cursors), context.freshness())
     # Version 1 has only the quotes that came since the upgrade, until a rebuild replaces it.
     if any(report.version == 1 for report in context.routing.of("counters").reports):
         page.freshness.partial = sorted({*page.freshness.partial, "counters"})

@@ -18,7 +18,7 @@ from flows.state.edges import NEVER
 from schemas import times
 from serving.context import Freshness, ReadContext
 from serving.errors import Unavailable
-from serving.paging.counts import ask_counters
+from serving.paging.counts import ask_counters, follower_counts, most_followed
 from serving.paging.items import Author, author_of
 from serving.paging.pages import DEFAULT_LIMIT, batch_for
 from serving.reads.declaration import Cursor, Limit, Read
@@ -103,15 +103,8 @@ def _shared_engagement(context: ReadContext) -> dict[str, float]:
 
 
 def _popular(context: ReadContext) -> dict[str, float]:
-    each = -(-_POPULAR // max(context.routing.of("counters").shard_count, 1))
-    found = list(set(chain(*ask_counters(context, CountersShard.most_followed, each) or ())))
-    if (parts := ask_counters(context, CountersShard.follower_counts, found)) is None:
-        context.degrade("counters")
-        return {}
-    return {
-        other: _POPULAR_SCORE * log1p(sum(counts))
-        for other, *counts in zip(found, *parts, strict=True)
-    }
+    followers = follower_counts(context, list(most_followed(context, _POPULAR)))
+    return {other: _POPULAR_SCORE * log1p(count) for other, count in followers.items()}
 
 
 def _scores(

@@ -108,3 +108,17 @@ def counts_of(context: ReadContext, post_ids: list[str]) -> list[Counts] | None:
         if None in (found := list(map(context.counts.get, post_ids))):
             return None
     return list(starmap(Counts, filter(None, found)))
+
+
+def most_followed(context: ReadContext, about: int) -> set[str]:
+    """About so many accounts. Without `counters` it is empty."""
+    each = -(-about // max(context.routing.of("counters").shard_count, 1))
+    return set[str]().union(*ask_counters(context, CountersShard.most_followed, each) or ())
+
+
+def follower_counts(context: ReadContext, account_ids: list[str]) -> dict[str, int]:
+    """Without `counters` it is empty, and the read is degraded."""
+    if (parts := ask_counters(context, CountersShard.follower_counts, account_ids)) is None:
+        context.degrade("counters")
+        return {}
+    return {other: sum(counts) for other, *counts in zip(account_ids, *parts, strict=True)}

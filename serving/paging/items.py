@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from operator import add, attrgetter, itemgetter
 from typing import Annotated, Any
 
-import numpy as np
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType, json
 
 from flows.posts.rendering import PostFields, PostRow, render
@@ -117,12 +116,6 @@ class ReadFields(Struct, gc=False):
 
 
 decode_item = json.Decoder(Item).decode
-
-
-def format_times(times: list[int]) -> list[str]:
-    """`format_time` of each, several times as fast."""
-    formatted: list[str] = np.datetime_as_string(np.array(times, "M8[us]"), timezone="UTC").tolist()
-    return formatted
 
 
 def present(

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from serving.context import Freshness, ReadContext
 from serving.paging.items import ItemJson, VisiblePost
+from serving.tokens import Cursors
 
 DEFAULT_LIMIT = 50
 MAX_LIMIT = 200
@@ -55,6 +56,9 @@ class Batch(Generic[PlaceT]):
 class Filled(Generic[PlaceT]):
     shown: list[VisiblePost]
     resume_after: PlaceT | None
+
+    def next_cursor(self, cursors: Cursors) -> str | None:
+        return None if self.resume_after is None else cursors.write(self.resume_after)
 
 
 def batch_for(limit: int) -> int:

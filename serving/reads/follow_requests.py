@@ -10,10 +10,9 @@ from msgspec.structs import asdict
 
 from connectors.canonical.store import Subject
 from flows.registry import AUTHORITIES
-from flows.state.edges import edge_stamp, is_present, stamp_time
+from flows.state.edges import is_present, stamp_time
 from flows.state.keys import id_hash
 from schemas import times
-from schemas.events import Relationship
 from serving.canonical_reader import CanonicalReader, store_of
 from serving.context import Freshness, ReadContext
 from serving.paging.items import Author, author_of
@@ -88,11 +87,9 @@ def _waiting(context: ReadContext, account_id: str, asked: dict[str, int]) -> di
         (other, account_id) for other in asked if not context.viewer.accounts[other].is_barred
     ]
     stamps = follow_stamps(context.shards("graph"), follows)
-    canonical = CanonicalReader(context.backend)
-    canonical.fetch(*(("follow", *follow) for follow in follows))
-    for follow in follows:
-        if isinstance(commanded := canonical.event(("follow", *follow)), Relationship):
-            stamps[follow] = max(stamps[follow], edge_stamp(commanded))
+    commanded = CanonicalReader(context.backend).stamps([("follow", *each) for each in follows])
+    for (_, other, _), stamp in commanded.items():
+        stamps[other, account_id] = max(stamp, stamps[other, account_id])
     return {
         other: asked[other]
         for other, _ in follows

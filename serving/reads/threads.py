@@ -65,7 +65,7 @@ def thread(
     [own] = present(context, [VisiblePost(post)], looked_at=post.author_id)
     return Thread(
         others[len(above) :],
-        None if filled.resume_after is None else cursors.write(filled.resume_after),
+        filled.next_cursor(cursors),
         context.freshness(),
         post=own,
         ancestors=others[: len(above)],

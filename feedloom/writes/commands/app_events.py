@@ -12,8 +12,9 @@ from feedloom.writes.unit_of_work import Result, UnitOfWork
 from flows.state.post_rules import Post
 from schemas.events import APP_EVENTS, AppEvent, Id, check_app_type
 from schemas.json_objects import JsonObject
+from schemas.validation import Problem
 from serving.access.callers import Caller
-from serving.errors import BadRequest, Forbidden, NotFound, Unprocessable
+from serving.errors import BadRequest, Forbidden, NotFound, Unprocessable, refusal
 
 _MAX_REPORTED_ERRORS = 10
 
@@ -56,12 +57,11 @@ def _parsed(declared: EventType, data: str | None) -> BaseModel:
     try:
         return declared.parse(data)
     except ValidationError as error:
-        errors = [
-            {"field": ".".join(map(str, ("data", *bad["loc"])))[:100], "detail": bad["msg"]}
+        problems = [
+            Problem(".".join(map(str, ("data", *bad["loc"])))[:100], bad["msg"])
             for bad in error.errors()[:_MAX_REPORTED_ERRORS]
         ]
-    causes = "; ".join(f"{bad['field']}: {bad['detail']}" for bad in errors)
-    raise Unprocessable(f"nothing was written; {causes}", errors=errors)
+    raise refusal(problems, "nothing was written")
 
 
 def _visible_subject(work: UnitOfWork, declared: EventType, subject_id: str) -> list[Post]:

@@ -54,8 +54,7 @@ def search(
         with_fields(item, highlights=read.highlights(match.row.post_id))
         for item, match in zip(present(context, filled.shown), filled.shown, strict=True)
     ]
-    following = None if filled.resume_after is None else cursors.write(filled.resume_after)
-    return Page(items, following, context.freshness())
+    return Page(items, filled.next_cursor(cursors), context.freshness())
 
 
 SEARCH = Read(

@@ -5,8 +5,6 @@ from random import Random
 import pytest
 
 from flows.state.query_cache import ReadThrough
-from schemas.times import EARLIEST, LATEST, format_time
-from serving.paging.items import format_times
 from tests.model.scenarios import ACCOUNTS, assert_equals_model, random_history
 from tests.model.timelines import Model
 from tests.support.deployment import edge, follow, ids, post, repost
@@ -64,9 +62,3 @@ def test_read_through_stays_bounded_and_forgets():
     loaded.clear()
     cache.get_many(list(stored))
     assert len(loaded) >= 60
-
-
-def test_times_are_written_alike_singly_and_together():
-    rng = Random(0)
-    times = [EARLIEST, LATEST, 0, -1, *(rng.randrange(EARLIEST, LATEST) for _ in range(200))]
-    assert format_times(times) == list(map(format_time, times))
