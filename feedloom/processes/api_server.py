@@ -21,7 +21,7 @@ from feedloom.server import Server
 from feedloom.settings import ServerSettings, Settings
 from schemas.errors import FeedloomError
 from serving.http.guard import is_loopback
-from serving.http.header_limits import HeaderLimitProtocol
+from serving.http.protocol import HttpProtocol
 from serving.http.streams import Streams
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ class HttpThread:
             log_config=None,
             log_level="warning",
             access_log=False,
-            http=HeaderLimitProtocol,
+            http=HttpProtocol,
             lifespan="off",
             ws="none",
             server_header=False,

@@ -19,9 +19,9 @@ from serving.access.callers import CALLER, ORIGIN
 from serving.access.tickets import PROOF_SEPARATOR, StreamTicket, Tickets
 from serving.context import ReadContext
 from serving.errors import TooManyRequests, Unauthorized, Unavailable
-from serving.http.header_limits import TRANSPORT
 from serving.http.parameters import MinPosition, PathId, ViewerId
 from serving.http.problems import explain
+from serving.http.protocol import TRANSPORT
 from serving.http.quick_route import QuickRoute
 from serving.http.reading import Reader
 from serving.http.responses import PROBLEMS, Documentation, Responses, json_response

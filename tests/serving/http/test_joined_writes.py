@@ -5,7 +5,7 @@ import pytest
 import uvicorn
 from uvicorn.server import ServerState
 
-from serving.http.header_limits import HeaderLimitProtocol
+from serving.http.protocol import HttpProtocol
 
 
 def writes_for(request, pause):
@@ -22,7 +22,7 @@ def writes_for(request, pause):
 
     async def serve():
         config = uvicorn.Config(app, log_config=None, access_log=False, ws="none")
-        protocol = HeaderLimitProtocol(config, state := ServerState(), {})
+        protocol = HttpProtocol(config, state := ServerState(), {})
         protocol.connection_made(transport)
         protocol.data_received(request + b" / HTTP/1.1\r\nConnection: close\r\n\r\n")
         await asyncio.gather(*state.tasks)

@@ -1,4 +1,4 @@
-"""Bounds a request's line and headers, of which Uvicorn would hold any amount."""
+"""Uvicorn's HTTP protocol, with a bound on a request's head and one write for a response."""
 
 import asyncio
 from typing import cast
@@ -38,7 +38,9 @@ class _JoinedWrites:
         self._transport.close()
 
 
-class HeaderLimitProtocol(HttpToolsProtocol):
+class HttpProtocol(HttpToolsProtocol):
+    """Uvicorn's own would hold any amount of a request's line and headers."""
+
     # Since the last end of headers or piece of a body, so that trailers are bounded too.
     _held = 0
 
