@@ -4,7 +4,7 @@ from typing import Any
 
 from serving.feeds.listing import FEED, FEEDS
 from serving.feeds.timeline import FEED_TIMELINE
-from serving.for_you.feed import FOR_YOU
+from serving.for_you.page import FOR_YOU
 from serving.listings.account_search import ACCOUNT_SEARCH
 from serving.listings.acts import BOOKMARKS, LIKES
 from serving.listings.engagement import LIKERS, QUOTES, REPOSTERS

@@ -24,7 +24,7 @@ from schemas import times
 from schemas.errors import FeedloomError
 from schemas.events import Event, PostPublished, Relationship
 from serving.context import ReadContext
-from serving.for_you.feed import FOR_YOU
+from serving.for_you.page import FOR_YOU
 from serving.for_you.ranking import rank_at
 from serving.for_you.request import ForYou
 from serving.service import Service

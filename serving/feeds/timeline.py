@@ -13,7 +13,7 @@ from serving.feeds.loading import Feed, load_feed, refuse
 from serving.feeds.selection import Keeps, Selection
 from serving.feeds.sources import open_feed
 from serving.feeds.top import TopOfFeed
-from serving.for_you.feed import Ranking, ranked_page
+from serving.for_you.page import Ranking, ranked_page
 from serving.freshness.coverage import Coverage
 from serving.paging.hydration import shown_posts
 from serving.paging.items import VisiblePost, present, with_fields
@@ -96,8 +96,9 @@ def _latest(selection: Selection, cursors: Cursors, cursor: str | None, limit: i
 def _top(selection: Selection, cursors: Cursors, cursor: str | None, limit: int) -> FeedPage:
     context = selection.context
     filled = top.ranked(TopOfFeed(selection, open_feed(selection)), cursors, cursor, limit)
-    following = None if filled.resume_after is None else cursors.write(filled.resume_after)
-    return FeedPage(present(context, filled.shown), following, context.freshness())
+    return FeedPage(
+        present(context, filled.shown), filled.next_cursor(cursors), context.freshness()
+    )
 
 
 def _for_you(selection: Selection, cursors: Cursors, cursor: str | None, limit: int) -> FeedPage:

@@ -15,7 +15,7 @@ from feedloom.publishing.post_ids import IdGenerator
 from feedloom.server import Server
 from feedloom.writes.decision import Outcome
 from serving.access.quotas import Quota, RequestClass
-from serving.for_you.feed import Outcome as RankingOutcome
+from serving.for_you.page import Outcome as RankingOutcome
 from serving.freshness.coverage import Fallback
 from serving.http.admission import Admission, ShedCause
 from serving.http.request_metrics import RecentKeys, RequestMetrics

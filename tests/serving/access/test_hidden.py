@@ -124,7 +124,7 @@ def small_bounds(monkeypatch):
         "flows.counters.post_counts.PostCounts.likes_and_reposts": lambda _, post_ids: [
             sum(post_id.encode()) % 3 for post_id in post_ids
         ],
-        "serving.for_you.feed.times": SimpleNamespace(
+        "serving.for_you.page.times": SimpleNamespace(
             now=lambda: START + times.HOUR, format_time=times.format_time
         ),
     }.items():
