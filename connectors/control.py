@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, Protocol
 
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from connectors.log import Offsets
@@ -69,7 +69,7 @@ class WorkerReport(Struct, kw_only=True):
     # How far its source has read. A pause is in effect once every shard has applied that much.
     read_to: Offsets
     error: str | None = None
-    task: TaskProgress | None = field(default=None, name="errand")
+    task: TaskProgress | None = None
     # On the disk that holds its shards.
     free_bytes: int | None = None
     # How many Avro schemas its release reads.

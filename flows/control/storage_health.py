@@ -1,6 +1,6 @@
 """What the log's scrub and the scheduled storage jobs have found, for the status to show."""
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from flows.control.documents import ControlDocument, Documents
 
@@ -16,7 +16,7 @@ class Scrub(Struct, frozen=True):
     finished_at: int | None = None
     rest_until: int = 0
     # The pass waits here, and reads the place again until it is repaired.
-    corruption: str | None = field(default=None, name="damage")
+    corruption: str | None = None
     format_version: int = 1
 
 

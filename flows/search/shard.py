@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from connectors.control import Stats
-from connectors.shard_store import MIB, Writes, after_prefix
+from connectors.shard_store import MIB, Writes
 from flows.places import Place
 from flows.search.hits import Hit, Matches
 from flows.search.index.best_matches import BestMatches
@@ -46,14 +46,6 @@ class SearchShard(Shard[SearchSettings]):
         )
         self._added_since_maintain = 0
         self._merge_overrun_seconds = 0.0
-        self._drop_engagement()
-
-    def _drop_engagement(self) -> None:
-        """0.1.0 kept each like and repost here too, and each post's total."""
-        for table in (b"E", b"N"):
-            if next(self.store.scan(table), None) is not None:
-                with self.transaction() as writes:
-                    writes.delete_range(table, after_prefix(table))
 
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
         changed = self._posts.apply(events, writes)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Literal
 
-from msgspec import Raw, Struct, field, msgpack
+from msgspec import Raw, Struct, msgpack
 
 from connectors.canonical.store import CanonicalStore, Change, Conflict, Put, Subject
 from feedloom.regions.ownership.partition_map import PartitionMap
@@ -37,7 +37,7 @@ class Payload(Struct, array_like=True):
 
 
 class PayloadBatch(Struct):
-    payloads: list[Raw] = field(name="parcels")
+    payloads: list[Raw]
     # They had all been committed by this time.
     since: int
 

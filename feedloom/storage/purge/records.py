@@ -23,16 +23,14 @@ class _Record(Struct):
     purged_at: int
     posts: list[PostKey]
     accounts: dict[str, _Account]
-    fields: list[tuple[FieldKey, int]] = []
-    # Of `text`, in 0.1.0's records.
-    edits: list[tuple[PostKey, int]] = []
+    fields: list[tuple[FieldKey, int]]
 
 
 def record_purge(
     objects: Objects, directory_id: str, log_id: str, erased: Targets, at: int
 ) -> None:
     """The last record carries over: an account may be back, and a delete or an edit expired."""
-    folder, last = f"erased/{directory_id}/{log_id}", _Record(0, [], {})
+    folder, last = f"erased/{directory_id}/{log_id}", _Record(0, [], {}, [])
     with suppress(ObjectMissing):
         last = read_manifest(objects, folder, _Record)
     accounts = {name: _Account(deleted_at, at) for name, deleted_at in erased.accounts.items()}
@@ -61,5 +59,5 @@ def _add(erased: Targets, record: _Record, since: int) -> None:
         if account.purged_at >= since:
             at = account.deleted_at
             erased.accounts[name] = max(at, erased.accounts.get(name, at))
-    for key, at in (*record.fields, *((("text", *post), at) for post, at in record.edits)):
+    for key, at in record.fields:
         erased.edits[key] = max(at, erased.edits.get(key, at))

@@ -174,17 +174,6 @@ def test_shards_combine_only_as_far_as_all_have_looked():
     assert combine(parts, 1) == Matches([a], b)
 
 
-def test_the_likes_that_0_1_0_kept_here_are_dropped_and_nothing_else(open_shard):
-    index = open_shard()
-    index.apply([post("z", "cat")])
-    with index.shard.transaction() as writes:
-        writes.put(b"E\x00\x01zlada", bytes(8))
-        writes.put(b"Nz", bytes(5))
-    index.reopen()
-    assert [*index.shard.store.scan(b"E"), *index.shard.store.scan(b"N")] == []
-    assert index.find("cat") == ["z"]
-
-
 def test_only_a_post_with_a_parent_is_a_reply(open_shard):
     index = open_shard()
     addressed = replace(post("addressed", "cat dog"), reply_to_author_id="bob")
