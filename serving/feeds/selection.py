@@ -16,7 +16,7 @@ from serving.feeds.document import FeedDocument
 from serving.paging.counts import counts_of
 from serving.paging.items import VisiblePost
 from serving.paging.post_loading import among
-from serving.pipelines.filters import Facts, earliest_route
+from serving.pipelines.filters import Facts, earliest_route, is_sampled
 from serving.reads.list_access import members_of
 from serving.reads.search.matches import accounts_named
 from serving.timelines.lists import MAX_LIST_MEMBERS, list_sources
@@ -118,16 +118,14 @@ class Selection:
 
     def followed_routes(self, facts: Facts, rows: Iterable[PostRow]) -> dict[str, VisiblePost]:
         """Each post's earliest route by its accounts, lists and home. No text is needed."""
-        account_ids, reader_id = self.document.account_ids, self.context.viewer.account_id
+        account_ids = self.document.account_ids
         lists = [replace(facts, sources=list_sources(each, facts.accounts)) for each in self.lists]
         home, sample = self._facts_of_home(facts) if self.has_home else None, self.sample
         routes = {}
         for row in rows:
             offered = [earliest_route(each, row) for each in lists]
-            if home is not None and (route := earliest_route(home, row)) is not None:
-                is_own = (route.reposted_by or row.author_id) == reader_id
-                if sample is None or is_own or sample.keeps(row.post_id):
-                    offered.append(route)
+            if home and (route := earliest_route(home, row)) and is_sampled(sample, route):
+                offered.append(route)
             if row.author_id in account_ids:
                 offered.append(VisiblePost(row))
             if found := list(filter(None, offered)):

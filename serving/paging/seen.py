@@ -95,8 +95,11 @@ class Seen:
     def lacks(self, mark: Mark) -> bool:
         if mark.at <= self.floor:
             return False
-        keys = self._keys
-        return mark.key not in keys or self._revisions[keys.index(mark.key)] != mark.revision
+        if mark.key not in (keys := self._keys):
+            return True
+        # A slice, as a read on a thread may meet a change. What it finds is checked again.
+        index = keys.index(mark.key)
+        return mark.revision not in self._revisions[index : index + 1]
 
     def add(self, mark: Mark, applied_until: int) -> None:
         """Add the oldest first. `applied_until` is the time up to which the log is applied."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from flows.places import Place
 from flows.posts.rendering import PostRow
+from flows.sampling import Sample
 from serving.paging.items import VisiblePost
 from serving.visibility.accounts import Accounts, is_public, is_shown, wholly_shown
 
@@ -75,3 +76,10 @@ def shown_by_place(facts: Facts, places: Iterable[Place]) -> tuple[list[VisibleP
             route, duplicates = None, duplicates + 1
         shown.append(route)
     return shown, duplicates
+
+
+def is_sampled(sample: Sample | None, route: VisiblePost) -> bool:
+    """Whether a home has it, if that is lossy."""
+    if sample is None or (route.reposted_by or route.row.author_id) == sample.reader_id:
+        return True
+    return sample.keeps(route.row.post_id)

@@ -19,7 +19,7 @@ from serving.paging.hydration import accounts_in, hydrate
 from serving.paging.items import VisiblePost, present
 from serving.paging.pages import DEFAULT_LIMIT, Candidates, fill
 from serving.paging.seen import Checkpoint, Mark, Seen
-from serving.pipelines.filters import Facts
+from serving.pipelines.filters import Facts, is_sampled
 from serving.pipelines.timeline import Timeline, admit, load_facts
 from serving.timelines.page import read_cursor, timeline_page
 from serving.timelines.refresh import CursorState, SeenPosts, Span, hash_of, unseen_by
@@ -154,7 +154,7 @@ def routes_of(
     routes = {
         route.row.post_id: route
         for route in timeline.judge(facts, places)[0]
-        if route is not None and (sample is None or _is_sampled(sample, route))
+        if route is not None and is_sampled(sample, route)
     }
     verdicts = {}
     for post_id in post_ids:
@@ -168,11 +168,6 @@ def routes_of(
 
 def _mark_of(route: VisiblePost) -> Mark:
     return Mark(hash_of(route.row.post_id), route.at)
-
-
-def _is_sampled(sample: Sample, route: VisiblePost) -> bool:
-    is_own = (route.reposted_by or route.row.author_id) == sample.reader_id
-    return is_own or sample.keeps(route.row.post_id)
 
 
 def _keys_of(timeline: Timeline, facts: Facts, post_id: str) -> list[Key]:
