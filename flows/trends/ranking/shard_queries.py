@@ -69,7 +69,8 @@ def measure(ask: AskShards, window: Window, terms: Iterable[int]) -> Measured:
 
 def all_authors(ask: AskShards, window: Window) -> int:
     """The accounts that posted or reposted in the window."""
-    return round(measure(ask, replace(window, baselines=[]), ()).hitters.distinct_authors()[0])
+    traffic = measure(ask, replace(window, baselines=[]), ()).hitters
+    return round(float(traffic.distinct_authors()[0]))
 
 
 def sightings(

@@ -13,12 +13,12 @@ export const inAddress = (time) => new Date(time).toISOString().replace(/(:00)?\
 function dayStops(hours, end) {
   const days = byDay([...hours, { end, uses: 0 }]).sort((one, other) => one.day - other.day);
   const mean = days.reduce((sum, { uses }) => sum + Math.sqrt(uses), 0) / days.length || 1;
-  return days.map(({ day, uses }) => ({
+  return days.map(({ day, uses }, index) => ({
     value: day,
     text: `${date(day)}: ${several(uses, "post")}`,
     uses,
     width: Math.max(Math.sqrt(uses), mean / 4),
-    mark: { text: date(day), rank: uses },
+    mark: { text: date(day), rank: index === days.length - 1 ? Infinity : uses },
   }));
 }
 

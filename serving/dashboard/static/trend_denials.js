@@ -2,12 +2,11 @@
 
 import { Problem, get, send } from "./api.js";
 import { fill, h, theirs } from "./dom.js";
-import { trouble } from "./notices.js";
 
 const PATH = ["admin", "trends", "denied"];
 
-/** `onChange` is called when the board should be read again. */
-export function denials(signal, onChange) {
+/** The board should be drawn again `onAllowed`, and read again `onChange`. */
+export function denials(signal, { onAllowed, onChange }) {
   const toast = h("div", { class: "toast", role: "status" });
   const [summary, list] = [h("summary"), h("ul")];
   const element = h("details", { class: "denied", hidden: true }, summary, list);
@@ -52,7 +51,7 @@ export function denials(signal, onChange) {
         onChange();
         return read().catch(orElse(() => (element.hidden = true)));
       },
-      orElse((problem) => tell(trouble(problem))),
+      orElse((problem) => tell(says(term, `: that may not have worked. ${problem.message}`))),
     );
   const says = (term, words) => h("p", {}, h("strong", {}, theirs(term)), words);
   const allow = (term) => change("DELETE", term, says(term, " may trend again."));
@@ -63,10 +62,13 @@ export function denials(signal, onChange) {
 
   let isKnown = false;
   /** Finds out what the key may do, unless it has. An outage leaves that open. */
-  const learn = async () => {
+  const learn = () => {
     if (isKnown) return;
     isKnown = true;
-    await read().catch(orElse(({ status }) => (isKnown = ![0, 429, 503].includes(status))));
+    read().then(
+      onAllowed,
+      orElse(({ status }) => (isKnown = ![0, 429, 503].includes(status))),
+    );
   };
   return {
     element,

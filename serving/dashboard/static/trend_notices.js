@@ -7,7 +7,7 @@ import { banner, empty, withCode } from "./notices.js";
 import { changed } from "./route.js";
 import { inAddress } from "./time_picker.js";
 
-export const SPANS = { "5m": "5 minutes", "1h": "hour", "24h": "24 hours" };
+const SPANS = { "5m": "5 minutes", "1h": "hour", "24h": "24 hours" };
 const WIDER = { "5m": ["1h", "Try an hour"], "1h": ["24h", "Try 24 hours"] };
 
 const timeOfDay = (time) => time.slice(11, 19).replace(/:00$/, "");
@@ -61,6 +61,11 @@ export const quiet = ({ latest }, opening) =>
     `The newest is from ${moment(latest)}, so this opens at the data's own time: ${opening}.`,
   );
 
+export const cutShort = ({ start, end, history_from }) =>
+  start < history_from &&
+  history_from < end &&
+  banner("warn", `Only counts from ${moment(history_from)} on are kept.`);
+
 export const young = () =>
   banner("info", "No posts are older than this window, so every term is new.");
 
@@ -70,7 +75,7 @@ const nearestPosts = ({ earlier, later }) => [
 ];
 
 /** It says the same whatever was hidden or denied. */
-export function whyEmpty(view, kind) {
+export function whyEmpty(view, kind = "all") {
   const { board, holdups } = view;
   if (holdups.length) return empty("Not counted yet", "The events that wait may have trends.");
   if (board.freshness.stale || board.freshness.degraded.length)
@@ -86,7 +91,7 @@ export function whyEmpty(view, kind) {
   const needs =
     kind === "post"
       ? `A post needs likes, reposts or replies from ${least}, and far more than usual.`
-      : `A ${kind ?? "term"} needs ${least}, and far more than usual.`;
+      : `A ${kind === "all" ? "term" : kind} needs ${least}, and far more than usual.`;
   switch (board.why_empty) {
     case "no_history":
       return empty("No longer kept", `Counts start at ${moment(board.history_from)}.`);

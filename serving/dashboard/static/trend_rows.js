@@ -35,16 +35,13 @@ export function lift({ authors, expected_authors }) {
 
 export const isLink = (term) => /^https?:\/\//i.test(term);
 
+const gist = ({ content_warning, text }) =>
+  theirs(content_warning ? `Warning: ${content_warning}` : text);
+
 /** What a row is called, and its second line. */
-function namesOf({ term, related, post }) {
-  if (post) {
-    const text = post.content_warning ? `Warning: ${post.content_warning}` : post.text;
-    return [nameOf(post.author_id, post.author_handle), theirs(text)];
-  }
-  if (isLink(term)) {
-    const [, site, rest] = term.match(/^.+?\/\/([^/?#]*)(.*)/s);
-    return [site, theirs(rest)];
-  }
+function namesOf({ term, related, post, sample }) {
+  if (post) return [nameOf(post.author_id, post.author_handle), gist(post)];
+  if (isLink(term)) return [term.replace(/^.+?\/\//, ""), sample && gist(sample)];
   return [term, related.slice(0, 5).map((other, index) => [index > 0 && " · ", theirs(other)])];
 }
 
@@ -65,7 +62,7 @@ export function row(trend, rank, isChosen, action) {
       h("span", {}, h("strong", {}, theirs(name)), badges),
       h("small", {}, more),
     ),
-    sparkline(trend.series),
+    trend.series.length > 1 ? sparkline(trend.series) : h("span", { class: "spark" }),
     h(
       "span",
       { class: "size" },

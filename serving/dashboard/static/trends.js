@@ -1,91 +1,23 @@
 // The Trends view: a board of terms, links or posts, its pickers, and the chosen one's detail.
 
-import { Problem, get, inTurn, repeat } from "./api.js";
+import { Problem, inTurn, repeat } from "./api.js";
 import { fill, h } from "./dom.js";
-import { language } from "./format.js";
 import { onHealth } from "./health.js";
-import { choices, empty, freshness, outdated, trouble } from "./notices.js";
-import { changed, current, go, slide } from "./route.js";
-import { inAddress, timePicker } from "./time_picker.js";
+import { empty, freshness, outdated, trouble } from "./notices.js";
+import { go, slide } from "./route.js";
+import { timePicker } from "./time_picker.js";
 import { denials } from "./trend_denials.js";
 import { trendDetail } from "./trend_detail.js";
-import { SPANS, holdup, holdupsOf, quiet, subtitle, whyEmpty, young } from "./trend_notices.js";
+import { loader } from "./trend_loader.js";
+import { cutShort, holdup, holdupsOf, quiet, subtitle, whyEmpty, young } from "./trend_notices.js";
+import { languageOptions, pickersOf, termBox } from "./trend_pickers.js";
 import { row } from "./trend_rows.js";
-import { HOUR, WINDOWS, dayOf, volumes } from "./volume.js";
+import { HOUR } from "./volume.js";
 
 const REFRESH_MS = 3000;
-const SHOWN = 15;
-const KINDS = { all: "All terms", hashtag: "Hashtags", link: "Links", post: "Posts" };
 
 /** All of an address that bears on the board. */
 const boardOf = ({ locale, window, at, kind }) => JSON.stringify([locale, window, at, kind]);
-
-/** The window's languages come first, so that a choice is seldom an empty board. */
-function languageOptions({ board, locales }) {
-  const option = (code) => h("option", { value: code }, language(code));
-  const byName = (one, other) => language(one).localeCompare(language(other));
-  const group = (label, codes) =>
-    codes.length > 0 && h("optgroup", { label }, codes.toSorted(byName).map(option));
-  const isOther = (code) => code !== "all" && !board.locales.includes(code);
-  return [
-    h("option", { value: "all" }, "All languages"),
-    group("With posts about then", board.locales),
-    group("At other times", [...new Set([...locales, board.locale])].filter(isOther)),
-  ];
-}
-
-function pickersOf({ kind = "all", window = "1h" }) {
-  const kinds = Object.entries(KINDS).map(([name, text]) => {
-    const changes = { kind: name !== "all" && name, term: null };
-    return [text, changed(changes), name === kind];
-  });
-  const windows = Object.keys(SPANS).map((name) => [
-    name,
-    changed({ window: name }),
-    name === window,
-  ]);
-  return [choices("Kind", kinds), choices("Window", windows)];
-}
-
-function termBox() {
-  const placeholder = "Look up a term, #hashtag or link";
-  const box = h("input", { type: "search", required: true, placeholder, "aria-label": "Term" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const { kind } = current().state;
-    go({ term: box.value.trim(), kind: kind !== "post" && kind });
-  };
-  return h("form", { class: "term-box", onsubmit }, box, h("button", {}, "Look up"));
-}
-
-/** A function that reads all that the view shows for an address. */
-function loader() {
-  const volumeOf = volumes();
-  // How far the server's clock is ahead. Each live board tells it.
-  let skew = 0;
-
-  return async ({ locale, window, at, kind }, signal) => {
-    const ask = (end) => get(["trends"], { locale, window, at: end, kind, limit: SHOWN }, signal);
-    const board = await ask(at);
-    const isNow = !at || at === "now";
-    if (isNow) skew = Date.parse(board.at) - Date.now();
-    const [now, end, length] = [Date.now() + skew, Date.parse(board.end), WINDOWS[board.window]];
-    const volume = await volumeOf(locale, board.latest, signal);
-    const slots = await volume.slotsAround(dayOf(end));
-    const lacksPosts = board.why_empty === "no_posts";
-    const neighbours = lacksPosts && (await volume.nearest(end - length, end));
-    const isQuiet = !(Date.parse(board.latest) > now - Math.max(length, HOUR));
-
-    /** Where to open on data that is all old, and why there. */
-    const opening = async () => {
-      const newest = await ask("latest");
-      if (newest.items.length || !volume.hours.length)
-        return { at: inAddress(newest.end), why: "its newest posts" };
-      return { at: inAddress(await volume.busiestOfAll(length)), why: "its busiest time" };
-    };
-    return { ...volume, board, slots, neighbours, now, end, length, isNow, isQuiet, opening };
-  };
-}
 
 export function trends(root, signal) {
   const [load, nextSignal] = [loader(), inTurn(signal)];
@@ -98,20 +30,17 @@ export function trends(root, signal) {
     onchange: () => go({ locale: locale.value === "all" ? null : locale.value, term: null }),
   });
   locale.append(h("option", { value: "all" }, "All languages"));
-  const [span, pickers, standing, notice, instead] = [
-    h("p"),
-    h("div"),
-    h("div"),
-    h("div"),
-    h("div"),
-  ];
-  const list = h("ol", { class: "board" });
+  const [span, pickers, standing, notice] = [h("p"), h("div"), h("div"), h("div")];
+  const [list, instead] = [h("ol", { class: "board" }), h("div")];
   // A slider's own request may be overtaken by the next move.
   const when = timePicker((error) => error instanceof Problem && takeDown(error));
   const detail = trendDetail(signal);
-  const denied = denials(signal, () => {
-    denialCount += 1;
-    follow(state);
+  const denied = denials(signal, {
+    onAllowed: () => isSettled() && draw(),
+    onChange: () => {
+      denialCount += 1;
+      follow(state);
+    },
   });
   const ranking = h("section", { class: "card ranking", "aria-label": "Ranking" }, [
     termBox(),
@@ -124,6 +53,9 @@ export function trends(root, signal) {
   const title = h("div", { class: "title" }, h("div", {}, h("h1", {}, "Trends"), span), controls);
   // Notices come and go, and would move a slider from under the pointer.
   root.append(title, when.element, notice, columns, denied.toast);
+
+  /** Whether what was last read belongs to the present address. */
+  const isSettled = () => view && !ranking.ariaBusy;
 
   function drawDetail() {
     const term = state.term ?? view?.board.items[0]?.term;
@@ -148,6 +80,7 @@ export function trends(root, signal) {
       notice,
       view.holdups.map(holdup),
       isOpening && quiet(board, opened.why),
+      cutShort(board),
       !hasPast && board.items.length > 0 && state.kind !== "post" && young(),
     );
     when.show(view);
@@ -179,12 +112,15 @@ export function trends(root, signal) {
     fill(standing, outdated());
     fill(notice, problem && trouble(problem));
     fill(list);
-    fill(instead, empty("No board", "It could not be read. This page keeps trying."));
+    const anew = problem?.status === 400 && h("a", { href: "#/trends" }, "Start again");
+    const advice = anew ? "The address is wrong." : "It could not be read. This page keeps trying.";
+    fill(instead, empty("No board", advice, anew));
     drawDetail();
   }
 
   async function refresh(own) {
-    const [found] = await Promise.all([load(state, own), denied.learn()]);
+    denied.learn();
+    const found = await load(state, own);
     own.throwIfAborted();
     const { board, isQuiet } = found;
     hasBeenLive ||= !isQuiet;
@@ -214,7 +150,7 @@ export function trends(root, signal) {
     const before = state;
     state = wanted;
     fill(pickers, pickersOf(state));
-    if (view && boardOf(state) === boardOf(before) && !ranking.ariaBusy) {
+    if (isSettled() && boardOf(state) === boardOf(before)) {
       draw();
       if (state.term !== before.term) keepPlace(before.term);
     } else ranking.ariaBusy = "true";
@@ -223,7 +159,7 @@ export function trends(root, signal) {
   }
 
   onHealth(signal, (health) => {
-    if (!view || ranking.ariaBusy) return;
+    if (!isSettled()) return;
     // A frozen server is noticed here long before the board's own request gives up.
     if (health.trouble && Date.now() > readAt + 2 * REFRESH_MS) takeDown();
     else draw();

@@ -34,6 +34,7 @@ function busiest(slots, length) {
 /** Gives a function for a locale's volume. It asks again only when an answer is old or behind. */
 export function volumes() {
   const kept = new Map();
+  let newestSlot;
   const ask = async (parameters, signal) => {
     const key = JSON.stringify(parameters);
     for (const [other, { until }] of kept) if (Date.now() > until) kept.delete(other);
@@ -45,12 +46,11 @@ export function volumes() {
   };
 
   return async (locale, latest, signal) => {
-    let whole = await ask({ locale }, signal);
-    // An import that has come since would be missing from the sliders.
-    if (!locale && Date.parse(latest) >= read(whole.hours, HOUR).at(-1)?.end) {
-      kept.clear();
-      whole = await ask({ locale }, signal);
-    }
+    // Newer posts, such as those of another import, would be missing from the sliders.
+    const slot = Math.floor(Date.parse(latest) / SLOT);
+    if (slot !== newestSlot) kept.clear();
+    newestSlot = slot;
+    const whole = await ask({ locale }, signal);
     const hours = read(whole.hours, HOUR);
 
     const slotsAround = async (day) => {

@@ -61,7 +61,7 @@ def trends(
 
 def _why_empty(scope: Scope, kind: TrendKind) -> WhyEmpty:
     """From totals that are the same for everyone, so it tells nothing of what was left out."""
-    if scope.counted.end <= scope.history_from:
+    if times.EARLIEST < scope.counted.end <= scope.history_from:
         return "no_history"
     if kind == "post":  # Old posts can trend in a window that has no new ones.
         return "nothing_unusual"

@@ -188,7 +188,7 @@ def test_links_and_posts_trend_and_a_story_is_denied_from_its_row_and_undone(arc
     expect(page.locator(".detail .post")).to_contain_text("9 likes")
     look(page, "posts")
     link(page, "Links").click()
-    expect(rows(page)).to_contain_text(["a.com/storm?id=1"])
+    expect(rows(page)).to_contain_text(["a.com/storm?id=1#storm"])
     expect(page.locator(".detail .post").first).to_contain_text("#storm")
     look(page, "links")
 

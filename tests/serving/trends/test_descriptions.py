@@ -49,7 +49,8 @@ def test_every_answer_gives_the_span_that_it_counted(api, window, at, start, end
 
 
 def test_a_span_stays_within_the_years_that_can_be_written(api):
-    assert api.get("/v1/trends", at="0001-01-01T00:00:00Z")["start"].startswith("0001-01-01T00:00")
+    first = api.get("/v1/trends", at="0001-01-01T00:00:00Z")
+    assert (first["start"][:16], first["why_empty"]) == ("0001-01-01T00:00", "no_posts")
     assert api.get("/v1/trends", at="9999-12-31T23:59:59Z")["end"].startswith("9999-12-31T23:59")
 
 
