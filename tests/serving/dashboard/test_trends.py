@@ -85,8 +85,9 @@ def test_a_stale_volume_is_asked_for_again_with_the_next_board(demo, visit):
     page.route(re.compile("/v1/volume"), as_stale)
     page.goto(f"{demo.url}/#/trends")
     expect(page.get_by_text("Live: the last hour")).to_be_visible()
-    with page.expect_response(re.compile(r"/v1/trends\?")):
-        pass
+    for _ in range(2):  # A board's volume is asked for after it, and before the next.
+        with page.expect_response(re.compile(r"/v1/trends\?")):
+            pass
     assert len(asked) >= 2
 
 
