@@ -108,12 +108,12 @@ def test_a_post_is_tried_only_on_the_queries_that_it_could_match(serve, monkeypa
         "東京": "東京都",
         "dog OR has:link": "https://a.example",
     }
+    tried, matches = set(), Matcher.matches
+    monkeypatch.setattr(Matcher, "matches", lambda *a: tried.add(repr(a[0]._query)) or matches(*a))
     streams = []
     for number, query in enumerate([*texts, *(f"#idle{n} OR idle{n}" for n in range(8))]):
         api.apply([saved(str(number), query)])
         streams.append(live.listen(f"/v1/feeds/{number}/stream"))
-    tried, matches = set(), Matcher.matches
-    monkeypatch.setattr(Matcher, "matches", lambda *a: tried.add(repr(a[0]._query)) or matches(*a))
     for number, text in enumerate(texts.values()):
         api.apply([post(str(number), "ada" if text == "anything" else "bo", 1, text)])
         assert streams[number].take(1) == [("item", str(number))]
