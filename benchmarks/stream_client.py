@@ -1,11 +1,15 @@
 """Holds many streams on one thread, and notes when each numbered post reaches each of them."""
 
+import json
 import re
 import selectors
 import socket
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from urllib.parse import urlsplit
+
+from benchmarks.client import Client
 
 _OPENING_AT_ONCE = 32
 _NUMBERED = re.compile(rb'"text":"number (\d+)')
@@ -22,15 +26,20 @@ class Streams:
         self.arrivals: dict[tuple[int, str], float] = {}
 
     def open(self, reader_ids: Sequence[str]) -> None:
-        """Returns once each has its first bytes."""
-        for reader_id in reader_ids:
-            self.read_until(lambda: len(self._opening) < _OPENING_AT_ONCE)
-            connection = socket.create_connection((self._address.hostname, self._address.port))
-            self._selector.register(connection, selectors.EVENT_READ, reader_id)
-            request = f"GET /v1/users/{reader_id}/home/stream HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n"
-            connection.sendall(request.encode())
-            self._opening.add(reader_id)
+        """Each from a page, whose posts the server must then watch. Returns once all have begun."""
+        with closing(Client(self._address.geturl())) as client:
+            for reader_id in reader_ids:
+                home = f"/v1/users/{reader_id}/home"
+                cursor = json.loads(client.get(home)[1])["newer_cursor"]
+                self._connect(reader_id, f"{home}/stream?cursor={cursor}")
         self.read_until(lambda: not self._opening)
+
+    def _connect(self, reader_id: str, path: str) -> None:
+        self.read_until(lambda: len(self._opening) < _OPENING_AT_ONCE)
+        connection = socket.create_connection((self._address.hostname, self._address.port))
+        self._selector.register(connection, selectors.EVENT_READ, reader_id)
+        connection.sendall(f"GET {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n".encode())
+        self._opening.add(reader_id)
 
     def read_for(self, seconds: float) -> None:
         end_at = time.monotonic() + seconds

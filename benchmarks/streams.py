@@ -130,6 +130,7 @@ def _measure(bench: Bench, product: Product, seconds: float) -> dict[str, float]
         memory_with_none, started = server.mebibytes(), time.perf_counter()
         streams.open(readers)
         figures = {"opened/s": len(readers) / (time.perf_counter() - started)}
+        streams.read_for(seconds / 10)  # The last of them are still being scanned.
         figures["more %"] = server.percent_of_a_core(streams, seconds) - cpu_with_none
         figures["more MiB"] = server.mebibytes() - memory_with_none
         before = server.cpu_seconds()
