@@ -1,0 +1,89 @@
+"""Programs that were written for 0.1.0: its Python client, and scripts that read `--json`."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.support.deployment import event, follow, ndjson, post
+from tests.support.processes import FEEDLOOM, Cli
+
+pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
+CLIENT = """
+import sys
+from feedloom.client import Client
+
+with Client(sys.argv[1]) as api:
+    api.update_account("ada", handle="Ada")
+    api.follow("bo", "ada")
+    api.add_to_list("bo", "pals", "ada")
+    post_id = api.publish("ada", "hello #world")
+    reply = api.publish("bo", "hi", reply_to=post_id)
+    api.edit(post_id, text="hello again #world")
+    api.like("bo", post_id)
+    api.repost("bo", post_id)
+    for feed in (api.posts("ada"), api.list_timeline("pals"), api.search("#world")):
+        assert [item.text for item in feed] == ["hello again #world"]
+    assert [item.post_id for item in api.home("bo")] == [reply, post_id]
+    assert [item.post_id for item in api.replies(post_id)] == [reply]
+    assert [each.account_id for each in api.followers("ada")] == ["bo"]
+    assert {each.kind for each in api.notifications("ada")} == {"follow", "like", "repost", "reply"}
+    assert api.profile("ada").handle == "Ada" and api.post(post_id).author_handle == "Ada"
+    assert api.for_you("cy").page().freshness and api.trends().freshness and api.status()
+    api.delete(post_id)
+    assert api.post(post_id) is None
+"""
+COMMANDS = [
+    "run --once",
+    "status",
+    "home bo",
+    "search hello",
+    "trends --at latest",
+    "trace 0 --reader bo",
+    "log tail -n 1",
+    "dead-letters list",
+    "settings set home.mode pull",
+    "settings list",
+    "settings history",
+    "rebuild home --dry-run",
+    "verify posts",
+    "snapshot posts",
+    "snapshots",
+    "audit",
+    "capacity",
+    "schemas export avro",
+    "export exported --format avro",
+]
+
+
+def test_its_client_works_with_this_server(earlier, tmp_path, keep):
+    server = keep(Cli(tmp_path)).up()
+    subprocess.run([earlier[0], "-P", "-c", CLIENT, server.url], cwd=tmp_path, check=True)
+
+
+def paths(value, where=""):
+    """Of every field, with lists' items taken together."""
+    if isinstance(value, list):
+        return {path for item in value for path in paths(item, f"{where}[]")}
+    if isinstance(value, dict):
+        return {where}.union(*(paths(item, f"{where}.{name}") for name, item in value.items()))
+    return {where}
+
+
+def test_commands_print_every_field_that_they_did(earlier, tmp_path, keep):
+    events = [follow("bo", "ada"), event("like.created", 9, actor_id="bo", post_id="0")]
+    events += [
+        post(str(n), author, n, "hello #world") for n, author in enumerate(["ada", *"cdefg"])
+    ]
+
+    def printed(name, program):
+        cli = keep(Cli(tmp_path / name, program=program))
+        outputs = {"ingest": cli.run("ingest", "-", "--json", input=ndjson(events).decode())}
+        outputs |= {command: cli.run(*command.split(), "--json") for command in COMMANDS}
+        return {
+            path
+            for command, done in outputs.items()
+            for path in paths(list(map(json.loads, done.stdout.splitlines())), command)
+        }
+
+    assert printed("old", earlier) - printed("new", FEEDLOOM) == set()
