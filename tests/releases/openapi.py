@@ -12,8 +12,14 @@ def _choices(document, schema):
     """A schema's alternatives by type, with references followed."""
     if "$ref" in schema:
         return _choices(document, document["components"]["schemas"][schema["$ref"].split("/")[-1]])
+    if isinstance(schema.get("type"), list):
+        return {kind: schema | {"type": kind} for kind in schema["type"]}
     if alternatives := schema.get("anyOf") or schema.get("oneOf"):
         return {kind: it for each in alternatives for kind, it in _choices(document, each).items()}
+    # Events are all objects, and are told apart by their `type`.
+    tag = schema.get("properties", {}).get("type", {})
+    if names := [tag["const"]] if "const" in tag else tag.get("enum"):
+        return {f"object {name}": schema for name in names}
     if "const" in schema:
         schema = schema | {"enum": [schema["const"]]}
     return {schema.get("type", "string" if "enum" in schema else "any"): schema}

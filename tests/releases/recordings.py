@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
+import pytest
+
 FOLDER = Path(__file__).parent
 # These tell how a page was made, and when, rather than what it holds.
 _PASSING = {"freshness", "coverage", "ranking", "newer_cursor"}
@@ -33,7 +35,12 @@ class Release:
         return data
 
 
-RELEASES = [Release(it.name) for it in sorted(FOLDER.glob("[0-9]*"))]
+def for_releases(releases):
+    return pytest.mark.parametrize("release", releases, ids=lambda release: release.name)
+
+
+RELEASES = [Release(folder.name) for folder in sorted(FOLDER.glob("[0-9]*"))]
+every_release = for_releases(RELEASES)
 
 
 def answer(api, address):

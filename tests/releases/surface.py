@@ -12,7 +12,7 @@ import typer
 from msgspec import Struct
 
 from connectors.shard_store import ShardStore, Writes
-from feedloom import client
+from feedloom import client, plugins
 from feedloom.cli import app
 from feedloom.settings import Settings, all_fields
 from flows.backend import Backend
@@ -36,10 +36,16 @@ IMPORTED = {
     ),
     "serving.pipelines.pipeline:Candidates": "#0 #1",
     "flows.places:Place": "#0 #1",
+    "flows.contents:Contents": None,
+    **{f"feedloom.plugins:{name}": None for name in plugins.__all__},
+    "feedloom.plugins:Plugin": "#0 #1",
 }
 # The members that the docs use, under the docs' name for each object. Its class may move.
 MEMBERS = {
-    "shard": (Shard, {"apply": "#0 #1 #2", "store": None}),
+    "shard": (
+        Shard,
+        {"apply": "#0 #1 #2", "store": None, "load": "", "locks_late": None, "lock_queries": ""},
+    ),
     "shard.store": (ShardStore, {"get": "#0"}),
     "writes": (Writes, {"put": "#0 #1"}),
     "settings": (Settings, {"for_service": ""}),
@@ -48,6 +54,29 @@ MEMBERS = {
     "context": (ReadContext, {"shards": "#0", "viewer": None}),
     "context.shards()": (ShardClient, {"ask": "#0 #1 #2"}),
     "request": (ForYou, {"reader_id": None, "context": None}),
+    "plugin": (
+        plugins.Plugin,
+        {
+            "event": "#0 #1 about= check=",
+            "projection": "#0 version=",
+            "route": "#0",
+            "timeline": "#0",
+        },
+    ),
+    "tally": (
+        plugins.Tally,
+        {"choice": "#0", "counts": "#0", "choice_of": "#0 #1", "chosen_by": "#0 #1 #2"},
+    ),
+    "read": (
+        plugins.Reading,
+        {
+            "viewer_id": None,
+            "ask": "#0 #1 #2",
+            "ask_all": "#0 #1",
+            "visible_posts": "#0",
+            "visible_accounts": "#0",
+        },
+    ),
 }
 
 
@@ -141,13 +170,13 @@ def extending():
 
 
 def client_class(class_name):
-    """All its public members. Users make only a `Client` and an `ApiError` themselves."""
+    """All its public members. Users make only the clients and an `ApiError` themselves."""
     kind, name = getattr(client, class_name), f"feedloom.client:{class_name}"
     yield f"name {name}"
-    if class_name in ("Client", "ApiError"):
+    if class_name in ("Client", "AsyncClient", "ApiError"):
         yield from signature(name, kind)
     ours = (base for base in kind.__mro__ if base.__module__.startswith("feedloom"))
-    special = ("__iter__", "__enter__")
+    special = ("__iter__", "__enter__", "__aiter__", "__aenter__")
     members = {key for base in ours for key in vars(base) if key in special or key[0] != "_"}
     for member in members | set(_fields(kind)):
         yield f"name {name}.{member}"

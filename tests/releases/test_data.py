@@ -1,7 +1,6 @@
 """What any release stored opens whole in this one, and gives the answers that it gave then."""
 
 import shutil
-import time
 from base64 import urlsafe_b64decode
 from collections import defaultdict
 from io import BytesIO
@@ -11,32 +10,19 @@ import pytest
 from PIL import Image
 
 from flows.registry import PROJECTIONS
-from schemas import times
-from tests.releases.recordings import RELEASES, answer, differences
+from tests.releases.recordings import RELEASES, answer, differences, every_release, for_releases
 from tests.support.api import problem
-from tests.support.deployment import Deployment, event, ids, post
+from tests.support.deployment import event, ids, post
 from tests.support.verifying import verdicts
 
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda it: it.name)
-
-
-@pytest.fixture
-def facts(release):
-    return release.json("facts.json")
-
-
-@pytest.fixture
-def data(release, tmp_path):
-    return release.unpack(tmp_path / "data")
-
-
-@pytest.fixture
-def open_data(facts, keep, monkeypatch):
-    """An hour after the recording, whatever today is, so that nothing has expired."""
-    shift = facts["at"] + 3_600 * times.SECOND - times.now()
-    monkeypatch.setattr(times, "now", lambda: time.time_ns() // 1_000 + shift)
-    settings = facts["settings"] | {"reads.deadline_seconds": 60, "search.query_seconds": 5}
-    return lambda data: keep(Deployment(data, settings, projections=tuple(PROJECTIONS)))
+# These get better from release to release, so they need only give as many items.
+RANKED = ("/for-you?", "/suggestions?", "sort=relevance", "kind=link", "kind=post")
+LETTERS = "/v1/status/dead-letters"
+only_the_first = for_releases(RELEASES[:1])
+# The quick suite has time for one release's.
+slow_but_for_the_first = for_releases(
+    [RELEASES[0], *(pytest.param(release, marks=pytest.mark.slow) for release in RELEASES[1:])]
+)
 
 
 def with_new_cursors(deployment, answers):
@@ -68,26 +54,31 @@ def assert_counts_of_trends(deployment, address, old):
         assert [point["uses"] for point in term["series"][-12:]] == item["series"]
 
 
-def assert_answers(deployment, answers):
-    """Ranking gets better from release to release, so For You need only give as many posts."""
-    for address in (address for address in answers if "/for-you?" in address):
-        if "cursor=" not in address:
-            page = deployment.http.get(address).json()
-            assert page["ranking"]["fallback"] is None and page["ranking"]["failed_sources"] == []
-            assert len(page["items"]) == len(answers[address]["items"])
-    answers = {address: old for address, old in answers.items() if "/for-you?" not in address}
+def assert_ranks(deployment, address, old):
+    page = deployment.http.get(address).json()
+    assert len(page["items"]) == len(old["items"]), address
+    if "/for-you?" in address:
+        assert page["ranking"]["fallback"] is None and page["ranking"]["failed_sources"] == []
+
+
+def rejected(page):
+    """The records, however many projections have a letter for each."""
+    return {(each["partition"], each["offset"], each["reason"]) for each in page["items"]}
+
+
+def assert_answers(deployment, release, without=()):
+    answers = {k: old for k, old in release.answers().items() if not k.endswith(without)}
+    renewed = with_new_cursors(deployment, answers)
+    for address in [address for address in answers if any(each in address for each in RANKED)]:
+        assert_ranks(deployment, renewed.get(address, address), answers.pop(address))
     for address in [address for address in answers if address.startswith("/v1/trends?")]:
         assert_counts_of_trends(deployment, address, answers.pop(address))
-    renewed = with_new_cursors(deployment, answers)
+    assert rejected(answer(deployment, LETTERS)) == rejected(answers.pop(LETTERS)) != set()
     now = {address: answer(deployment, renewed.get(address, address)) for address in answers}
-    # A later projection rejects the same records.
-    if letters := now.get("/v1/status/dead-letters"):
-        letters["items"] = [
-            each for each in letters["items"] if each["projection"] != "engagements"
-        ]
     assert list(differences(answers, now)) == []
 
 
+@every_release
 def test_its_shards_open_as_they_are_and_give_its_answers(release, facts, data, open_data):
     deployment = open_data(data)
     for name, stored in facts["projections"].items():
@@ -99,13 +90,14 @@ def test_its_shards_open_as_they_are_and_give_its_answers(release, facts, data, 
     assert deployment.get("/v1/status")["outbox"]["events"] == 1
 
     deployment.catch_up()
-    assert_answers(deployment, release.answers())
+    assert_answers(deployment, release)
     assert deployment.get("/v1/users/bob/home", limit=6)["coverage"]["from_inbox"]
     assert {"settings", "trim", "withhold.posts"} <= {
         it["action"] for it in deployment.get("/v1/admin/audit")["items"]
     }
 
 
+@every_release
 def test_it_takes_new_writes_by_what_it_holds_and_passes_verify(facts, data, open_data):
     deployment, command = open_data(data), facts["command"]
     again = deployment.command("POST", "posts", command["body"], Idempotency_Key=command["key"])
@@ -128,6 +120,7 @@ def test_it_takes_new_writes_by_what_it_holds_and_passes_verify(facts, data, ope
         assert [it.differences for it in verdicts(deployment, name) if it.difference_count] == []
 
 
+@only_the_first
 def test_its_index_ranks_without_stems_and_says_so(data, open_data):
     deployment = open_data(data)
     deployment.catch_up()
@@ -137,6 +130,7 @@ def test_its_index_ranks_without_stems_and_says_so(data, open_data):
     assert page["freshness"]["degraded"] == ["search"]
 
 
+@only_the_first
 def test_its_posts_and_accounts_have_the_later_fields_and_take_edits_of_them(
     facts, data, open_data
 ):
@@ -157,20 +151,20 @@ def test_its_posts_and_accounts_have_the_later_fields_and_take_edits_of_them(
     assert deployment.get("/v1/users/ann")["posts"] is None
 
 
+@slow_but_for_the_first
 def test_projections_built_again_from_its_archive_and_log_give_its_answers(
     release, data, open_data
 ):
     shutil.rmtree(data / "state")
     deployment = open_data(data)
     deployment.catch_up()
-    assert_answers(deployment, release.answers())
+    assert_answers(deployment, release)
 
 
+@slow_but_for_the_first
 def test_its_snapshot_restores_and_gives_its_answers(release, facts, data, open_data, cli):
     cli.run("restore", "latest", "--from", data / "storage")
     deployment = open_data(cli.data)
     deployment.apply(facts["after_snapshot"])
-    # A snapshot holds no media, and a restored log has a new id.
-    lost = facts["media"], facts["position"]
-    answers = {k: it for k, it in release.answers().items() if not k.endswith(lost)}
-    assert_answers(deployment, answers)
+    # A restored log has a new id.
+    assert_answers(deployment, release, without=facts["position"])

@@ -3,14 +3,13 @@
 import pytest
 
 from tests.releases import openapi, surface
-from tests.releases.recordings import RELEASES, Release, differences
+from tests.releases.recordings import Release, differences, every_release
 
 FIRST = Release("0.1.0")
 # Since each release, the breaks that CHANGELOG.md gives an upgrade step for.
 ANNOUNCED = {"0.1.0": (".coverage is now optional", "GET /v1/media/{id} 422 is gone")}
 # Only that 422 had them, and it was never sent.
 UNUSED_SCHEMAS = {"HTTPValidationError", "ValidationError"}
-every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda it: it.name)
 
 
 @every_release
@@ -85,6 +84,18 @@ def test_additions_to_the_api_break_nothing():
     }
     counts(grown)["required"].append("views")
     assert openapi.breaks(FIRST.json("openapi.json"), grown) == []
+
+
+def test_event_types_may_be_added_but_each_keeps_its_fields():
+    old, new = (Release("0.2.0").json("openapi.json") for _ in range(2))
+    schemas = new["components"]["schemas"]
+    [alternatives] = (
+        schemas["Event"][key] for key in ("anyOf", "oneOf") if key in schemas["Event"]
+    )
+    alternatives.append({"type": "object", "properties": {"type": {"const": "poll.created"}}})
+    assert openapi.breaks(old, new) == []
+    del schemas["AccountUpdatedEvent"]["properties"]["bio"]
+    assert openapi.breaks(old, new) == ["POST /v1/events body.bio is gone"]
 
 
 @pytest.mark.parametrize(
