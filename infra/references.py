@@ -57,7 +57,7 @@ between commas, and a table as JSON. `FEEDLOOM_DEBUG=1` adds tracebacks to error
 ## Shared settings
 
 `feedloom settings set home.mode pull` changes a setting for every process, while they run. Servers
-use the new value at once, and a projection's workers restart if the setting is theirs.
+use the new value within a second, and a projection's workers restart if the setting is theirs.
 `settings list` shows where each value comes from, and `settings history` shows the changes.
 
 Only a projection's section and these can be shared:
