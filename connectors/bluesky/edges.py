@@ -7,9 +7,10 @@ events of an edge the later wins, so each record that ends moves the time on by 
 from collections.abc import Iterator
 from typing import Any
 
+from connectors.atproto.syntax import POST
 from connectors.bluesky import records
 from connectors.bluesky.record_index import IndexedRecord, Key, RecordIndex
-from connectors.bluesky.selection import LIST, POST
+from connectors.bluesky.selection import LIST
 from connectors.read_summary import Skipped
 from schemas.events import Event, check_id
 from schemas.validation import validate

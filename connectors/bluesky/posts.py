@@ -6,9 +6,9 @@ Anyone's gate may name any post, so one counts only for a post that is known to 
 from collections.abc import Iterator
 from typing import Any
 
+from connectors.atproto.syntax import POST
 from connectors.bluesky import records
 from connectors.bluesky.record_index import IndexedRecord, Key, RecordIndex
-from connectors.bluesky.selection import POST
 from schemas import limits
 from schemas.events import Event, PostPublished
 from schemas.validation import make

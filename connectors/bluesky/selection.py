@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from connectors.atproto.syntax import POST, REPOST, is_did
 from connectors.bluesky.messages import Message
 from schemas.errors import FeedloomError
 from schemas.validation import did_you_mean
 
-POST, LIKE, REPOST = "app.bsky.feed.post", "app.bsky.feed.like", "app.bsky.feed.repost"
+LIKE = "app.bsky.feed.like"
 FOLLOW, BLOCK = "app.bsky.graph.follow", "app.bsky.graph.block"
 LIST, LIST_ITEM = "app.bsky.graph.list", "app.bsky.graph.listitem"
 LIST_BLOCK = "app.bsky.graph.listblock"
@@ -43,7 +44,6 @@ _SHORT_NAMES = {
     "list": (LIST, LIST_ITEM),
 }
 _COLLECTION = re.compile(r"(?:[A-Za-z0-9-]+\.){2,}(?:[A-Za-z0-9]+|\*)")
-_DID = re.compile(r"did:[a-z]+:[\w.:%-]+", re.ASCII)
 # Jetstream's own limits.
 _MAX_COLLECTIONS, _MAX_ACCOUNTS = 100, 10_000
 
@@ -88,7 +88,7 @@ def select(collections: Iterable[str] = (), accounts: Iterable[str] = ()) -> Sel
     names = sorted({name for given in _split(collections) for name in _collections(given)})
     dids = frozenset(_split(accounts))
     for did in dids:
-        if not _DID.fullmatch(did):
+        if not is_did(did):
             raise FeedloomError(
                 f"--account {did[:80]!r} is not a DID, such as did:plc:...: Jetstream knows"
                 " accounts by DID, not by handle"

@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
+from connectors.atproto.syntax import REPOST
 from connectors.bluesky import records
 from connectors.bluesky.edges import Edges, version_of
 from connectors.bluesky.posts import Posts, key_of, published, switched
 from connectors.bluesky.record_index import RecordIndex
-from connectors.bluesky.selection import REPOST
 from connectors.bluesky.syncs import Syncs
 from connectors.files.content import Content
 from connectors.files.format import Format
