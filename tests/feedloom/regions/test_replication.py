@@ -132,7 +132,7 @@ def test_a_term_that_was_edited_away_trends_in_no_region_while_trends_lag(make_w
         assert world[name].get("/v1/trends", at="latest")["items"] == []
 
 
-def test_only_a_region_with_the_secret_and_the_same_terms_is_answered(make_world):
+def test_only_a_region_with_the_secret_and_the_same_terms_is_answered(make_world, monkeypatch):
     world = make_world(projections=())
     own, body = world["us"].settings.region, msgpack.encode(PaxosRequest())
 
@@ -152,6 +152,12 @@ def test_only_a_region_with_the_secret_and_the_same_terms_is_answered(make_world
         {"sent": msgpack.encode(PaxosRequest(prepare=(99, "a")))},
     ):
         assert status(**wrong) == 401, wrong
+
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("connectors.regions.link._VERSION", "1")
+        headers = Signer(own).sign_request("eu", "vote", body)
+    refusal = world["eu"].http.post(PATH + "vote", content=body, headers=headers)
+    assert refusal.status_code == 401 and "another release" in refusal.text
 
 
 def test_an_edit_of_any_size_takes_effect_elsewhere_while_replication_is_held_back(make_world):
