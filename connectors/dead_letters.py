@@ -10,6 +10,10 @@ from msgspec.structs import replace
 MAX_MESSAGE_BYTES = 512 * 1024
 _MAX_REASON_CHARACTERS = 1_000
 
+# A record's partition and offset.
+Position = tuple[int, int]
+BEFORE_ALL: Position = (-1, -1)
+
 
 class DeadLetter(Struct):
     projection: str
@@ -51,8 +55,11 @@ class DeadLetters(Protocol):
     def counts(self) -> dict[str, int]:
         """Letters by projection."""
 
-    def oldest(self, limit: int, projection: str | None = None) -> list[DeadLetterSummary]:
-        """Of all letters, or of one projection's. It reads no further than it must."""
+    def count_records(self) -> int:
+        """How many records have a letter of any projection."""
+
+    def summaries(self, wanted: Sequence[tuple[str, int, int]]) -> list[DeadLetterSummary]:
+        """By projection, partition and offset, in the order given. It leaves out what is gone."""
 
     def read(
         self, limit: int, projection: str | None = None, position: tuple[int, int] | None = None

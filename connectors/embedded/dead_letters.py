@@ -30,13 +30,19 @@ class EmbeddedDeadLetters:
     def counts(self) -> dict[str, int]:
         return dict(self._database.select("SELECT projection, count(*) FROM letters GROUP BY 1"))
 
-    def oldest(self, limit: int, projection: str | None = None) -> list[DeadLetterSummary]:
-        rows = self._database.select(
+    def count_records(self) -> int:
+        sql = "SELECT count(*) FROM (SELECT DISTINCT partition, offset FROM letters)"
+        [(count,)] = self._database.select(sql)
+        return int(count)
+
+    def summaries(self, wanted: Sequence[tuple[str, int, int]]) -> list[DeadLetterSummary]:
+        sql = (
             "SELECT projection, partition, offset, reason, length(message), rejected_at"
-            " FROM letters WHERE projection = coalesce(?, projection) ORDER BY rowid LIMIT ?",
-            (projection, limit),
+            " FROM letters WHERE projection = ? AND partition = ? AND offset = ?"
         )
-        return [DeadLetterSummary(*row) for row in rows]
+        return [
+            DeadLetterSummary(*row) for key in wanted for row in self._database.select(sql, key)
+        ]
 
     def read(
         self, limit: int, projection: str | None = None, position: tuple[int, int] | None = None

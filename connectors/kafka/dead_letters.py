@@ -117,15 +117,22 @@ class KafkaDeadLetters:
                 totals[projection] += len(offsets)
         return dict(+totals)
 
-    def oldest(self, limit: int, projection: str | None = None) -> list[DeadLetterSummary]:
-        counts = self.counts()
-        total = sum(counts.values()) if projection is None else counts.get(projection, 0)
-        found: dict[_Key, DeadLetterSummary] = {}
+    def count_records(self) -> int:
+        with self._holding(self._scanning):
+            self._catch_up()
+            by_partition: defaultdict[int, BitMap64] = defaultdict(BitMap64)
+            for (_, partition), offsets in self._live.items():
+                by_partition[partition] |= offsets
+        return sum(map(len, by_partition.values()))
+
+    def summaries(self, wanted: Sequence[tuple[str, int, int]]) -> list[DeadLetterSummary]:
+        unseen, found = set(wanted), {}
         with closing(self._live_entries()) as entries:
-            while len(found) < min(limit, total) and (entry := next(entries, None)):
-                if projection in (None, entry[0].projection):
-                    found[entry[0]] = summary_of(_unpack(*entry))
-        return list(found.values())
+            while unseen and (entry := next(entries, None)):
+                if (key := entry[0][1:]) in unseen:
+                    unseen.remove(key)
+                    found[key] = summary_of(_unpack(*entry))
+        return [found[key] for key in wanted if key in found]
 
     def read(
         self, limit: int, projection: str | None = None, position: tuple[int, int] | None = None

@@ -19,8 +19,8 @@ class Operations(Session):
     async def hot_keys(self) -> Json:
         return await self._ask(api_path("status", "hot-keys"))
 
-    async def dead_letters(self, *, limit: int | None = None) -> Json:
-        return await self._ask(api_path("status", "dead-letters"), limit=limit)
+    async def dead_letters(self, *, limit: int | None = None, cursor: str | None = None) -> Json:
+        return await self._ask(api_path("status", "dead-letters"), limit=limit, cursor=cursor)
 
     async def trace_post(
         self,

@@ -94,16 +94,17 @@ def test_a_reason_is_cut_short(connect):
     assert len(store.read(1)[0].reason) == 1_000
 
 
-def test_the_oldest_are_listed_without_their_messages(connect):
+def test_letters_are_summarised_in_the_order_asked_and_counted_by_record(connect):
     store = connect()
     letters = [letter(name, offset) for offset in range(4) for name in ("posts", "home")]
-    store.add(letters + letters[:3])
+    store.add([*letters, *letters[:3], letter("home", 1, partition=1)])
     store.remove("posts", [(0, 0), (0, 2), (0, 9)])
     store.remove("posts", [])
-    left = [summary_of(each) for each in letters if each not in (letters[0], letters[4])]
-    assert store.oldest(100) == left and store.oldest(2) == left[:2]
-    assert [each.offset for each in store.oldest(100, "posts")] == [1, 3]
-    assert store.oldest(5, "trends") == []
+    store.remove("home", [(0, 2)])
+    wanted = [("posts", 0, 3), ("posts", 0, 2), ("home", 0, 0), ("trends", 0, 1)]
+    assert store.summaries(wanted) == [summary_of(letters[6]), summary_of(letters[1])]
+    assert store.summaries([]) == []
+    assert store.count_records() == 4
 
 
 def test_letters_are_found_by_position_and_paged_in_its_order(connect):

@@ -7,40 +7,23 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 from msgspec import Struct
 
-from connectors.dead_letters import DeadLetterSummary
 from feedloom.api.operations.exposition import MEDIA_TYPE
 from feedloom.api.operations.overview import Question
+from feedloom.monitoring.dead_letters import Rejected, rejected_records
 from feedloom.monitoring.history import LagHistory
 from feedloom.monitoring.status import Status
 from feedloom.server import Server
-from schemas.times import format_time
 from serving.errors import NotFound
 from serving.http.quick_route import QuickRoute
 from serving.http.request_metrics import HotKeys
 from serving.http.responses import PROBLEMS, Documentation, json_response
 
 _JSON = "application/json"
+_CURSOR = "The `next_cursor` of the page before."
 
 
 class Health(Struct):
     status: str
-
-
-class Rejection(Struct):
-    projection: str
-    partition: int
-    offset: int
-    reason: str
-    rejected_at: str
-
-
-class Rejected(Struct):
-    items: list[Rejection]
-
-
-def _rejection(letter: DeadLetterSummary) -> Rejection:
-    place = letter.projection, letter.partition, letter.offset
-    return Rejection(*place, letter.reason, format_time(letter.rejected_at))
 
 
 def operation_routes(
@@ -64,10 +47,12 @@ def operation_routes(
         return Response(ask(Question("hot keys")), media_type=_JSON)
 
     @router.get("/v1/status/dead-letters", responses=docs.returns(Rejected))
-    def get_dead_letters(limit: Annotated[int, Query(ge=1, le=200)] = 20) -> Response:
-        """Where the oldest dead letters lie, and why they were rejected."""
-        letters = server.backend.dead_letters.oldest(limit)
-        return json_response(Rejected([_rejection(letter) for letter in letters]))
+    def get_dead_letters(
+        limit: Annotated[int, Query(ge=1, le=200)] = 20,
+        cursor: Annotated[str | None, Query(max_length=32, description=_CURSOR)] = None,
+    ) -> Response:
+        """The records that have dead letters: where each lies, who rejected it, and why."""
+        return json_response(rejected_records(server.backend.dead_letters, limit, cursor))
 
     if server.region is None:
 

@@ -1,20 +1,19 @@
 """`dead-letters`: the records that flows could not read."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
-from operator import itemgetter
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
-from connectors.dead_letters import DeadLetter, DeadLetterSummary, summary_of
+from connectors.dead_letters import DeadLetter, Position
 from feedloom import process
 from feedloom.cli.deployment import open_deployment
 from feedloom.cli.options import Data, Json, known_projections
+from feedloom.monitoring.dead_letters import format_position, parse_position, rejected_records
 from feedloom.processes.catching_up import caught_up
-from feedloom.processes.tasks.dead_letter_retry import Position, all_positions, retry_letters
+from feedloom.processes.tasks.dead_letter_retry import all_positions, retry_letters
 from feedloom.terminal import counted, note, print_json, print_result, print_rows, printable
 from flows.backend import Backend
 from flows.registry import PROJECTIONS
@@ -24,7 +23,6 @@ from schemas.validation import InvalidEvent, to_json_fields
 
 app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Records that flows could not read.")
 
-_POSITION = re.compile(r"(\d{1,9}):(\d{1,18})", re.ASCII)
 _MAX_LETTERS = 1_000
 _SKIPPED_AT_ONCE = 1_000
 _LISTED_REJECTS = 50
@@ -43,26 +41,37 @@ All = Annotated[bool, Option("--all", help="Every letter, in place of positions.
 @app.command("list")
 def list_letters(
     projection: Only = None,
-    limit: Annotated[int, Option(min=1, max=_MAX_LETTERS, help="How many to show.")] = 50,
+    limit: Annotated[int, Option(min=1, max=_MAX_LETTERS, help="How many records to show.")] = 50,
+    cursor: Annotated[str | None, Option(help="Go on from an earlier page's next_cursor.")] = None,
     data: Data = None,
     as_json: Json = False,
 ) -> None:
-    """List the oldest dead letters."""
+    """List the records that have dead letters, in the order of their positions."""
     known_projections([projection] if projection else [])
     with open_deployment(data) as (_, backend):
         counts = backend.dead_letters.counts()
-        letters = backend.dead_letters.oldest(limit, projection)
-    counts = {name: count for name, count in counts.items() if projection in (None, name)}
+        page = rejected_records(backend.dead_letters, limit, cursor, projection)
     if as_json:
-        print_json({"counts": counts, "letters": list(map(_summary, letters))})
-    elif not letters:
-        print("No dead letters.")
+        counts = {name: count for name, count in counts.items() if projection in (None, name)}
+        paging = {"records": page.records, "next_cursor": page.next_cursor}
+        print_json({"counts": counts, "letters": page.items, **paging})
+    elif not page.items:
+        print(f"No dead letters after {cursor}." if cursor else "No dead letters.")
     else:
-        columns = itemgetter("position", "projection", "rejected_at", "bytes", "reason")
-        rows = map(columns, map(_summary, letters))
-        print_rows(("position", "projection", "rejected at", "bytes", "reason"), rows)
-        if (unlisted := sum(counts.values()) - len(letters)) > 0:
-            print(f"and {unlisted:,} more.")
+        rows = (
+            (
+                item.position,
+                _names(item.projections),
+                f"{item.rejected_at[:19]}Z",
+                item.bytes,
+                item.reason,
+            )
+            for item in page.items
+        )
+        print_rows(("position", "rejected by", "at", "bytes", "reason"), rows)
+        print(f"{counted(page.records, 'record')} set aside in all.")
+        if page.next_cursor is not None:
+            note(f"More: --cursor {page.next_cursor}", "dim")
 
 
 @app.command()
@@ -81,7 +90,7 @@ def show(
         except InvalidEvent:
             event = None
     if as_json:
-        summaries = [_summary(summary_of(letter)) for letter in letters]
+        summaries = [_summary(letter) for letter in letters]
         print_json({"letters": summaries, "message_base64": message, "event": event})
         return
     for letter in letters:
@@ -106,22 +115,28 @@ def retry(
     as_json: Json = False,
 ) -> None:
     """Read the records from the log again. A letter goes once its record applies."""
-    applied = rejected = 0
-    listed: list[dict[str, Any]] = []
+    tried, rejected = set[Position](), set[Position]()
+    listed: dict[Position, dict[str, Any]] = {}
     with open_deployment(data, audit="dead-letters.retry") as (settings, backend):
         for name, chosen_positions in _chosen(backend, positions, projection, everything).items():
             with caught_up(settings, backend, [name]):
-                for (partition, offset), reason in retry_letters(backend, name, chosen_positions):
-                    applied, rejected = applied + (not reason), rejected + bool(reason)
-                    if reason and len(listed) < _LISTED_REJECTS:
-                        position = f"{partition}:{offset}"
-                        listed.append({"position": position, "projection": name, "reason": reason})
+                for position, reason in retry_letters(backend, name, chosen_positions):
+                    tried.add(position)
+                    if not reason:
+                        continue
+                    rejected.add(position)
+                    if position in listed or len(listed) < _LISTED_REJECTS:
+                        first = {"position": format_position(position), "projection": name}
+                        reject: dict[str, Any] = first | {"reason": reason, "projections": []}
+                        listed.setdefault(position, reject)["projections"].append(name)
+    applied = len(tried) - len(rejected)
     if as_json:
-        print_json({"applied": applied, "rejected": rejected, "letters": listed})
+        print_json({"applied": applied, "rejected": len(rejected), "letters": [*listed.values()]})
     else:
-        for reject in listed:
-            note(f"{reject['projection']} {reject['position']}: {reject['reason']}", "yellow")
-        print(f"{applied:,} applied, {rejected:,} still rejected.")
+        for reject in listed.values():
+            who = _names(reject["projections"])
+            note(f"{reject['position']} ({who}): {reject['reason']}", "yellow")
+        print(f"{applied:,} applied, {len(rejected):,} still rejected.")
     if rejected:
         raise Exit(process.EXIT_REJECTS)
 
@@ -135,33 +150,35 @@ def skip(
     as_json: Json = False,
 ) -> None:
     """Forget dead letters. Their records stay in the log, unapplied."""
-    skipped = 0
+    skipped = set[Position]()
     with open_deployment(data, audit="dead-letters.skip") as (_, backend):
         for name, chosen_positions in _chosen(backend, positions, projection, everything).items():
             remaining = iter(chosen_positions)
             while batch := list(islice(remaining, _SKIPPED_AT_ONCE)):
                 backend.dead_letters.remove(name, batch)
-                skipped += len(batch)
-    print_result(as_json, {"skipped": skipped}, f"{skipped:,} skipped.")
+                skipped.update(batch)
+    print_result(as_json, {"skipped": len(skipped)}, f"{len(skipped):,} skipped.")
 
 
-def _summary(letter: DeadLetterSummary) -> dict[str, Any]:
+def _names(projections: list[str]) -> str:
+    return "all" if set(projections) == PROJECTIONS.keys() else ", ".join(projections)
+
+
+def _summary(letter: DeadLetter) -> dict[str, Any]:
     return {
-        "position": f"{letter.partition}:{letter.offset}",
+        "position": format_position((letter.partition, letter.offset)),
         "projection": letter.projection,
         "partition": letter.partition,
         "offset": letter.offset,
         "reason": letter.reason,
         "rejected_at": format_time(letter.rejected_at),
-        "bytes": letter.message_bytes,
+        "bytes": len(letter.message),
     }
 
 
 def _letters_at(backend: Backend, position: str, projection: str | None) -> list[DeadLetter]:
     known_projections([projection] if projection else [])
-    if (match := _POSITION.fullmatch(position)) is None:
-        raise FeedloomError(f"a dead letter is named PARTITION:OFFSET, not {position!r}")
-    letters = backend.dead_letters.read(_MAX_LETTERS, projection, (int(match[1]), int(match[2])))
+    letters = backend.dead_letters.read(_MAX_LETTERS, projection, parse_position(position))
     if not letters:
         whose = f" of {projection}" if projection else ""
         raise FeedloomError(f"there is no dead letter{whose} at {position}")

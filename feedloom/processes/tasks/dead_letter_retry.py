@@ -2,20 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 
+from connectors.dead_letters import BEFORE_ALL, Position
 from connectors.log import lowest
 from feedloom.processes.tasks.submit import replay_span
 from flows.backend import Backend
 from flows.control.cluster_state import ClusterState
 from flows.runtime.replaying import MAX_REJECTS, Span
 
-# A partition and an offset.
-Position = tuple[int, int]
-
 _PAGE = 10_000
 
 
 def all_positions(backend: Backend, name: str) -> Iterator[Position]:
-    after = (-1, -1)
+    after = BEFORE_ALL
     while page := backend.dead_letters.positions(name, after, _PAGE):
         yield from page
         after = page[-1]

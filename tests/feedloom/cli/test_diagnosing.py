@@ -93,7 +93,8 @@ def test_dead_letters_are_listed_shown_retried_and_skipped(deployment, run):
     assert deployment.user_posts("bo") == []
 
     assert run("dead-letters", "list", "--json")["counts"] == {"posts": 2, "graph": 1, "author": 1}
-    assert "and 1 more" in run("dead-letters", "list", "--projection", "posts", "--limit", 1)
+    listed = run("dead-letters", "list", "--projection", "posts", "--limit", 1)
+    assert "2 records set aside" in listed and "0:0" in listed and "0:1" not in listed
     assert ".[2Jrubbish" in run("dead-letters", "show", "0:0")
     assert run("dead-letters", "show", "0:1", "--json")["event"]["post_id"] == "late"
 
@@ -101,7 +102,7 @@ def test_dead_letters_are_listed_shown_retried_and_skipped(deployment, run):
     assert (done["applied"], done["rejected"], done["letters"][0]["position"]) == (1, 1, "0:0")
     assert run("dead-letters", "skip", "0:0", "--projection", "graph") == "1 skipped.\n"
     assert backend.dead_letters.counts() == {"posts": 1, "author": 1}
-    assert run("dead-letters", "skip", "--all", "--json") == {"skipped": 2}
+    assert run("dead-letters", "skip", "--all", "--json") == {"skipped": 1}
     assert run("dead-letters", "list") == "No dead letters.\n"
     deployment.restart()
     assert ids(deployment.user_posts("bo")) == ["late"]

@@ -72,7 +72,7 @@ def test_a_flow_stops_at_the_bound_on_letters_and_loses_no_record(deployment):
     letters = deployment.backend.dead_letters
     letters.remove("posts", [(0, 0)])
     deployment.catch_up()
-    assert [each.offset for each in letters.oldest(10)] == [1, 2, 3, 4, 6]
+    assert [each.offset for each in letters.read(10)] == [1, 2, 3, 4, 6]
     assert deployment.workers["posts"].shards[0].counters["posts"] == 2
 
 
