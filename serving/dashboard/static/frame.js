@@ -2,6 +2,7 @@
 
 import { fill, h } from "./dom.js";
 import { clock, several } from "./format.js";
+import { AUTHORITIES } from "./health.js";
 import { withCode } from "./notices.js";
 
 const pill = document.getElementById("health");
@@ -9,7 +10,9 @@ const notice = document.getElementById("trouble");
 
 const PILLS = { silent: "No answer", unavailable: "Reads fail", forbidden: "May not read" };
 
-function explanation({ trouble, detail, answeredAt }, onSignOut) {
+const isStarting = (projection) => projection.verdict === "starting";
+
+function explanation({ trouble, detail, status, answeredAt }, onSignOut) {
   const strong = (text) => h("strong", {}, text, " ");
   if (trouble === "forbidden") {
     const another = h("button", { class: "inline", onclick: onSignOut }, "Use another key");
@@ -18,7 +21,9 @@ function explanation({ trouble, detail, answeredAt }, onSignOut) {
   }
   if (trouble === "unavailable") {
     const link = h("a", { href: "#/pipeline", class: "to-pipeline" }, "See the pipeline");
-    return [strong("Reads answer 503:"), withCode(`${detail}. `), link];
+    const starting = AUTHORITIES.find((name) => isStarting(status.projections[name]));
+    const cause = starting ? `${starting} is starting` : detail;
+    return [strong("Reads answer 503:"), withCode(`${cause}. `), link];
   }
   return [
     strong(detail ? "The server does not give its status." : "The server does not answer."),
@@ -30,7 +35,9 @@ function explanation({ trouble, detail, answeredAt }, onSignOut) {
 function summary({ trouble, status }) {
   if (trouble) return ["bad", PILLS[trouble]];
   const { length } = status.problems;
-  return length ? ["warn", several(length, "problem")] : ["good", "Healthy"];
+  if (length) return ["bad", several(length, "problem")];
+  const isWhole = !Object.values(status.projections).some(isStarting);
+  return isWhole ? ["good", "Healthy"] : ["info", "Starting"];
 }
 
 export function showHealth(health, onSignOut) {

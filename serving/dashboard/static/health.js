@@ -7,8 +7,11 @@
 import { Problem, request } from "./api.js";
 
 // Both routes answer whatever is down, so a longer wait is a frozen server or a lost network.
-const PATIENCE_MS = 8000;
+const PATIENCE_MS = 5000;
 const TROUBLES = { 0: "silent", 403: "forbidden", 503: "unavailable" };
+
+// Every read needs these two.
+export const AUTHORITIES = ["posts", "graph"];
 
 /** `status` is the last answer of /v1/status, and `answeredAt` its time. */
 const UNKNOWN = { trouble: null, detail: null, status: null, answeredAt: null };

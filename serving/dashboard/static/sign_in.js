@@ -2,6 +2,7 @@
 
 import { session } from "./api.js";
 import { h } from "./dom.js";
+import { withCode } from "./notices.js";
 
 export function signIn(root, wasRefused, onKey) {
   const key = h("input", { type: "password", required: true, autocomplete: "current-password" });
@@ -15,7 +16,7 @@ export function signIn(root, wasRefused, onKey) {
       "form",
       { class: "card sign-in", onsubmit },
       h("h1", {}, "Sign in"),
-      h("p", {}, "Give the server's ", h("code", {}, "FEEDLOOM_AUTH__API_KEY"), "."),
+      h("p", {}, withCode("Give the server's `FEEDLOOM_AUTH__API_KEY`, or a key that may read.")),
       wasRefused && h("p", { class: "banner bad", role: "alert" }, "The server refused that key."),
       h("label", { class: "field" }, "API key", key),
       h("button", { class: "primary" }, "Sign in"),

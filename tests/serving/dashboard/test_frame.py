@@ -1,14 +1,18 @@
 """What the views share, in Chromium: signing in, the theme, a lost server and `/docs`."""
 
+import json
+
 import pytest
 from playwright.sync_api import expect
 
 from schemas import times
 from tests.support.chromium import DESKTOP, PHONE, link
+from tests.support.contrast import faint_texts
 from tests.support.deployment import event, follow, post
 
 pytestmark = pytest.mark.cluster
 
+WRITE_KEY = "a key that only writes"
 MARKUP = "<img src=x onerror=alert(1)> <b>bold</b> \u202eesrever"
 
 
@@ -18,7 +22,8 @@ def rows(page):
 
 def test_the_api_reference_opens_with_no_key_and_tries_a_route_with_one(cli, visit, look):
     cli.settings = {"auth.api_key": "correct-horse"}
-    page = visit(cli.up("serve"), "docs")
+    page = visit(cli.up("serve"))
+    link(page, "API").click()
     page.get_by_role("button", name="Authorize").first.wait_for()
     for size, name in ((PHONE, "phone-reference"), (DESKTOP, "reference")):
         page.set_viewport_size(size)
@@ -55,11 +60,37 @@ def test_every_view_fits_a_phone_and_the_theme_is_kept(demo, visit, look):
     expect(page.locator("html")).to_have_attribute("data-theme", "light")
 
 
+def test_all_text_of_every_view_has_enough_contrast_in_both_themes(demo, visit):
+    page = visit(demo, "healthz")
+    for view, content in (
+        ("trends", ".detail .post"),
+        ("explore?tab=search&q=the", ".post mark"),
+        ("pipeline", ".projection"),
+    ):
+        page.goto(f"{demo.url}/#/{view}")
+        expect(page.locator(content).first).to_be_visible()
+        assert faint_texts(page) == []
+    # The measure itself: WCAG gives this grey 4.48 on white.
+    page.locator(".brand").evaluate("brand => brand.style.color = '#777'")
+    assert ("light", "Feedloom", 4.48) in faint_texts(page)
+
+
 def test_sign_in_then_empty_states_then_markup_as_text_then_a_lost_server(site, visit, look):
-    site.settings |= {"auth.api_key": "correct-horse"}
+    writer = json.dumps({"app": WRITE_KEY})
+    site.settings |= {"auth.api_key": "correct-horse", "auth.write_keys": writer}
     server = site.up()
     server.http.headers["Authorization"] = "Bearer correct-horse"
     page = visit(server.caught_up())
+    page.get_by_label("API key").fill(WRITE_KEY)
+    page.get_by_label("API key").press("Enter")
+    for view in ("Pipeline", "Explore", "Trends"):
+        link(page, view).click()
+        expect(page.get_by_role("alert")).to_contain_text("This key may not read")
+        expect(page.locator("#health")).to_have_text("May not read")
+    look(page, "write-only")
+    assert faint_texts(page) == []
+    page.get_by_role("button", name="Use another key").click()
+    assert faint_texts(page) == []
     for key, outcome in (("wröng", "refused that key"), ("correct-horse", "No posts yet")):
         look(page, "sign-in")
         page.get_by_label("API key").fill(key)
@@ -87,3 +118,7 @@ def test_sign_in_then_empty_states_then_markup_as_text_then_a_lost_server(site, 
     expect(page.locator(".post")).to_have_count(6)
     server.kill()
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    look(page, "lost")
+    link(page, "Pipeline").click()
+    expect(page.locator(".projection .pill").first).to_contain_text("was ")
+    assert page.locator(".good").count() == 0
