@@ -106,6 +106,8 @@ class LogStatus(Struct):
     scrubbed_at: str | None
     # If not, the rest is what it last said, and every lag may be greater.
     up: bool
+    # Kafka's offsets count transaction markers too, so there may be fewer events than is said.
+    has_markers: bool
 
 
 class OutboxStatus(Struct):
@@ -150,9 +152,8 @@ def status_of(
     cluster, head = observation.cluster, observation.cluster.head
     scrubbed_at = scrub_of(cluster.documents).finished_at
     scrubbed = None if scrubbed_at is None else format_time(scrubbed_at)
-    log = LogStatus(
-        backend.log.log_id, sum(head.values()), head, scrubbed, observation.is_head_known
-    )
+    is_up, is_kafka = observation.is_head_known, backend.is_remote
+    log = LogStatus(backend.log.log_id, sum(head.values()), head, scrubbed, is_up, is_kafka)
     warnings = observation.warnings + observation.shortages
     warnings += filter(None, [observation.store_trouble])
     warnings += [

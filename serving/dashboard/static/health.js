@@ -18,6 +18,9 @@ const UNKNOWN = { trouble: null, detail: null, status: null, answeredAt: null };
 export const health = { ...UNKNOWN };
 export const forgetHealth = () => Object.assign(health, UNKNOWN);
 
+/** To go before a number of the log's events, which on Kafka counts its markers too. */
+export const atMost = (events) => (events && health.status?.log.has_markers ? "up to " : "");
+
 export const troubleOf = (problem) => TROUBLES[problem.status] ?? null;
 
 /** Calls `listener(health)` after each check, until the signal ends it. */

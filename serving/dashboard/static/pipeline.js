@@ -5,7 +5,7 @@ import { timeChart } from "./charts.js";
 import { deadLetters } from "./dead_letters.js";
 import { fill, h } from "./dom.js";
 import { compact, count, duration, several } from "./format.js";
-import { checkHealth, health, onHealth } from "./health.js";
+import { atMost, checkHealth, health, onHealth } from "./health.js";
 import { banner, withCode } from "./notices.js";
 import { card, expiry, fanOut, relays, streams, webhook } from "./pipeline_cards.js";
 import { projection } from "./projections.js";
@@ -33,7 +33,10 @@ function log({ log, outbox }, rate) {
   const figure = (value, words) => [h("strong", { class: "big" }, value), h("small", {}, words)];
   return [
     h("h2", {}, "Event log"),
-    figure(compact(log.events), `events in ${several(Object.keys(log.offsets).length, "partition")}`),
+    figure(
+      atMost(log.events) + compact(log.events),
+      `events in ${several(Object.keys(log.offsets).length, "partition")}`,
+    ),
     figure(typeof rate === "number" && log.up ? compact(rate) : "–", "appended a second"),
     outbox.age_seconds >= 1 && figure(count(outbox.events), waiting),
   ];

@@ -3,8 +3,10 @@
 import { sparkline } from "./charts.js";
 import { h } from "./dom.js";
 import { compact, count, duration, moment, several } from "./format.js";
-import { AUTHORITIES } from "./health.js";
+import { AUTHORITIES, atMost } from "./health.js";
 import { pill } from "./pipeline_cards.js";
+
+const behind = (events) => atMost(events) + several(events, "event");
 
 const TONES = { ok: "good", starting: "info", rebuilding: "info", stalled: "bad", stopped: "bad" };
 const FRESH = ["ok", "rebuilding"];
@@ -66,7 +68,7 @@ export function projection(name, standing, known) {
     h("div", { class: "name" }, h("h3", {}, name), h("small", {}, standing.description)),
     isFresh && !isLogUp ? pill("", "unknown", isOutdated) : pill(tone, verdict, isOutdated),
     isLagKnown
-      ? cell("Lag", duration(standing.lag_seconds), several(standing.lag_events, "event"))
+      ? cell("Lag", duration(standing.lag_seconds), behind(standing.lag_events))
       : cell("Lag", "–", "unknown"),
     sparkline(lags.length > 1 ? lags : [0, 0], Math.max(...lags, 1)),
     cell("Rate", rate === null || isOutdated ? "–" : compact(rate), "events/s"),

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { count, date, language, moment, several } from "./format.js";
-import { health } from "./health.js";
+import { atMost, health } from "./health.js";
 import { banner, empty, withCode } from "./notices.js";
 import { changed } from "./route.js";
 import { inAddress } from "./time_picker.js";
@@ -46,7 +46,7 @@ export function holdup({ name, waiting, state }) {
   const advice = state === "paused" && withCode(`Run \`feedloom resume ${name}\`. `);
   return banner(
     "warn",
-    h("strong", {}, `${what}, ${several(waiting, "event")} waiting. `),
+    h("strong", {}, `${what}, ${atMost(waiting)}${several(waiting, "event")} waiting. `),
     "The board lacks them. ",
     advice,
     h("a", { href: "#/pipeline" }, "See the pipeline"),

@@ -237,7 +237,8 @@ def test_the_board_says_when_it_is_paused_and_goes_when_it_cannot_be_read(site, 
         wait_until(lambda: server.get("/v1/trends")["freshness"]["stale"])
         page.goto(f"{server.url}/#/trends")
         # On Kafka, a transaction's marker in each of four partitions counts too.
-        expect(main).to_contain_text(re.compile("trends is paused, [5-9] events waiting"))
+        waiting = "up to [5-9]" if "kafka.topic" in site.settings else "5"
+        expect(main).to_contain_text(re.compile(f"trends is paused, {waiting} events waiting"))
         expect(main).not_to_contain_text(re.compile("No posts|No recent|Nothing is|Live"))
         look(page, "paused")
         site.run("resume", "trends")
