@@ -8,6 +8,8 @@ from schemas import times
 
 # A worker that has not reported by then needs an operator.
 START_SECONDS = 60
+# A rebuild may first have to download a snapshot or compact a seed, and nothing waits for it.
+_REBUILD_START_SECONDS = 3_600
 
 
 class Start(Struct, frozen=True):
@@ -26,9 +28,10 @@ STARTS = Board("starts", Start, lifetime_seconds=3)
 def is_starting(progress: Progress) -> bool:
     if progress.state in ("running", "paused"):
         return False
-    cluster = progress.cluster
-    began = [
-        start.since
+    cluster, rebuild = progress.cluster, progress.rebuild
+    seconds = START_SECONDS if rebuild is None else _REBUILD_START_SECONDS
+    due = [
+        start.since + seconds * times.SECOND
         for start in STARTS.entries(cluster.documents, cluster.now)
         if start.projection == progress.projection
         and start.generation in (None, progress.generation)
@@ -36,6 +39,6 @@ def is_starting(progress: Progress) -> bool:
         and (start.replica == progress.replica or not progress.reports)
     ]
     # Supervisors take a moment to see a new plan, and may first have to stop an old generation.
-    if (rebuild := progress.rebuild) and (not progress.reports or progress.state == "joining"):
-        began.append(rebuild.started_at)
-    return any(cluster.now - since < START_SECONDS * times.SECOND for since in began)
+    if rebuild and (not progress.reports or progress.state == "joining"):
+        due.append(rebuild.started_at + START_SECONDS * times.SECOND)
+    return any(cluster.now < at for at in due)

@@ -14,7 +14,10 @@ from feedloom.data_directory import DataDirectory, open_backend
 from feedloom.monitoring.reports.starts import STARTS, Start
 from feedloom.monitoring.status import status
 from feedloom.processes.supervisor import Supervisor
+from feedloom.rebuild import stages
 from feedloom.webhook.checkpoint import CHECKPOINT, Checkpoint, turn_on
+from flows.control.cluster_state import ClusterState
+from flows.control.plans import Rebuild
 from schemas import times
 from tests.cluster.rig import cluster_settings
 from tests.support.api import EVERYTHING
@@ -81,6 +84,19 @@ def test_a_start_counts_while_it_is_renewed_for_a_minute_and_its_own_replica(
     start = Start("author", 1, replica, now - began * times.SECOND)
     STARTS.write(deployment.backend.control, "one", (start,), now - noted * times.SECOND)
     assert verdict(deployment) == expected
+
+
+def test_a_rebuild_may_take_long_to_open_while_its_supervisor_tells_of_it(deploy, patient):
+    deployment, began = deploy(projections=("author",)), times.now() - 600 * times.SECOND
+    control, plan = deployment.backend.control, ClusterState(deployment.backend).plan("author")
+    stages.begin_rebuild(control, "author", Rebuild(stages.next_generation("author", plan), began))
+
+    def problems():
+        return [each for each in deployment.get("/v1/status")["problems"] if "author" in each]
+
+    assert problems() == ["the rebuild of author is stopped"]
+    STARTS.write(control, "one", (Start("author", 2, "main", began),), times.now())
+    wait_until(lambda: not problems())
 
 
 def test_check_waits_for_a_start_to_end(deploy, cli, patient, monkeypatch):
