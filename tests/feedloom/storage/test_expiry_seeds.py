@@ -12,6 +12,7 @@ from feedloom.storage.expiry import rounds
 from flows.control.plans import plan_of
 from flows.maintenance.expiry_progress import awaited_projections
 from flows.shard import Shard
+from schemas import times
 from schemas.times import SECOND
 from tests.feedloom.storage.rig import flip_a_byte, found_in
 from tests.feedloom.storage.test_expiry import ON, at_horizon, send_at
@@ -37,7 +38,7 @@ def scheduled_round(deployment, second, meanwhile=lambda name: None):
         rounds.renew_projections(backend, [name])
         return plan_of(name).read(backend.documents()).rebuild
 
-    with at_horizon(START + second * SECOND):
+    with at_horizon(START + round(second * SECOND)):
         rounds.take_step(settings, backend)
         for name in awaited_projections(backend.documents()):
             rebuild = wait_until(lambda name=name: begun(name), f"a rebuild of {name}")
@@ -96,6 +97,22 @@ def test_a_round_applies_no_archived_follow_and_leaves_no_expired_post(deploy):
     assert [actor["account_id"] for actor in notice["actors"]] == ["fay"]
     send_at(deployment, 400, [edge("follow.removed", "bo", "ada", 400), follow("bo", "ada")])
     assert deployment.get("/v1/users/ada")["followers"] == 3 and not deployment.home("bo")
+
+
+def test_seeds_hold_across_partitions_and_shards(deploy, either_log):
+    deployment, followers = deploy(either_log | ON, projections=ALL, shards=2), []
+    for number in range(3):
+        followers += (new := [f"reader{number}{each}" for each in range(8)])
+        deployment.apply([follow(each, "ada") for each in new])
+        before = times.now() + SECOND // 100
+        wait_until(lambda at=before: times.now() > at + SECOND // 100, "Kafka's clock")
+        latest = deployment.write("ada")
+        deployment.catch_up()
+        applied = scheduled_round(deployment, (before - START) / SECOND)
+    assert [applied[name].count("follow.created") for name in SEEDED] == [8, 8]
+    assert deployment.get("/v1/users/ada")["followers"] == 24
+    assert all(ids(deployment.home(each)) == [latest] for each in followers)
+    assert [found for name in SEEDED for found in differences(deployment, name)] == []
 
 
 def test_a_replay_does_not_use_up_an_authors_quota(deploy):
