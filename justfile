@@ -35,7 +35,7 @@ test-cluster *arguments:
 test-regions *arguments:
     pytest --cluster tests/cluster/regions "$@"
 
-# Faults under steady load, embedded and clustered, for about an hour. It needs root
+# Faults under steady load, embedded and clustered, for up to an hour. It needs root
 soak embedded="450" clustered="50" seed="0":
     python -m infra.services install
     SOAK_EMBEDDED="$1" SOAK_CLUSTERED="$2" SOAK_SEED="$3" pytest --cluster -s tests/soak/campaign.py
