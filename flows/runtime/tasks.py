@@ -37,6 +37,9 @@ class Task(Struct, frozen=True):
     # Its command keeps extending this, so that the task expires if the command is killed.
     wanted_until: int
 
+    def must_wait_for(self, other: "Task") -> bool:
+        return other.id != self.id and other.wanted_until > times.now()
+
 
 @cache
 def task_of(projection: str) -> ControlDocument[Task]:

@@ -6,13 +6,14 @@ from dataclasses import replace
 from msgspec import msgpack
 
 from connectors.shard_store import ShardStore, Writes
+from flows.state.checkpoint import RUNTIME_PREFIX
 from flows.state.keys import signed_part
 from schemas.codec import event_id
 from schemas.events import Event
 from schemas.times import SECOND
 
 ALLOWED_SKEW = 5 * 60 * SECOND
-_PREFIX = b"\x00future"
+_PREFIX = RUNTIME_PREFIX + b"future"
 
 
 class FutureTimes:

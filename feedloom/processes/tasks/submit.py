@@ -41,7 +41,7 @@ def run_task(
     own = Task(secrets.token_hex(8), kind, msgpack.encode(arguments), pairs, 0)
 
     def renewed(present: Task | None) -> Task:
-        if present is not None and present.id != own.id and present.wanted_until > times.now():
+        if present is not None and own.must_wait_for(present):
             raise FeedloomError(f"{name} is busy with a {present.kind}: try again after it")
         return replace(own, wanted_until=times.now() + _LEASE)
 

@@ -33,7 +33,7 @@ def ask_for_seeds(backend: Backend, cluster: ClusterState, name: str, heir: int)
     )
 
     def asked(present: Task | None) -> Task | None:
-        if present and present.id != own.id and present.wanted_until > times.now():
+        if present is not None and own.must_wait_for(present):
             return present
         return None if is_done else own
 
