@@ -62,19 +62,17 @@ class DeadLetters(Protocol):
         """By projection, partition and offset, in the order given. It leaves out what is gone."""
 
     def read(
-        self, limit: int, projection: str | None = None, position: tuple[int, int] | None = None
+        self, limit: int, projection: str | None = None, position: Position | None = None
     ) -> list[DeadLetter]:
         """The oldest letters, or only those of one projection, or at one partition and offset."""
 
     def scan(self) -> Iterator[DeadLetter]:
         """All the letters, in bounded memory. One that was added twice may come twice."""
 
-    def positions(
-        self, projection: str, after: tuple[int, int], limit: int
-    ) -> list[tuple[int, int]]:
+    def positions(self, projection: str, after: Position, limit: int) -> list[Position]:
         """The partitions and offsets of its next letters, in order."""
 
-    def remove(self, projection: str, positions: Sequence[tuple[int, int]]) -> None:
+    def remove(self, projection: str, positions: Sequence[Position]) -> None:
         """Forget the letters at these partitions and offsets, if there are any, in one write."""
 
     def close(self) -> None: ...

@@ -24,6 +24,7 @@ media                          id                       `Media`
 ahead                          kind of event            until when raw ones are dated ahead
 attached                       nothing                  how far the log was searched for media
 generator                      number                   the lease of that generator of post ids
+region                         name                     a region's vote, or its replay point
 policy                         nothing                  `Policy`
 """
 

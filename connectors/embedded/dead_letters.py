@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import astuple
 
-from connectors.dead_letters import MAX_MESSAGE_BYTES, DeadLetter, DeadLetterSummary
+from connectors.dead_letters import MAX_MESSAGE_BYTES, DeadLetter, DeadLetterSummary, Position
 from connectors.embedded.database import Database
 
 FORMAT_VERSION = 1
@@ -45,7 +45,7 @@ class EmbeddedDeadLetters:
         ]
 
     def read(
-        self, limit: int, projection: str | None = None, position: tuple[int, int] | None = None
+        self, limit: int, projection: str | None = None, position: Position | None = None
     ) -> list[DeadLetter]:
         rows = self._database.select(
             "SELECT * FROM letters WHERE projection = coalesce(?, projection)"
@@ -61,16 +61,14 @@ class EmbeddedDeadLetters:
             yield from (DeadLetter(*row[1:]) for row in rows)
             after = rows[-1][0]
 
-    def positions(
-        self, projection: str, after: tuple[int, int], limit: int
-    ) -> list[tuple[int, int]]:
+    def positions(self, projection: str, after: Position, limit: int) -> list[Position]:
         return self._database.select(
             "SELECT partition, offset FROM letters WHERE projection = ?"
             " AND (partition, offset) > (?, ?) ORDER BY 1, 2 LIMIT ?",
             (projection, *after, limit),
         )
 
-    def remove(self, projection: str, positions: Sequence[tuple[int, int]]) -> None:
+    def remove(self, projection: str, positions: Sequence[Position]) -> None:
         self._database.execute_many(
             "DELETE FROM letters WHERE projection = ? AND partition = ? AND offset = ?",
             ((projection, *position) for position in positions),

@@ -118,7 +118,8 @@ class Content:
         return json_objects(self.sample_lines())
 
     def records(self) -> Iterator[Record]:
-        return chain(self._sample, self._unsampled)
+        """Less the semicolon that ends a script."""
+        return (record for record in chain(self._sample, self._unsampled) if record[1] != b";")
 
     def decode(self, line: bytes) -> str:
         """Invalid bytes are replaced only once the user has said what the encoding is."""
@@ -138,8 +139,6 @@ class Content:
         for number, record in self.records():
             if isinstance(record, Rejected):
                 yield number, record
-                continue
-            if record == b";":  # The end of a script.
                 continue
             try:
                 made = parse(record) if record.isascii() else self._parse_non_ascii(record, parse)

@@ -19,13 +19,12 @@ _NAME_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-]\d)")
 _DOTTED_CLOCK = re.compile(r"(?<=\d[ T])(\d\d?)\.(\d\d)(?:\.(\d\d))?(?![\d.])")
 _OFFSET = re.compile(r" ?([+-]\d\d?(?::?\d\d)?)(?: ?\(.*\)| UTC)?$")
 _ORDERS = ("dmy", "mdy", "ymd")
-_MICROSECONDS = {"seconds": 10**6, "milliseconds": 10**3, "excel": 86_400 * 10**6}
+_MICROSECONDS = {"seconds": 10**6, "milliseconds": 10**3}
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 # 1973 to 2128 in seconds. No number is within these years in two units.
 _FIRST_EPOCH, _LAST_EPOCH = 10**8, 5 * 10**9
 _PER_SECOND = (1, 10**3, 10**6, 10**9)
 _MAX_CHARACTERS = 80
-DAY = 86_400 * times.SECOND
 
 
 class TimeParser:
@@ -170,7 +169,8 @@ class TimeParser:
                     " or pass --timezone"
                 )
             if self._zone is None:
-                if in_id and abs(in_id - times.from_datetime(moment.replace(tzinfo=UTC))) < DAY:
+                as_utc = times.from_datetime(moment.replace(tzinfo=UTC))
+                if in_id and abs(in_id - as_utc) < times.DAY:
                     return in_id
                 self._summary.warn("times with no zone were read as UTC; --timezone names another")
             moment = moment.replace(tzinfo=self._zone or UTC)

@@ -1,12 +1,13 @@
 """A number that processes share through a mapped file. Only a change in it has any meaning."""
 
 import ctypes
-import mmap
 import platform
 import struct
 import sys
 import time
 from pathlib import Path
+
+from connectors.filesystem.mapped_file import map_file
 
 _NUMBER = struct.Struct("Q")
 # Linux lets a process sleep on a word of a shared file. Elsewhere it looks again and again.
@@ -23,10 +24,7 @@ class SharedCounter:
     """Hold one lock between processes to open it and to increment it. Reading takes none."""
 
     def __init__(self, path: Path) -> None:
-        with path.open("a+b", buffering=0) as file:
-            # Real bytes, as a write to a mapped hole on a full disk would kill the process.
-            file.write(bytes(max(_NUMBER.size - file.tell(), 0)))
-            self._memory = mmap.mmap(file.fileno(), _NUMBER.size)
+        self._memory = map_file(path, _NUMBER.size)
         self._address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(self._memory)))
 
     def value(self) -> int:

@@ -1,6 +1,5 @@
 """A small value that one process at a time writes to a mapped file, and any reads with no lock."""
 
-import mmap
 import struct
 import time
 from pathlib import Path
@@ -8,6 +7,8 @@ from typing import Any
 
 from msgspec import msgpack
 from xxhash import xxh3_64_intdigest
+
+from connectors.filesystem.mapped_file import map_file
 
 # When it stops being trusted (0 for never), the value's checksum, and its length.
 _HEADER = struct.Struct("QQQ")
@@ -20,12 +21,7 @@ class SharedNote:
 
     def __init__(self, path: Path, offset: int) -> None:
         self._at, self._value_at = offset, offset + _HEADER.size
-        size = self._value_at + _MAX_BYTES
-        with path.open("a+b", buffering=0) as file:
-            # Real bytes, as a write to a mapped hole on a full disk would kill the process.
-            while missing := max(size - file.tell(), 0):
-                file.write(bytes(missing))
-            self._memory = mmap.mmap(file.fileno(), size)
+        self._memory = map_file(path, self._value_at + _MAX_BYTES)
         self._decoded: tuple[int, Any] = 0, None
 
     def expire_in(self, seconds: float) -> None:

@@ -12,7 +12,13 @@ from confluent_kafka import KafkaError, TopicPartition
 from msgspec import DecodeError, Struct, json, msgpack
 from pyroaring import BitMap64
 
-from connectors.dead_letters import MAX_MESSAGE_BYTES, DeadLetter, DeadLetterSummary, summary_of
+from connectors.dead_letters import (
+    MAX_MESSAGE_BYTES,
+    DeadLetter,
+    DeadLetterSummary,
+    Position,
+    summary_of,
+)
 from connectors.kafka.appender import Appender, Entry
 from connectors.kafka.clients import Clients, log_error
 from connectors.kafka.log import open_log_topic
@@ -103,7 +109,7 @@ class KafkaDeadLetters:
             )
             self._appender.append(list(map(Entry, keys, map(_pack, letters))))
 
-    def remove(self, projection: str, positions: Sequence[tuple[int, int]]) -> None:
+    def remove(self, projection: str, positions: Sequence[Position]) -> None:
         if positions:
             self._open()
             keys = (self._key(projection, *position) for position in positions)
@@ -135,7 +141,7 @@ class KafkaDeadLetters:
         return [found[key] for key in wanted if key in found]
 
     def read(
-        self, limit: int, projection: str | None = None, position: tuple[int, int] | None = None
+        self, limit: int, projection: str | None = None, position: Position | None = None
     ) -> list[DeadLetter]:
         found: dict[_Key, bytes] = {}
         for key, packed in self._live_entries():
@@ -156,9 +162,7 @@ class KafkaDeadLetters:
                 if packed is not None and key.offset in self._live[key.projection, key.partition]:
                     yield key, packed
 
-    def positions(
-        self, projection: str, after: tuple[int, int], limit: int
-    ) -> list[tuple[int, int]]:
+    def positions(self, projection: str, after: Position, limit: int) -> list[Position]:
         with self._holding(self._scanning):
             self._catch_up()
             partitions = sorted(partition for name, partition in self._live if name == projection)

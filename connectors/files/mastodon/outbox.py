@@ -1,98 +1,37 @@
-"""An archive of Mastodon or Pleroma: its activities, actor, likes and bookmarks."""
+"""An archive of Mastodon or Pleroma: its activities and its actor."""
 
 import html
-import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import islice
-from pathlib import PurePath
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from connectors.files.content import Content
-from connectors.files.errors import UnknownFormat, UnreadableFile, fail_if_flag_needed
+from connectors.files.errors import UnknownFormat, fail_if_flag_needed
 from connectors.files.format import Format
 from connectors.files.mapping.deduplication import without_repeats
 from connectors.files.mapping.fields import extras, narrowing, profile
 from connectors.files.mapping.html_text import plain_bio, to_plain
+from connectors.files.mastodon.link_lists import holds_links, read_links
+from connectors.files.mastodon.outbox_objects import Activity, Actor, Tag
+from connectors.files.mastodon.owner import ACTOR_URI, CONVERSATION, Owner, read_actor
 from connectors.files.mastodon.privacy import narrowed, protection
-from connectors.files.mastodon.servers import PASS_DOMAIN, Servers, canonical_address, host_of
-from connectors.files.streams.chunks import CHUNK_BYTES, BrokenStream
+from connectors.files.mastodon.servers import PASS_DOMAIN, canonical_address, host_of
 from connectors.read_summary import Outcomes, Rejected, Skipped
 from schemas.events import Event
 from schemas.times import EARLIEST, SECOND, parse_time
-from schemas.validation import InvalidEvent, edit_to, make
+from schemas.validation import edit_to, make
 
 _OPENING = re.compile(rb'\{\s*"(?:@context|orderedItems)"')
 # The file is one object, which may be far too large to hold. Some have an empty list first.
 _PREAMBLE = re.compile(rb'(?:"orderedItems"\s*:\s*\[\s*\]\s*,\s*)?"orderedItems"\s*:\s*(?=\[\s*\S)')
-_LINKS = re.compile(rb'\[\s*"')
-_LINK = re.compile(rb'[\s,\[]*("(?:[^"\\]|\\.)*+")')
-_LINK_TYPES = {"likes": "like.created", "bookmarks": "bookmark.created"}
-_ACTOR = re.compile(r"https?://([^/]+)/(?:users/|@)([^/]+)(/.*)?")
 _STATUS_ID = re.compile(r"/statuses/(\d{17,19})\b")
 _ADDRESS = re.compile(r"@?([^@\s]+)(?:@([^@\s]+))?")
-# A conversation is named after the domain of the server on which it began.
-_CONVERSATION = re.compile(r"tag:([\w.:-]{1,255}),")
-_OWN_CONVERSATION = re.compile(
-    r'"inReplyToAtomUri"\s*:\s*null,\s*"conversation"\s*:\s*"' + _CONVERSATION.pattern
-)
 _PUBLIC = {"https://www.w3.org/ns/activitystreams#Public", "as:Public", "Public"}
 _OPEN = ("public", "unlisted")
-
-
-class Tag(Struct):
-    type: str = ""
-    href: str = ""
-    name: str | None = None
-
-
-class Attachment(Struct):
-    url: Any = None
-    name: str | None = None
-
-
-class Actor(Struct, rename="camel"):
-    """`actor.json`: whose archive it is."""
-
-    id: str = ""
-    preferred_username: str = ""
-    name: str | None = None
-    summary: str | None = None
-    icon: Any = None
-    webfinger: str | None = None
-    indexable: bool | None = None
-    manually_approves_followers: bool | None = None
-
-
-class Activity(Struct, rename="camel"):
-    """Also the note that one creates."""
-
-    id: str = ""
-    type: str = ""
-    actor: str = ""
-    published: str | None = None
-    updated: str | None = None
-    to: list[str] | str = ""
-    cc: list[str] | str = ""
-    object: "Activity | str | None" = None
-    content: str | None = None
-    content_map: dict[str, Any] | None = None
-    summary: str | None = None
-    in_reply_to: str | None = None
-    quote: str | None = None
-    quote_url: str | None = None
-    sensitive: bool | None = None
-    url: Any = None
-    conversation: Any = None
-    local_only: bool | None = None
-    tag: list[Tag] | Tag | None = None
-    attachment: list[Attachment] | Attachment | None = None
-    ordered_items: "list[Activity | str] | None" = None
 
 
 def _recognises(content: Content) -> bool:
@@ -109,8 +48,8 @@ def _is_activity(fields: dict[str, Any]) -> bool:
 
 
 def _read(content: Content) -> Outcomes:
-    if _LINKS.match(content.opening):
-        return _read_links(content)
+    if holds_links(content):
+        return read_links(content)
     first = next(content.sample_objects(), {})
     if any(isinstance(item, str) for item in first.get("orderedItems", ())[:1]):
         raise UnknownFormat("it is a collection of links, not an outbox")
@@ -118,38 +57,6 @@ def _read(content: Content) -> Outcomes:
     parse = outbox.parse_actor if "preferredUsername" in first else outbox.parse
     outcomes = content.outcomes(parse, "an ActivityPub activity")
     return without_repeats(fail_if_flag_needed(PASS_DOMAIN, outcomes))
-
-
-def _read_links(content: Content) -> Outcomes:
-    name = PurePath(content.source.name).name
-    type = next((type for stem, type in _LINK_TYPES.items() if name.startswith(stem)), None)
-    if (type := type or content.options.type) not in _LINK_TYPES.values():
-        raise UnknownFormat("it is a collection of links: pass --type like or --type bookmark")
-    actor = _actor(content)
-    try:
-        owner = _Owner(content, actor).address(actor.id) if actor.id else None
-    except ValueError as error:
-        raise UnreadableFile(str(error)) from None
-    owner = owner or canonical_address(content.options.owner("your address, as name@host"))
-    return _links(content, partial(make, str(type), EARLIEST, actor_id=owner))
-
-
-def _links(content: Content, event: Callable[..., Event]) -> Outcomes:
-    """Each with its number. They may all be on one line of any length."""
-    stream, rest, number = content.text_stream(), b"", 0
-    with suppress(BrokenStream):
-        while len(rest) < CHUNK_BYTES and (chunk := stream.read(CHUNK_BYTES)):
-            rest, end = rest + chunk, 0
-            while found := _LINK.match(rest, end):
-                number, end = number + 1, found.end()
-                try:
-                    yield number, event(post_id=json.loads(found[1]))
-                    content.summary.rows += 1
-                except (InvalidEvent, ValueError) as error:
-                    yield number, Rejected(str(error))
-            rest = rest[end:]
-    if not rest.lstrip(b", \t\r\n").startswith(b"]"):
-        yield number + 1, Rejected("the list of links is damaged or cut short")
 
 
 def _many(value: Any) -> list[Any]:
@@ -166,51 +73,11 @@ def _audience(activity: Activity, actor: str) -> str | None:
     return "followers" if f"{actor}/followers" in to else None
 
 
-def _actor(content: Content) -> Actor:
-    text = content.source.read_beside("actor.json")
-    try:
-        return msgspec.convert(json.loads(text), Actor) if text else Actor()
-    except (ValueError, RecursionError) as error:
-        raise UnreadableFile(
-            f"actor.json says who may find its posts, and cannot be read: {error}"[:300]
-        ) from None
-
-
-class _Owner:
-    """Works out the address of the account whose archive it is."""
-
-    def __init__(self, content: Content, actor: Actor) -> None:
-        self._account = content.options.account
-        self._actor = actor
-        self.servers = Servers(content.options)
-        with suppress(ValueError):
-            if actor.webfinger and "@" in actor.webfinger:
-                self.servers.learn(host_of(actor.id), actor.webfinger.rpartition("@")[2])
-        # Every part of an archive must come to the same address.
-        outbox = content.source.read_beside("outbox.json").decode(errors="replace")
-        for domain in _OWN_CONVERSATION.findall(outbox) if actor.id else ():
-            self.learn_domain(actor.id, domain)
-
-    def learn_domain(self, uri: str, domain: str) -> None:
-        # A reply whose parent was deleted looks like a new post, but names the parent's server.
-        with suppress(ValueError):
-            if f".{host_of(uri)}".endswith(f".{domain}"):
-                self.servers.learn(host_of(uri), domain)
-
-    def address(self, uri: str) -> str:
-        if found := _ACTOR.fullmatch(uri):
-            return self.servers.address(found[2], host_of(uri))
-        # Newer servers put a number in the URI, not a name.
-        if self._actor.preferred_username:
-            return self.servers.address(self._actor.preferred_username, host_of(self._actor.id))
-        return canonical_address(self._account) if self._account else uri
-
-
 class _Outbox:
     def __init__(self, content: Content) -> None:
         self._summary = content.summary
-        self._actor = _actor(content)
-        self._owner = _Owner(content, self._actor)
+        self._actor = read_actor(content)
+        self._owner = Owner(content, self._actor)
         self._servers = self._owner.servers
         self._given_audience = content.options.audience
         # For an actor's URI that has no name, the address of a page of theirs that has.
@@ -224,9 +91,9 @@ class _Outbox:
     def _learn(self, activity: Activity) -> None:
         note = activity.object
         if activity.type == "Create" and isinstance(note, Activity):
-            if not note.in_reply_to and (found := _CONVERSATION.match(str(note.conversation))):
+            if not note.in_reply_to and (found := CONVERSATION.match(str(note.conversation))):
                 self._owner.learn_domain(activity.actor, found[1])
-            if _ACTOR.fullmatch(str(note.url)) and not _ACTOR.fullmatch(activity.actor):
+            if ACTOR_URI.fullmatch(str(note.url)) and not ACTOR_URI.fullmatch(activity.actor):
                 self._pages[activity.actor] = note.url
 
     def _author(self, uri: str) -> str:
@@ -242,7 +109,7 @@ class _Outbox:
 
     def _address_in(self, uri: str) -> str | None:
         """Of an account, or of the author of a post. That of another server may be a guess."""
-        if not (found := _ACTOR.fullmatch(uri)):
+        if not (found := ACTOR_URI.fullmatch(uri)):
             return None
         return self._servers.known_address(found[2], host_of(uri)) or f"{found[2]}@{found[1]}"
 

@@ -64,8 +64,6 @@ def _rows(content: Content, header: list[str], is_wrapped: bool) -> Rows:
         try:
             if isinstance(record, Rejected):
                 raise ValueError(record.reason)
-            if record == b";":  # The end of a script.
-                continue
             fields = _decode(content.decode(record))
         except ValueError as error:
             yield number, Rejected(str(error))

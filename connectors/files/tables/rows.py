@@ -11,7 +11,7 @@ from connectors.files.mapping.fields import profile
 from connectors.files.mapping.html_text import to_plain
 from connectors.files.tables import cells
 from connectors.files.tables.privacy import Effect, PrivacyColumn
-from connectors.files.timestamps import DAY, TimeParser
+from connectors.files.timestamps import TimeParser
 from connectors.files.twitter import common as twitter
 from connectors.read_summary import Skipped
 from schemas.events import (
@@ -23,7 +23,7 @@ from schemas.events import (
     Event,
     schema_name,
 )
-from schemas.times import EARLIEST, parse_time
+from schemas.times import DAY, EARLIEST, parse_time
 from schemas.validation import make
 
 TIME_FIELDS = ("at", "edited_at", "deleted", "suspended")

@@ -109,5 +109,4 @@ def _entries(part: Content) -> Iterator[Entry]:
     for _, record in part.records():
         if isinstance(record, Rejected):
             raise ValueError(record.reason)
-        if record != b";":
-            yield decode_entry(record.decode(errors="replace").encode())
+        yield decode_entry(record.decode(errors="replace").encode())

@@ -7,9 +7,9 @@ from datetime import datetime
 from functools import lru_cache
 
 from connectors.files.mapping.fields import profile
-from connectors.files.timestamps import DAY, TimeParser
+from connectors.files.timestamps import TimeParser
 from schemas.events import Event
-from schemas.times import EARLIEST, SECOND, from_datetime
+from schemas.times import DAY, EARLIEST, SECOND, from_datetime
 from schemas.validation import make
 
 Id = str | int | float | None  # Floats get as far as `twitter_id`, which explains them.
