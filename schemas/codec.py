@@ -13,7 +13,7 @@ from fastavro import parse_schema, schemaless_reader, schemaless_writer
 from fastavro.schema import to_parsing_canonical_form
 
 from schemas.catalog import HEADER_BYTES, SINGLE_OBJECT_MAGIC, AvroSchema, Catalog, catalog
-from schemas.compiled import UNSURE, absent_ending, compile_reader
+from schemas.compiled import UNSURE, Layout, absent_ending, compile_reader
 from schemas.events import APP_EVENTS, Event, given_fields, schema_name
 from schemas.limits import MAX_EVENT_BYTES
 from schemas.validation import InvalidEvent, Problem, check_size, validate, validate_app_event
@@ -23,6 +23,8 @@ from schemas.writers.registered import Registry, writers_of
 _CONFLUENT_MAGIC = b"\0"
 _CONFLUENT_HEADER_BYTES = 5
 _CACHED_SCHEMAS = 1_024
+# Fewer messages of one schema are sooner read one by one.
+_FEWEST_TOGETHER = 200
 
 
 def without_logical_types(schema: Any) -> Any:
@@ -46,13 +48,14 @@ class RecordReader:
         self._header_bytes = header_bytes
         self._writer = parse_schema(without_logical_types(writer))
         # Resolving one schema to another is slow, and needless where the bytes are laid out alike.
-        layout, written = to_parsing_canonical_form(writer), len(writer["fields"])
-        is_alike = layout == to_parsing_canonical_form(latest)
+        form, written = to_parsing_canonical_form(writer), latest["fields"][: len(writer["fields"])]
+        is_alike = form == to_parsing_canonical_form(latest)
         self._reader = None if is_alike else parse_schema(without_logical_types(latest))
         # Most of a log is in earlier versions, which only lack the last fields.
-        self._compiled = None
-        if layout == to_parsing_canonical_form(latest | {"fields": latest["fields"][:written]}):
-            self._compiled = compile_reader(event_type, latest, header_bytes, written)
+        layout = Layout(event_type, written)
+        is_start = form == to_parsing_canonical_form(latest | {"fields": written})
+        self._compiled = compile_reader(layout, header_bytes) if is_start else None
+        self.layout = layout if self._compiled else None
 
     def read(self, message: bytes) -> Event:
         if self._compiled is not None and len(message) <= MAX_EVENT_BYTES:
@@ -192,7 +195,8 @@ class Codec:
         events: list[Event | None] = [None] * len(messages)
         faults, known = {}, self._readers.get
         schemas = set(map(schema_name, event_types))
-        for index, message in enumerate(messages):
+        for index in self._decode_together(messages, schemas, events):
+            message = messages[index]
             try:
                 reader = known(message[:HEADER_BYTES]) or self.reader_for(message)
                 if (
@@ -203,6 +207,23 @@ class Codec:
             except InvalidEvent as fault:
                 faults[index] = fault
         return events, faults
+
+    def _decode_together(
+        self, messages: Sequence[bytes], schemas: set[str], events: list[Event | None]
+    ) -> Sequence[int]:
+        """Reads or skips those that are many of a kind. Gives the indexes of the rest."""
+        if len(messages) < _FEWEST_TOGETHER:
+            return range(len(messages))
+        from schemas.columnar import Messages  # NumPy is slow to import.
+
+        joined = Messages(messages, events)
+        for header, indexes in joined.by_header(self._readers):
+            reader = self._readers[header]
+            if reader.event_type not in schemas:
+                joined.skip(indexes)
+            elif reader.layout is not None and len(indexes) >= _FEWEST_TOGETHER:
+                joined.read(reader.layout, indexes)
+        return joined.left()
 
     def decode(self, message: bytes) -> Event:
         return self.reader_for(message).read(message)

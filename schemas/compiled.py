@@ -5,20 +5,18 @@ only ever vouches for a plain, valid record. On anything else it raises, and tho
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from schemas import times
-from schemas.catalog import AvroSchema
 from schemas.events import EVENT_CLASSES, Event
-from schemas.fields import EventField, SafeLength, fields_of
+from schemas.fields import EventField, fields_of
 from schemas.json_objects import compact
 from schemas.limits import MAX_DATA_BYTES
 
 # All that a compiled reader raises.
 UNSURE = (ValueError, IndexError, KeyError)
 
-# For a string type with no `SafeLength`: every value is left to the validator.
-_NO_LENGTH = SafeLength(1, 0)
 # `_STRING` reads a string of 1 to 63 bytes, whose length takes one byte, without a check.
 _SHORT_BYTES = 63
 
@@ -120,12 +118,18 @@ def _strings(
     return tuple(values), place + 1
 
 
+def safe_bytes(field: EventField) -> tuple[int, int]:
+    """The fewest and most bytes of its strings that need no validator. There may be none."""
+    if field.is_json:
+        return 1, MAX_DATA_BYTES
+    return (field.safe_length.fewest, field.safe_length.most) if field.safe_length else (1, 0)
+
+
 def _source_for(field: EventField, kind: Any, names: dict[str, Any]) -> str:
-    name, length = field.name, field.safe_length or _NO_LENGTH
-    fewest, most = length.fewest, length.most
+    name, (fewest, most) = field.name, safe_bytes(field)
     match kind:
         case "string" if field.is_json:
-            return _CHECKED_STRING.format(fewest=0, most=MAX_DATA_BYTES) + "v = compact(v)\n"
+            return _CHECKED_STRING.format(fewest=fewest, most=most) + "v = compact(v)\n"
         case "string":
             is_short_safe = fewest <= 1 and most >= _SHORT_BYTES
             return (_STRING if is_short_safe else _CHECKED_STRING).format(fewest=fewest, most=most)
@@ -173,45 +177,64 @@ def _with_absent_ending(fields: list[Any], sources: list[str]) -> list[str]:
     return [*sources[: -len(absent)], ending]
 
 
-def compile_reader(
-    event_type: str, latest: AvroSchema, header_bytes: int, written: int | None = None
-) -> Callable[[bytes], Event] | None:
-    """Reads the first `written` fields, or all of them. The others get their defaults.
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Records that have the first fields of one of our own schemas, or all of them."""
 
-    None if the schema has a type that this cannot read. Only our own schemas ever come here.
-    """
-    event_class = EVENT_CLASSES[event_type]
+    event_type: str
+    # Those fields, as Avro declares them.
+    fields: list[Any]
+
+    @property
+    def written(self) -> list[tuple[EventField, Any]]:
+        """Each with its Avro type."""
+        declared = fields_of(EVENT_CLASSES[self.event_type])
+        return [(declared[avro["name"]], avro["type"]) for avro in self.fields]
+
+    def making_event(self, assignments: list[str]) -> list[str]:
+        """Source around that which sets the written fields. The others get their defaults."""
+        event_class = EVENT_CLASSES[self.event_type]
+        unwritten = dict(fields_of(event_class))
+        for name in ("type", *(avro["name"] for avro in self.fields)):
+            unwritten.pop(name, None)
+        if any(field.default is ... for field in unwritten.values()):
+            raise TypeError("a required field is not written")
+        return [
+            "event = new(event_class)",
+            f"event.type = {self.event_type!r}",
+            *assignments,
+            *(f"event.{name} = {field.default!r}" for name, field in unwritten.items()),
+            *["event.__post_init__()"] * hasattr(event_class, "__post_init__"),
+        ]
+
+
+def compile_function(
+    layout: Layout, parameters: str, body: str, names: dict[str, Any]
+) -> Callable[..., Any]:
+    names = names | {"new": object.__new__, "event_class": EVENT_CLASSES[layout.event_type]}
+    source = f"def read({parameters}):\n{body}".replace("\n", "\n    ")
+    exec(compile(source, f"<reader of {layout.event_type}>", "exec"), names)
+    function: Callable[..., Any] = names["read"]
+    return function
+
+
+def compile_reader(layout: Layout, header_bytes: int) -> Callable[[bytes], Event] | None:
+    """None if it has a field that this cannot read, or lacks one that has no default."""
     names: dict[str, Any] = {
-        "new": object.__new__,
-        "event_class": event_class,
         "from_bytes": int.from_bytes,
         "time": _time,
         "string": _string,
         "strings": _strings,
         "compact": compact,
     }
-    lines = [f"i = {header_bytes}", "event = new(event_class)", f"event.type = {event_type!r}"]
-    sources, defaults = [], []
-    for index, avro in enumerate(latest["fields"]):
-        if (field := fields_of(event_class).get(avro["name"])) is None:
-            return None
-        if written is None or index < written:
-            try:
-                sources.append(f"{_source_for(field, avro['type'], names)}\nevent.{field.name} = v")
-            except TypeError:
-                return None
-        elif field.default is ...:
-            return None
-        else:
-            defaults.append(f"event.{field.name} = {field.default!r}")
-    lines += _with_absent_ending(latest["fields"][:written], sources) + defaults
-    foreign = (
-        field for field in fields_of(event_class).values() if not field.belongs_to(event_type)
-    )
-    lines += [f"event.{field.name} = {field.default!r}" for field in foreign]
-    lines += ["if i != len(m):", "    raise ValueError"]
-    lines += ["event.__post_init__()"] * hasattr(event_class, "__post_init__")
-    source = "\n".join(["def read(m):", *lines, "return event"]).replace("\n", "\n    ")
-    exec(compile(source, f"<reader of {event_type}>", "exec"), names)
-    reader: Callable[[bytes], Event] = names["read"]
-    return reader
+    try:
+        sources = [
+            f"{_source_for(field, kind, names)}\nevent.{field.name} = v"
+            for field, kind in layout.written
+        ]
+        reading = _with_absent_ending(layout.fields, sources)
+        lines = layout.making_event([*reading, "if i != len(m):", "    raise ValueError"])
+    except (KeyError, TypeError):
+        return None
+    body = "\n".join([f"i = {header_bytes}", *lines, "return event"])
+    return compile_function(layout, "m", body, names)

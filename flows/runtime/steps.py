@@ -1,10 +1,10 @@
 """The steps of every dataflow, as plain functions on batches."""
 
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import chain, compress, groupby
 
 from connectors.dead_letters import DeadLetter
-from connectors.log import Offsets
+from connectors.log import Offsets, RecordBatch
 from connectors.truncation import Epoch, Epochs
 from flows.projection import Projection
 from flows.runtime.intake import LogBatch
@@ -34,19 +34,11 @@ def decode(
     """The events of the projection's types, and the records that are no events at all."""
     decoded = Decoded(log_batch.after)
     horizon = horizon and horizon.with_types(projection.also_expiring)
+    runs = groupby(log_batch.batches, lambda batch: projection.is_regional and batch.origin.log)
+    for is_replicated, run in runs:
+        wanted = projection.event_types - ({"post.published"} if is_replicated else set())
+        _decode_run(projection.name, codec, horizon, wanted, list(run), decoded)
     for batch in log_batch.batches:
-        wanted = projection.event_types
-        if projection.is_regional and batch.origin.log:
-            wanted -= {"post.published"}
-        events, faults = codec.decode_many(batch.values, wanted)
-        if horizon is not None:
-            events = horizon.sift(events, arrivals := batch.appended_at)
-            faults = {n: faults[n] for n in faults if not horizon.has_passed(None, arrivals[n])}
-        decoded.events += filter(None, events)
-        decoded.appended_at += compress(batch.appended_at, events)
-        for index, fault in faults.items():
-            place = projection.name, batch.partition, batch.offsets[index]
-            decoded.rejects.append(DeadLetter(*place, str(fault), batch.values[index], times.now()))
         decoded.records += len(batch.values)
         decoded.offsets[batch.partition] = batch.next_offset
         if batch.leader_epoch is not None:
@@ -54,6 +46,30 @@ def decode(
             if last is None or last.number != batch.leader_epoch:
                 decoded.epochs[batch.partition] = Epoch(batch.leader_epoch, batch.offsets[0])
     return decoded
+
+
+def _decode_run(
+    name: str,
+    codec: Codec,
+    horizon: Horizon | None,
+    wanted: frozenset[str],
+    batches: list[RecordBatch],
+    decoded: Decoded,
+) -> None:
+    """In one call, as the codec takes less for each message the more it is given."""
+    values = list(chain.from_iterable(batch.values for batch in batches))
+    arrivals = list(chain.from_iterable(batch.appended_at for batch in batches))
+    events, faults = codec.decode_many(values, wanted)
+    if horizon is not None:
+        events = horizon.sift(events, arrivals)
+        faults = {n: faults[n] for n in faults if not horizon.has_passed(None, arrivals[n])}
+    decoded.events += filter(None, events)
+    decoded.appended_at += compress(arrivals, events)
+    if faults:
+        places = [(batch.partition, offset) for batch in batches for offset in batch.offsets]
+        for index, fault in faults.items():
+            letter = DeadLetter(name, *places[index], str(fault), values[index], times.now())
+            decoded.rejects.append(letter)
 
 
 def route(projection: Projection, shard_count: int, decoded: Decoded) -> list[Delivery]:

@@ -1,7 +1,14 @@
-"""An event of each type with every field set."""
+"""An event of each type with every field set, and its message in each version."""
+
+from pathlib import Path
 
 from schemas.validation import validate
 
+GOLDEN = {
+    line.split()[0]: bytes.fromhex(line.partition(" ")[2])
+    for line in Path(__file__).with_name("golden.txt").read_text().splitlines()
+    if not line.startswith("#")
+}
 VALUES = {
     "at": "2026-01-05T10:00:00.000123Z",
     "event_id": "e1",

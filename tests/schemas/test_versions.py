@@ -1,7 +1,6 @@
 import json
 import shutil
 from io import BytesIO
-from pathlib import Path
 
 import pytest
 from fastavro import schemaless_reader
@@ -12,13 +11,8 @@ from schemas.events import APP_EVENTS, EVENT_CLASSES
 from schemas.fields import fields_of
 from schemas.validation import InvalidEvent, to_json_fields, validate
 from schemas.writers.compatibility import catalog_obstacles
-from tests.schemas.samples import event_of
+from tests.schemas.samples import GOLDEN, event_of
 
-GOLDEN = {
-    line.split()[0]: bytes.fromhex(line.partition(" ")[2])
-    for line in Path(__file__).with_name("golden.txt").read_text().splitlines()
-    if not line.startswith("#")
-}
 CODEC = Codec()
 each_version = pytest.mark.parametrize("version", catalog().versions, ids=lambda it: it.path.stem)
 
