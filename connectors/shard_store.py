@@ -16,6 +16,7 @@ from rocksdict import (
     BlockBasedOptions,
     Cache,
     Checkpoint,
+    DBCompactionStyle,
     DBCompressionType,
     Options,
     Rdict,
@@ -29,6 +30,8 @@ MIB = 1024 * 1024
 _MAX_GARBAGE_RATIO = 0.4
 # If it falls behind, RocksDB slows the writer, and that frees a core for it.
 _COMPACTION_NICENESS = 10
+# A read looks into about as many sorted runs as it would with levels.
+_MAX_TIERS = 6
 _ROWS_PER_CALLBACK = 10_000
 # No other thread runs during one call into C.
 _ROWS_PER_TURN = 256
@@ -62,14 +65,17 @@ class FamilyLayout:
     blob_bytes: int | None = None
     # Its rows are large, and a key that is asked for is there: filters would only cost time.
     is_always_found: bool = False
+    # It takes many small rows, all over its keys. Levels would rewrite each some dozens of times.
+    is_tiered: bool = False
 
 
 @dataclass(frozen=True)
 class StoreTuning:
     cache_bytes: int = 64 * MIB
     write_buffer_bytes: int = 32 * MIB
-    # Of the default family.
+    # These two are of the default family.
     blob_bytes: int | None = None
+    is_tiered: bool = False
     families: tuple[FamilyLayout, ...] = ()
 
 
@@ -112,6 +118,11 @@ def _options(tuning: StoreTuning, cache: Cache, layout: FamilyLayout) -> Options
         options.set_enable_blob_gc(True)
         # Only a compaction finds dead blobs, and one of keys alone is cheap.
         options.set_level_zero_file_num_compaction_trigger(2)
+    if layout.is_tiered:
+        options.set_compaction_style(DBCompactionStyle.universal())
+        options.set_level_zero_file_num_compaction_trigger(_MAX_TIERS)
+        # Two compactions at once, or a long merge of the oldest tiers would stall the writer.
+        options.set_max_background_jobs(3)
     return options
 
 
@@ -200,7 +211,8 @@ class ShardStore(Family):
         self.path = path
         path.mkdir(parents=True, exist_ok=True)
         cache = Cache(tuning.cache_bytes)
-        layouts = (FamilyLayout("default", tuning.blob_bytes), *tuning.families)
+        default = FamilyLayout("default", tuning.blob_bytes, is_tiered=tuning.is_tiered)
+        layouts = (default, *tuning.families)
         options = {layout.name: _options(tuning, cache, layout) for layout in layouts}
         try:
             # On reopening, rocksdict ignores options that are not also given for the family.

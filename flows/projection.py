@@ -53,6 +53,8 @@ class Projection:
     counters: tuple[str, ...] = ()
     # Values of this size or more go to RocksDB's blob files.
     blob_bytes: int | None = None
+    # It writes rows for each like, so RocksDB compacts it in tiers, which rewrite them less often.
+    is_tiered: bool = False
     # Column families beside the default one.
     families: tuple[FamilyLayout, ...] = ()
     # What `verify` compares: by default, every row.

@@ -43,6 +43,7 @@ _V1 = Projection(
     shard_class=CountersShard,
     contents=VERIFICATION_V1,
     posts_per_second=21_000,
+    is_tiered=True,
 )
 # Version 1 cannot find all that an account did, so it counts everyone until a rebuild replaces it.
 PROJECTION = replace(

@@ -29,6 +29,7 @@ PROJECTION = Projection(
     shard_class=NotificationsShard,
     contents=VERIFICATION,
     posts_per_second=16_000,
+    is_tiered=True,
     settings_class=LargeBatchSettings,
     niceness=5,
     is_deferred=True,

@@ -112,6 +112,7 @@ class StateDirectory:
             cache_bytes=max(self._settings.cache_mib * MIB // shards_here, _SMALLEST_BYTES),
             write_buffer_bytes=max(_WRITE_BUFFER_BYTES // shards_here, _SMALLEST_BYTES),
             blob_bytes=projection.blob_bytes,
+            is_tiered=projection.is_tiered,
             families=projection.families,
         )
 

@@ -42,6 +42,20 @@ def store(tmp_path):
         yield store
 
 
+def test_a_store_may_change_between_levels_and_tiers(tmp_path):
+    rng, expected = Random(0), {}
+    for is_tiered in (False, True, False, True):
+        with opened(tmp_path, is_tiered=is_tiered, write_buffer_bytes=1 << 16) as store:
+            assert dict(store.scan(b"k")) == expected
+            for _ in range(12):
+                put(
+                    store, rows := {b"k" + rng.randbytes(2): rng.randbytes(200) for _ in range(400)}
+                )
+                expected |= rows
+        options = max(tmp_path.glob("OPTIONS-*")).read_text()
+        assert ("compaction_style=kCompactionStyleUniversal" in options) == is_tiered
+
+
 def test_writes_show_only_once_committed_and_apply_in_order(store):
     put(store, {b"a1": b"old", b"a2": b"old", b"b": b"old", b"c": b"old"})
     writes = store.new_writes()
