@@ -5,9 +5,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from connectors.background import repeat
-from flows.backend import Backend
-from flows.control.cluster_state import ClusterState
-from flows.registry import PROJECTIONS
 from schemas.errors import FeedloomError
 
 
@@ -26,10 +23,3 @@ class PeriodicJob:
     def close(self) -> None:
         self._closed.set()
         self._thread.join(1)
-
-
-def mirror_progress(backend: Backend) -> None:
-    state = ClusterState(backend)
-    for name in PROJECTIONS:
-        if applied := state.of(name).applied:
-            backend.log.mirror_progress(name, applied)

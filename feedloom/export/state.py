@@ -21,6 +21,16 @@ from schemas.horizon import Horizon
 from serving.access.policy import Policy
 
 _CACHE_SIZE = 200_000
+_EDGE_TABLES = {"follow": b"F", "like": b"L", "repost": b"R"}
+
+
+def _kind_of(edge: Engagement | Relationship) -> str:
+    return edge.type.partition(".")[0]
+
+
+def _edge_key(edge: Engagement | Relationship) -> bytes:
+    other = edge.post_id if isinstance(edge, Engagement) else edge.target_id
+    return _EDGE_TABLES[_kind_of(edge)] + id_part(edge.actor_id) + other.encode()
 
 
 class ExportState:
@@ -52,17 +62,9 @@ class ExportState:
         edges = [
             event
             for event in events
-            if isinstance(event, Engagement)
-            or (isinstance(event, Relationship) and event.type[0] == "f")
+            if isinstance(event, Engagement | Relationship) and _kind_of(event) in _EDGE_TABLES
         ]
-        objects = (
-            event.post_id if isinstance(event, Engagement) else event.target_id for event in edges
-        )
-        keys = [
-            b"E" + edge.type[0].encode() + id_part(edge.actor_id) + other.encode()
-            for edge, other in zip(edges, objects, strict=True)
-        ]
-        merge_edges(self._store, keys, edges, writes)
+        merge_edges(self._store, list(map(_edge_key, edges)), edges, writes)
         accounts: dict[str, Account] = {}
         for event in events:
             if isinstance(event, AccountUpdated):
@@ -100,19 +102,19 @@ class ExportState:
                         row[column] = None
                 yield row
 
-    def _edges(self, letter: bytes) -> Iterator[tuple[str, str, int]]:
-        for key, stored in self._store.scan(b"E" + letter):
-            (actor_id, other), stamp = an_id(key[2:]), int.from_bytes(stored)
+    def _edges(self, kind: str) -> Iterator[tuple[str, str, int]]:
+        for key, stored in self._store.scan(_EDGE_TABLES[kind]):
+            (actor_id, other), stamp = an_id(key[1:]), int.from_bytes(stored)
             if is_present(stamp) and self._is_open(actor_id):
                 yield actor_id, other.decode(), stamp_time(stamp)
 
     def follows(self) -> Iterator[Row]:
-        for actor_id, target_id, at in self._edges(b"f"):
+        for actor_id, target_id, at in self._edges("follow"):
             if actor_id != target_id and self._is_open(target_id):
                 yield {"actor_id": actor_id, "target_id": target_id, "at": at}
 
     def engagement(self) -> Iterator[Row]:
-        for letter, kind in ((b"l", "like"), (b"r", "repost")):
-            for actor_id, post_id, at in self._edges(letter):
+        for kind in ("like", "repost"):
+            for actor_id, post_id, at in self._edges(kind):
                 if self._is_exported(post_id):
                     yield {"kind": kind, "actor_id": actor_id, "post_id": post_id, "at": at}

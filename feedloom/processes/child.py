@@ -84,6 +84,11 @@ def set_up_child(label: str, niceness: int) -> Settings:
     return settings
 
 
+def send_heartbeat() -> None:
+    """Call every `HEARTBEAT_SECONDS`. Raises `BrokenPipeError` once the parent is gone."""
+    os.write(sys.stdout.fileno(), b".")
+
+
 def when_asked_to_stop(stop: Callable[[], object]) -> threading.Thread:
     def wait() -> None:
         os.read(sys.stdin.fileno(), 1)

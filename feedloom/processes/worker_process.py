@@ -16,7 +16,12 @@ from feedloom import process
 from feedloom.data_directory import DataDirectory, open_backend
 from feedloom.log_format import describe_error
 from feedloom.periodic import PeriodicJob
-from feedloom.processes.child import HEARTBEAT_SECONDS, set_up_child, stop_with_parent
+from feedloom.processes.child import (
+    HEARTBEAT_SECONDS,
+    send_heartbeat,
+    set_up_child,
+    stop_with_parent,
+)
 from feedloom.processes.tasks.handlers import handlers
 from feedloom.rebuild.throttle import Throttle
 from feedloom.settings import Settings
@@ -33,7 +38,8 @@ logger = logging.getLogger(__name__)
 
 def _send_heartbeats() -> None:
     with suppress(OSError):
-        while os.write(sys.stdout.fileno(), b"."):
+        while True:
+            send_heartbeat()
             time.sleep(HEARTBEAT_SECONDS)
 
 

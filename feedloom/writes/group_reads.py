@@ -2,9 +2,6 @@
 
 A command that needs something which has not been read raises `Unread`, and is run again after
 `fetch`. So the group makes one query for what all of its commands lack, however many they are.
-
-The commonest give a `Hint` of what they will read, and so are decided once. A like depends on its
-post, then on that one's author, which would otherwise take four tries and two queries of the store.
 """
 
 from collections import defaultdict
@@ -13,15 +10,11 @@ from contextlib import nullcontext, suppress
 from typing import Any, TypeVar
 
 from connectors.canonical.store import Subject
-from connectors.canonical.subjects import CORE_ACCOUNT_KINDS
 from connectors.log import Offsets
 from feedloom.writes.service import WriteService
 from feedloom.writes.unapplied import NotCurrent
 from flows.backend import Backend
-from flows.counters.shard import CountersShard
 from flows.graph.accounts import Account
-from flows.graph.shard import GraphShard
-from flows.posts.shard import PostsShard
 from flows.query.client import Pending, ShardUnavailable
 from flows.registry import AUTHORITIES
 from flows.state.keys import shard_of
@@ -35,7 +28,7 @@ _Query = tuple[str, Callable[..., Any]]
 # The id that chooses the shard, and the arguments.
 _Call = tuple[str, tuple[object, ...]]
 _Sent = tuple[_Query, list[_Call], Pending[Any]]
-# It changes no outcome: a command still reads whatever it missed.
+# Says ahead what a command will read. It changes no outcome: whatever it missed is still read.
 Hint = Callable[["GroupReads"], None]
 
 # A like can do without `counters`, so a slow one must leave time for `posts` and `graph`.
@@ -170,29 +163,3 @@ class GroupReads:
             with suppress(Unread):
                 return act()
             self.fetch()
-
-
-def hint_new_edge(kind: str, actor_id: str, target: str, reads: GroupReads) -> None:
-    """A follow, like, repost or bookmark."""
-    if kind == "follow":
-        _hint_account_and_edges(actor_id, target, reads)
-        return
-    if kind == "repost":
-        reads.want("posts", target, PostsShard.repost_stamp, target, actor_id)
-    else:
-        reads.want("counters", actor_id, CountersShard.act_stamp, kind, actor_id, target)
-    hint_visibility(actor_id, target, reads)
-
-
-def hint_visibility(actor_id: str, post_id: str, reads: GroupReads) -> None:
-    """Whether the actor may see the post."""
-    post, _ = reads.ask("posts", post_id, PostsShard.history, post_id, ())
-    if post is not None and (author_id := post.author_id) != actor_id:
-        _hint_account_and_edges(actor_id, author_id, reads)
-        reads.facts.want(("block", author_id, actor_id), ("block", actor_id, author_id))
-
-
-def _hint_account_and_edges(actor_id: str, other: str, reads: GroupReads) -> None:
-    reads.facts.want(*[(kind, other) for kind in CORE_ACCOUNT_KINDS])
-    reads.want("graph", other, GraphShard.standing, (other,), None, ())
-    reads.want("graph", actor_id, GraphShard.edges, actor_id, other)

@@ -94,7 +94,10 @@ class ListTable:
         for change, _, stamp in merge_edges(self._store, keys, changes, writes):
             member = change.target_id.encode() + MEMBER_END + change.actor_id.encode()
             key = b"N" + id_part(change.list_id) + member
-            writes.put(key, stamp.to_bytes(8)) if is_present(stamp) else writes.delete(key)
+            if is_present(stamp):
+                writes.put(key, stamp.to_bytes(8))
+            else:
+                writes.delete(key)
 
     def record(self, list_id: str, owner_id: str) -> ListRecord:
         stored = self._store.get(_record_key(owner_id, list_id))

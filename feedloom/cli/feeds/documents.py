@@ -91,7 +91,10 @@ def show(
         (each.feed_id, each.title or "", each.owner_id or "", "yes" * each.public, each.order)
         for each in found.items
     ]
-    print_rows(("feed", "title", "owner", "public", "order"), rows) if rows else print("No feeds.")
+    if rows:
+        print_rows(("feed", "title", "owner", "public", "order"), rows)
+    else:
+        print("No feeds.")
     if found.next_cursor is not None:
         note(f"More: --cursor {found.next_cursor}", "dim")
 
@@ -144,7 +147,10 @@ def preview(
         _warn_of_handles(server, document)
         read = partial(preview_feed, document=document, limit=limit, cursor=cursor)
         page = server.reads.read(read, _account_id(server, viewer))
-    print_json(page) if as_json else print_page(page)
+    if as_json:
+        print_json(page)
+    else:
+        print_page(page)
     if document.has_home and viewer is None:
         note("Its home brings nothing without --viewer.")
 

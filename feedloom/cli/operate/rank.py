@@ -121,7 +121,10 @@ def evaluate(
             scorer_of(present, version)  # An unknown one is refused before the long replay.
         with _replaying(settings, backend, options) as replay:
             judged = evaluation.evaluate(replay, present, names)
-    print_json(judged) if options.as_json else _print(judged)
+    if options.as_json:
+        print_json(judged)
+    else:
+        _print(judged)
 
 
 def _new_name(settings: ForYouSettings, given: str | None) -> str:

@@ -96,7 +96,10 @@ def trace(
             failure = error
     events = [record.as_json() for record in records]
     result = Trace(post_id, reader, count, events, replicas, verdict, str(failure or "") or None)
-    print_json(result) if as_json else _show(result, records)
+    if as_json:
+        print_json(result)
+    else:
+        _show(result, records)
     if failure is not None:
         raise failure
 

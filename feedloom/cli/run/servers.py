@@ -15,7 +15,7 @@ from feedloom.cli.options import Data, Host, Json, Port, known_projections, sett
 from feedloom.data_directory import open_backend
 from feedloom.monitoring.monitor import SAMPLE_SECONDS
 from feedloom.monitoring.status import Status, status
-from feedloom.periodic import PeriodicJob, mirror_progress
+from feedloom.periodic import PeriodicJob
 from feedloom.processes.catching_up import lag_bars
 from feedloom.processes.child import preload
 from feedloom.processes.health import HealthServer
@@ -31,6 +31,7 @@ from feedloom.storage.schedule import Schedule
 from feedloom.terminal import counted, note, print_json, print_result
 from feedloom.webhook.checkpoint import turn_off, turn_on
 from flows.backend import Backend
+from flows.control.cluster_state import ClusterState
 from flows.control.outdated_workers import OutdatedWorkers, refuse_outdated_workers
 from flows.registry import PROJECTIONS
 from schemas import times
@@ -175,10 +176,18 @@ def _open_supervisor(
         address = topology.addresses[topology.process_id]
         stack.enter_context(closing(HealthServer(address, is_healthy)))
     if backend.is_remote and topology.is_leader:
-        stack.enter_context(closing(PeriodicJob(partial(mirror_progress, backend), 1)))
+        stack.enter_context(closing(PeriodicJob(partial(_mirror_progress, backend), 1)))
     if not once:
         stack.enter_context(closing(Schedule(settings, backend, names)))
     return supervisor
+
+
+def _mirror_progress(backend: Backend) -> None:
+    """For Kafka's own tools, which show lag by consumer group."""
+    state = ClusterState(backend)
+    for name in PROJECTIONS:
+        if applied := state.of(name).applied:
+            backend.log.mirror_progress(name, applied)
 
 
 def _start_workers(supervisor: Supervisor, server: Server, stopping: threading.Event) -> None:

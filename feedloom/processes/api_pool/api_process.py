@@ -1,6 +1,5 @@
 """The main function of one API process of several."""
 
-import os
 import socket
 import sys
 from contextlib import ExitStack, closing, suppress
@@ -16,7 +15,12 @@ from feedloom.log_format import describe_error
 from feedloom.processes.api_pool.handoff import HandoffServer
 from feedloom.processes.api_pool.messages import Invitation, Started, answer_calls, call
 from feedloom.processes.api_server import HttpThread
-from feedloom.processes.child import HEARTBEAT_SECONDS, set_up_child, stop_with_parent
+from feedloom.processes.child import (
+    HEARTBEAT_SECONDS,
+    send_heartbeat,
+    set_up_child,
+    stop_with_parent,
+)
 from feedloom.processes.live_server import live_server
 from feedloom.settings import Settings
 
@@ -41,7 +45,7 @@ def main(index: str) -> int:
         http.start()
         with suppress(BrokenPipeError):
             while http.is_alive and not stopping.is_set():
-                os.write(sys.stdout.fileno(), b".")
+                send_heartbeat()
                 stopping.wait(HEARTBEAT_SECONDS)
         return 0 if http.is_alive else process.EXIT_FAILED
 

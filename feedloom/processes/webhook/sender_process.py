@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import os
-import sys
 import threading
 from contextlib import closing, suppress
 
@@ -13,7 +11,12 @@ from feedloom import process
 from feedloom.data_directory import open_backend
 from feedloom.log_format import describe_error
 from feedloom.periodic import PeriodicJob
-from feedloom.processes.child import HEARTBEAT_SECONDS, set_up_child, stop_with_parent
+from feedloom.processes.child import (
+    HEARTBEAT_SECONDS,
+    send_heartbeat,
+    set_up_child,
+    stop_with_parent,
+)
 from feedloom.settings import Settings
 from feedloom.shared_settings import LiveSettings
 from feedloom.webhook.sender import send_webhook
@@ -54,6 +57,6 @@ async def _run(service: Service, settings: Settings, stopping: threading.Event) 
     sending = asyncio.create_task(send_webhook(service, settings.webhook, stopping))
     while not sending.done():
         with suppress(BrokenPipeError):
-            os.write(sys.stdout.fileno(), b".")
+            send_heartbeat()
         await asyncio.wait([sending], timeout=HEARTBEAT_SECONDS)
     sending.result()

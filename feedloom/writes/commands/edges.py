@@ -15,8 +15,8 @@ from feedloom.writes.commands.follow_requests import (
     forget_request,
     needs_approval,
 )
-from feedloom.writes.group_reads import hint_new_edge
 from feedloom.writes.state.edges import EdgeKind
+from feedloom.writes.state.hints import hint_new_edge
 from feedloom.writes.unit_of_work import Result, UnitOfWork
 from flows.state.edges import NEVER, edge_stamp, is_present, stamp_time
 from schemas.events import Bookmark, EdgeEvent, Engagement, FilterChange, Relationship
@@ -101,6 +101,8 @@ def set_edge(
     kind: EdgeKind, actor_id: str, target: str, is_wanted: bool, reposts: bool | None = None
 ) -> Command:
     is_on_post, request = kind in ("like", "repost", "bookmark"), ("request", target, actor_id)
+    # Whatever its status, an account may take things back and keep others away.
+    is_checked = is_wanted and kind not in ("block", "mute")
 
     def decide(work: UnitOfWork) -> Result:
         if actor_id == target and not is_on_post:
@@ -109,8 +111,7 @@ def set_edge(
         result = already_set(work, kind, target, is_wanted)
         is_new = result is None
         if result is None:
-            # Whatever its status, an account may take things back and keep others away.
-            if is_wanted and kind not in ("block", "mute"):
+            if is_checked:
                 work.require_active()
             if is_wanted and is_on_post:
                 _check_engagement(work, kind, target)
@@ -127,7 +128,6 @@ def set_edge(
             forget_asked(work, target)
         return result
 
-    is_checked = is_wanted and kind not in ("block", "mute")
     # Nobody may learn of a bookmark, even from a post's quota.
     is_received = is_checked and kind != "bookmark"
     quota = f"{'post' if is_on_post else 'account'}:{target}" if is_received else None

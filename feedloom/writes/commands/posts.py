@@ -15,8 +15,8 @@ from feedloom.writes.command import Command
 from feedloom.writes.commands.bodies import Body, accepting
 from feedloom.writes.commands.fields.entities import check_mentions, from_text
 from feedloom.writes.commands.fields.uploads import attach_to_post
-from feedloom.writes.group_reads import hint_visibility
 from feedloom.writes.state import CommandState
+from feedloom.writes.state.hints import hint_visibility
 from feedloom.writes.unit_of_work import Result, UnitOfWork
 from flows.posts.rendering import row_of
 from flows.posts.shard import MAX_POST_BYTES

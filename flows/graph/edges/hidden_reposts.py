@@ -22,7 +22,10 @@ def set_hidden(store: ShardStore, follows: dict[tuple[str, str], bool], writes: 
     keys, gain = [key_of(*follow) for follow in follows], 0
     for key, is_hidden, stored in zip(keys, follows.values(), store.get_many(keys), strict=True):
         if is_hidden != (stored is not None):
-            writes.put(key, b"1") if is_hidden else writes.delete(key)
+            if is_hidden:
+                writes.put(key, b"1")
+            else:
+                writes.delete(key)
             gain += 1 if is_hidden else -1
     return gain
 
