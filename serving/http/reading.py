@@ -12,6 +12,7 @@ from serving.access.callers import CALLER, ORIGIN
 from serving.access.quotas import READ_COSTS, RequestClass
 from serving.context import ReadContext
 from serving.errors import Behind, ProvesCostly, Unavailable
+from serving.freshness import polling
 from serving.http.admission import Admission
 from serving.http.request_metrics import RequestMetrics
 from serving.paging.pages import Page
@@ -19,8 +20,6 @@ from serving.reads.declaration import Read
 from serving.service import Service
 
 POSITION_WAIT_SECONDS = 5
-_FIRST_POLL_SECONDS = 0.005
-_LAST_POLL_SECONDS = 0.04
 
 ReadFunction = Callable[[ReadContext], object]
 
@@ -83,10 +82,10 @@ class Reader:
         self, read: Read[..., Any], work: Callable[[RequestClass], object], began_at: float
     ) -> object:
         """Waits for a position on the event loop, so that a waiting read holds no thread."""
-        give_up_at, pause = began_at + POSITION_WAIT_SECONDS, _FIRST_POLL_SECONDS
+        give_up_at, pauses = began_at + POSITION_WAIT_SECONDS, polling.pauses()
         request_class = read.request_class
         while True:
-            on_loop = request_class == "timelines" and not read.is_blocking
+            on_loop = read.runs_on_loop(request_class)
             try:
                 admitted = partial(work, request_class)
                 result = await self.admission.run(request_class, admitted, on_loop=on_loop)
@@ -103,6 +102,6 @@ class Reader:
                 self.requests.count_success(read.route, began_at)
                 return result
             with self.admission.parking(request_class):
-                await asyncio.sleep(pause)
+                await asyncio.sleep(next(pauses))
             # That wait was for freshness, which has objectives of its own.
-            began_at, pause = time.monotonic(), min(pause * 1.5, _LAST_POLL_SECONDS)
+            began_at = time.monotonic()

@@ -10,6 +10,7 @@ from connectors.log import Offsets
 from serving.access.quotas import RequestClass
 from serving.context import ReadContext
 from serving.errors import Behind
+from serving.freshness import polling
 from serving.live.stream import Stream
 from serving.reads.declaration import Read
 from serving.service import Service
@@ -19,8 +20,6 @@ T = TypeVar("T")
 
 # A projection that takes longer than this no longer holds up removals.
 PATIENCE_SECONDS = 0.5
-_FIRST_POLL_SECONDS = 0.005
-_LAST_POLL_SECONDS = 0.04
 
 
 class Admit(Protocol):
@@ -55,13 +54,12 @@ class StreamReads:
             country=stream.caller.country if stream else None,
             origin=stream.origin if stream else "",
         )
-        on_loop = like.request_class == "timelines" and not like.is_blocking
-        give_up_at, pause = time.monotonic() + PATIENCE_SECONDS, _FIRST_POLL_SECONDS
+        on_loop = like.runs_on_loop(like.request_class)
+        give_up_at, pauses = time.monotonic() + PATIENCE_SECONDS, polling.pauses()
         while True:
             try:
                 return await self._admit(like.request_class, work, on_loop=on_loop)
             except Behind:
                 if time.monotonic() >= give_up_at:
                     raise
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.5, _LAST_POLL_SECONDS)
+            await asyncio.sleep(next(pauses))

@@ -83,6 +83,9 @@ class Read(Generic[P, R]):
             read = replace(read, request_class="costly")
         return read
 
+    def runs_on_loop(self, admitted_as: RequestClass) -> bool:
+        return admitted_as == "timelines" and not self.is_blocking
+
     def needs_under(self, settings: ServiceSettings) -> tuple[str, ...]:
         """In pull mode nothing reads the inboxes."""
         if settings.of("home", HomeSettings).mode == "pull":

@@ -153,7 +153,7 @@ def test_body_that_stalls_gives_its_room_back(deploy, monkeypatch):
 
 def test_reads_that_wait_for_a_position_are_bounded_too(deploy, monkeypatch):
     monkeypatch.setattr("serving.http.reading.POSITION_WAIT_SECONDS", 60)
-    monkeypatch.setattr("serving.http.reading._FIRST_POLL_SECONDS", 0.05)
+    monkeypatch.setattr("serving.freshness.polling._FIRST_SECONDS", 0.05)
     deployment = deploy({"overload.max_waiting": 1})
     path = f"{HOME}?min_position={deployment.send([post('1', 'ada')])}"
     with ThreadPoolExecutor(2) as clients:
