@@ -67,6 +67,8 @@ class FamilyLayout:
     is_always_found: bool = False
     # It takes many small rows, all over its keys. Levels would rewrite each some dozens of times.
     is_tiered: bool = False
+    # Large ranges of it are deleted. Each flush is compacted at once, which frees their space.
+    drops_ranges: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,8 @@ def _options(tuning: StoreTuning, cache: Cache, layout: FamilyLayout) -> Options
         options.set_enable_blob_gc(True)
         # Only a compaction finds dead blobs, and one of keys alone is cheap.
         options.set_level_zero_file_num_compaction_trigger(2)
+    if layout.drops_ranges:
+        options.set_level_zero_file_num_compaction_trigger(1)
     if layout.is_tiered:
         options.set_compaction_style(DBCompactionStyle.universal())
         options.set_level_zero_file_num_compaction_trigger(_MAX_TIERS)
@@ -190,6 +194,9 @@ class Family:
             begin = after_prefix(prefix)
         self._db.delete_range(begin, b"\xff")
         self._db.compact_range(None, None)
+
+    def start_flush(self) -> None:
+        self._db.flush(wait=False)
 
     def review_garbage(self) -> None:
         """Most blob files die whole, so live blobs are moved only while much else is dead."""

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from connectors.shard_store import FamilyLayout
 from flows.projection import POST_EVENTS, Projection
+from flows.search.analysis import analyse
 from flows.search.index.sealed import SEGMENTS
 from flows.search.settings import SearchSettings
-from flows.search.shard import SearchShard, analyse
+from flows.search.shard import SearchShard
 from flows.search.stems import VERSION_WITHOUT_STEMS
 from flows.search.verification import VERIFICATION
 from flows.text import ANALYZER_VERSION
@@ -26,7 +27,7 @@ _LATEST = Projection(
     settings_class=SearchSettings,
     niceness=3,
     analyse=analyse,
-    families=(FamilyLayout(SEGMENTS, is_always_found=True),),
+    families=(FamilyLayout(SEGMENTS, is_always_found=True, drops_ranges=True),),
 )
 # So that a snapshot of it can be restored, and serve until it is rebuilt.
 _EARLIER = replace(_LATEST, version=VERSION_WITHOUT_STEMS)

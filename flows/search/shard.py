@@ -14,25 +14,20 @@ from flows.search.language.matching import Matcher, TokenizedPost, is_searchable
 from flows.search.language.parser import parse
 from flows.search.relevance.rescoring import weight_lacking
 from flows.search.settings import SearchSettings
-from flows.search.terms import terms_of_texts
 from flows.shard import Shard, query
 from flows.state.post_rules import PostTable
-from schemas.events import Event, PostEdited, PostPublished
+from schemas import times
+from schemas.events import Event
 
 MAX_MATCHES = 2_000
 _READ_AT_ONCE = 100
 _HELD_BYTES = 64 * MIB
-_WITH_TEXT = (PostPublished, PostEdited)
 
 # Merging gets time in step with indexing, several times what it needs, so that it keeps up.
 _MERGE_SECONDS_PER_POST = 30e-6
 _MIN_MERGE_SECONDS = 0.02
-
-
-def analyse(events: list[Event]) -> list[tuple[str, list[str]]]:
-    """Each text among the events, and its terms."""
-    texts = [event.text for event in events if isinstance(event, _WITH_TEXT) and event.text]
-    return list(zip(texts, terms_of_texts(texts), strict=True))
+# A worker whose latest event is older is far behind, as in a rebuild.
+_FAR_BEHIND = 10 * times.SECOND
 
 
 class SearchShard(Shard[SearchSettings]):
@@ -51,11 +46,7 @@ class SearchShard(Shard[SearchSettings]):
         changed = self._posts.apply(events, writes)
         removed = [post for post, _ in changed if post is not None and is_searchable(post)]
         added = [post for _, post in changed if is_searchable(post)]
-        terms = dict(analyses)
-        # The current text may be that of an edit which came in an earlier batch.
-        unread = [post.text for post in added if post.text not in terms]
-        terms.update(zip(unread, terms_of_texts(unread), strict=True))
-        numbered = self._index.number(added, [terms[post.text] for post in added])
+        numbered = self._index.number(added, analyses)
 
         self._added_since_maintain += len(added)
         self.counters["posts"] += len(added) - len(removed)
@@ -72,15 +63,18 @@ class SearchShard(Shard[SearchSettings]):
         # One step can take several commits' share. That is paid back, or a long merge would put
         # indexing further behind with each. A lull forgives it.
         owed = self._merge_overrun_seconds if self._added_since_maintain else 0
+        is_behind = self._added_since_maintain > 0 and (
+            times.now() - max(self.appended_at) > _FAR_BEHIND
+        )
         self._added_since_maintain = 0
         until = time.monotonic() + allowed - owed
-        while time.monotonic() < until and self.merge_step():
+        while time.monotonic() < until and self.merge_step(is_behind=is_behind):
             pass
         self._merge_overrun_seconds = max(time.monotonic() - until, 0)
 
-    def merge_step(self) -> bool:
+    def merge_step(self, *, is_behind: bool = False) -> bool:
         """Whether there was any merging to do."""
-        return self._index.merge_step(self.transaction)
+        return self._index.merge_step(self.transaction, is_behind=is_behind)
 
     def gauges(self) -> Stats:
         index = self._index

@@ -1,6 +1,7 @@
 """What a post is indexed under. Posts and queries both go through `units_of`, so they agree."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress
 from operator import add
 from typing import NamedTuple
 from urllib.parse import quote
@@ -8,12 +9,12 @@ from urllib.parse import quote
 import numpy as np
 
 from flows.state.post_rules import Post
-from flows.text.batches import between, scan_texts
+from flows.text.batches import Numbers, scan_texts
 from flows.text.entities import hashtags_of
 from flows.text.folding import fold
 from flows.text.link_forms import fold_link, link_host
 from flows.text.memo import ChunkMemo
-from flows.text.tokens import Kind, Token, plain_tokens, tokenize_chunk
+from flows.text.tokens import SHORT_LINK, Kind, Token, plain_tokens, tokenize_chunk
 
 MAX_TERM_CHARACTERS = 96
 _MAX_HOST_CHARACTERS = 253
@@ -35,6 +36,28 @@ class Unit(NamedTuple):
     is_unspaced: bool = False
     # On the first unit of a hashtag, cashtag or mention: the whole of it.
     tag: str | None = None
+
+
+class TermUses(NamedTuple):
+    """Which texts or posts have which terms, in columns, in no order and with repeats."""
+
+    terms: list[str]
+    # For each use: its place in `terms`, and the number of the text or post.
+    places: Numbers
+    owners: Numbers
+
+    @classmethod
+    def of_lists(cls, lists: Sequence[Sequence[str]], owners: Numbers) -> "TermUses":
+        terms = list(chain.from_iterable(lists))
+        return cls(terms, np.arange(len(terms)), owners.repeat(list(map(len, lists))))
+
+    def renumbered(self, new_owners: Numbers) -> "TermUses":
+        """Less the owners whose new number is negative, and the terms that only they have."""
+        owners = new_owners[self.owners]
+        if (is_kept := owners >= 0).all():
+            return TermUses(self.terms, self.places, owners)
+        used, places = np.unique(self.places[is_kept], return_inverse=True)
+        return TermUses([self.terms[place] for place in used.tolist()], places, owners[is_kept])
 
 
 def units_of(token: Token) -> list[Unit]:
@@ -118,25 +141,30 @@ def _terms_of(tokens: list[Token]) -> tuple[str, ...]:
     return tuple(terms)
 
 
-_chunk_terms = ChunkMemo(lambda chunk: _terms_of(tokenize_chunk(chunk))).__getitem__
+def _terms_of_chunk(chunk: str) -> tuple[str, ...]:
+    if short := SHORT_LINK.fullmatch(chunk):
+        return (LINK + short[1])[:MAX_TERM_CHARACTERS], *_domain_terms["t.co"]
+    return _terms_of(tokenize_chunk(chunk))
 
 
-def terms_of_texts(texts: Sequence[str]) -> list[list[str]]:
-    """Each text's terms, with repeats and in no order."""
-    found: list[list[str]] = []
+_chunk_terms = ChunkMemo(_terms_of_chunk).__getitem__
+
+
+def terms_of_texts(texts: Sequence[str]) -> Iterator[TermUses]:
+    """The owners are places among the texts."""
+    first = 0
     for scan in scan_texts(texts):
-        simple = scan.folded.decode().split()
-        terms = [simple[own] for own in between(scan.chunks.searchsorted(scan.bounds))]
-        text_ends = scan.bounds[1:]
-        tags = np.flatnonzero((scan.initials == ord("#")) | (scan.initials == ord("@")))
-        owners = text_ends.searchsorted(scan.chunks[tags], "right")
-        for owner, tag in zip(owners.tolist(), tags.tolist(), strict=True):
-            terms[owner].append(simple[tag][1:])
-        owners = text_ends.searchsorted(scan.other_chunks, "right")
-        for owner, chunk in zip(owners.tolist(), scan.others, strict=True):
-            terms[owner] += _chunk_terms(chunk)
-        found += terms
-    return found
+        terms, owners = scan.vocabulary, scan.texts_of(scan.chunks) + first
+        yield TermUses(terms, scan.tokens, owners)
+
+        is_tag = np.isin(np.array(terms, "S1"), (b"#", b"@"))
+        insides = [tag[1:] for tag in compress(terms, is_tag.tolist())]
+        tagged = np.flatnonzero(is_tag[scan.tokens])
+        yield TermUses(insides, is_tag.cumsum()[scan.tokens[tagged]] - 1, owners[tagged])
+
+        others = list(map(_chunk_terms, scan.others))
+        yield TermUses.of_lists(others, scan.texts_of(scan.other_chunks) + first)
+        first += len(scan.bounds) - 1
 
 
 def field_terms(post: Post) -> list[str]:

@@ -69,7 +69,8 @@ _ANY_PATTERN = f"{_ENTITY_PATTERN}|{_PLAIN_PATTERN}"
 _SIMPLE = re.compile(
     r"""["'“(.]*+(@[A-Za-z0-9_]++|(?:#(?=[A-Za-z]))?[A-Za-z0-9]++)["'”).,:;!?…]*+"""
 )
-_SHORT_LINK = re.compile(r"https?://(t\.co/[A-Za-z0-9]++)")
+# Twitter's, with its folded form. Each is new, so those who read many chunks try this first.
+SHORT_LINK = re.compile(r"https?://(t\.co/[A-Za-z0-9]++)")
 _SIGNS = {"@": Kind.MENTION, "#": Kind.HASHTAG}
 _KINDS = dict(Kind.__members__)
 _WORD, _LINK, _EMOJI_KIND = Kind.WORD, Kind.LINK, Kind.EMOJI
@@ -80,7 +81,7 @@ def tokenize_chunk(chunk: str) -> list[Token]:
     if simple := _SIMPLE.fullmatch(chunk):
         spelling = simple[1]
         return [Token(_SIGNS.get(spelling[0], _WORD), spelling.lower(), spelling)]
-    if short := _SHORT_LINK.fullmatch(chunk):
+    if short := SHORT_LINK.fullmatch(chunk):
         return [Token(_LINK, short[1], chunk)]
     tokens: list[Token] = []
     position = 0

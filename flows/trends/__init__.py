@@ -7,8 +7,8 @@ shards' aggregates into a ranked list.
 from flows.projection import POST_EVENTS, REPOST_EVENTS, Projection
 from flows.text import ANALYZER_VERSION
 from flows.trends.counting.authors import affects_trends
+from flows.trends.counting.readings import Reading, Wording, read_posts
 from flows.trends.shard import TrendsSettings, TrendsShard
-from flows.trends.terms import counted_text, hashed_terms
 from flows.trends.verification import VERIFICATION
 from schemas.events import AccountUpdated, Engagement, Event, PostEvent, PostPublished
 
@@ -23,11 +23,9 @@ def _owners(event: PostEvent | Engagement | AccountUpdated) -> tuple[str, ...] |
     return (event.post_id,)
 
 
-def _analyse(events: list[Event]) -> list[tuple[str, bytes]]:
-    """The text of each public post among the events, and its terms."""
-    posts = (event for event in events if isinstance(event, PostPublished))
-    texts = [counted_text(post) for post in posts if post.audience == "public"]
-    return list(zip(texts, hashed_terms(texts), strict=True))
+def _analyse(events: list[Event]) -> list[tuple[Wording, Reading]]:
+    posts = [event for event in events if isinstance(event, PostPublished)]
+    return read_posts([post for post in posts if post.audience == "public"])
 
 
 PROJECTION = Projection(

@@ -2,7 +2,9 @@
 
 import re
 
-_CREDIT = re.compile(r'(?:RT|MT|rt)(?<!\w..):? ?@\w|["“]@\w+:')
+# Such as `RT @ada`, `MT:@ada` or `"@ada:`. It starts at the `@`, as a literal is found soonest.
+_AFTER_LABEL = "|".join(rf"(?<=\b(?:RT|MT|rt){gap}@)" for gap in ("", " ", ":", ": "))
+_CREDIT = re.compile(rf'@(?:(?:{_AFTER_LABEL})\w|(?<=["“]@)\w+:)')
 # Twitter cut a copy at 140 characters, in mid-word, and added an ellipsis.
 _NEAR_LIMIT = 135
 # An export in the wrong encoding has turned the ellipsis into replacement characters.

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from importlib.resources import files
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 
 from flows.state.keys import id_hash
 from flows.state.post_rules import Post
-from flows.text.batches import Numbers, Scan, between, scan_texts
+from flows.text.batches import Numbers, Scan, scan_texts
 from flows.text.entities import hashtags_of
 from flows.text.folding import fold, fold_word
 from flows.text.languages import post_languages
@@ -41,7 +41,6 @@ _STOP_WORDS = frozenset(
     if not line.startswith("//")
     for word in line.split()
 )
-_ENCODED_STOP_WORDS = frozenset(word.encode() for word in _STOP_WORDS)
 # Particles and verb endings, which ICU gives as words of their own.
 _SHORT_HIRAGANA = re.compile(r"[\u3041-\u309fー]{1,3}")
 # Short links and mentions are most of the chunks that have not been seen before.
@@ -108,27 +107,29 @@ def counted_locales(post: Post) -> str | None:
 
 def hashed_terms(texts: Sequence[str]) -> list[bytes]:
     """For each text, `ALL_TRAFFIC` and then each of its terms once."""
-    found: list[bytes] = []
-    for scan in scan_texts(texts):
-        terms, owners = _terms_in_order(scan)
-        kept = _first_uses(terms, owners)
-        bounds = owners[kept].searchsorted(np.arange(len(scan.bounds)))
-        packed = terms[kept].astype("<u8").tobytes()
-        found += [packed[own] for own in between(bounds * 8)]
-    return [
-        packed if len(packed) <= 8 * (1 + MAX_TERMS_PER_POST) else _shortened(packed)
-        for packed in found
-    ]
+    return list(chain.from_iterable(map(terms_in, scan_texts(texts))))
+
+
+def terms_in(scan: Scan) -> list[bytes]:
+    """`hashed_terms` of its texts."""
+    terms, owners = _terms_in_order(scan)
+    kept = _first_uses(terms, owners)
+    bounds = owners[kept].searchsorted(np.arange(len(scan.bounds)))
+    packed = terms[kept].astype("<u8").tobytes()
+    found = [packed[start:end] for start, end in pairwise((bounds * 8).tolist())]
+    for long in np.flatnonzero(np.diff(bounds) > 1 + MAX_TERMS_PER_POST).tolist():
+        found[long] = _shortened(found[long])
+    return found
 
 
 def _terms_in_order(scan: Scan) -> tuple[Hashes, Numbers]:
     """Every term of the texts, with repeats, and the number of each one's text."""
-    simple = _simple_terms(scan)
+    simple = _simple_terms(scan.vocabulary)[scan.tokens]
     others = list(map(_remembered, scan.others))
     other_terms = [terms for terms, _, _ in others]
 
     first_words, last_words = np.zeros((2, scan.bounds[-1] + 1), np.uint64)
-    words = np.where(scan.initials == ord("#"), 0, simple)
+    words = np.where(simple & np.uint64(1), 0, simple)
     first_words[scan.chunks[scan.opens]] = words[scan.opens]
     last_words[scan.chunks[scan.closes]] = words[scan.closes]
     first_words[scan.other_chunks] = [word for _, word, _ in others]
@@ -152,15 +153,14 @@ def _terms_in_order(scan: Scan) -> tuple[Hashes, Numbers]:
     return terms[order], (order < len(openings)).cumsum() - 1
 
 
-def _simple_terms(scan: Scan) -> Hashes:
+def _simple_terms(tokens: list[str]) -> Hashes:
     """What `_read_chunk` makes of each simple token, or zero."""
-    tokens = scan.folded.split()
-    is_no_term = (scan.lengths < 2) | (scan.initials == ord("@"))
-    is_no_term |= np.frombuffer(bytes(map(_ENCODED_STOP_WORDS.__contains__, tokens)), np.bool_)
-    numeric = np.flatnonzero((scan.initials >= ord("0")) & (scan.initials <= ord("9")))
-    is_no_term[[index for index in numeric.tolist() if tokens[index].isdigit()]] = True
-    hashes = np.fromiter(map(xxh3_64_intdigest, tokens), np.uint64, len(tokens))
-    terms: Hashes = hashes & np.uint64(_NOT_HASHTAG) | (scan.initials == ord("#"))
+    initials, seconds = np.array(tokens, "S2").view(np.uint8).reshape(-1, 2).T
+    is_no_term = (seconds == 0) | (initials == ord("@"))
+    for rules_out in (_STOP_WORDS.__contains__, str.isdigit):
+        is_no_term |= np.frombuffer(bytes(map(rules_out, tokens)), np.bool_)
+    hashes = np.fromiter(map(xxh3_64_intdigest, map(str.encode, tokens)), np.uint64, len(tokens))
+    terms: Hashes = hashes & np.uint64(_NOT_HASHTAG) | (initials == ord("#"))
     terms[is_no_term] = 0
     return terms
 

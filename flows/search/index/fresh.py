@@ -7,8 +7,8 @@ only when a query asks, so indexing does not pay for an order that may never be 
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import chain, count, groupby, islice
+from collections.abc import Iterable, Iterator
+from itertools import count, groupby, islice
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from pyroaring import BitMap
 from flows.search.index.postings import Numbers, bitmap_of, numbers_of, prefix_end
 from flows.search.index.sealed import SortKey
 from flows.search.stems import DEFAULT_STEMMER, STEMMER, stem_term, stems_of
+from flows.search.terms import TermUses
 
 # A sorted run is at least this many times the next, so there are only a few to search.
 _RUN_RATIO = 8
@@ -65,19 +66,17 @@ class FreshSegment:
     def size(self) -> int:
         return len(self.sort_keys)
 
-    def number(self, sort_keys: list[SortKey], *term_lists: list[list[str]]) -> NumberedPosts:
-        """Each of `term_lists` has some terms for every post. Terms may repeat.
+    def number(self, sort_keys: list[SortKey], all_uses: Iterable[TermUses]) -> NumberedPosts:
+        """The owners are places among `sort_keys`.
 
         It changes no answer, as a new term has no entries until `add`.
         """
-        numbers = np.arange(self.size, self.size + len(sort_keys), dtype=np.uint32)
-        entry_terms = entry_posts = b""
-        for terms in term_lists:
-            posts = numbers.repeat(list(map(len, terms)))
-            numbered = map(self._term_numbers.__getitem__, chain.from_iterable(terms))
-            entry_terms += np.fromiter(numbered, np.uint32, len(posts)).tobytes()
-            entry_posts += posts.tobytes()
-        return NumberedPosts(sort_keys, entry_terms, entry_posts)
+        entry_terms, entry_posts = [], []
+        for terms, places, owners in all_uses:
+            numbers = np.fromiter(map(self._term_numbers.__getitem__, terms), np.uint32, len(terms))
+            entry_terms.append(numbers[places].tobytes())
+            entry_posts.append((owners + self.size).astype(np.uint32).tobytes())
+        return NumberedPosts(sort_keys, b"".join(entry_terms), b"".join(entry_posts))
 
     def with_stems(self, numbered: NumberedPosts, stemmers: list[str]) -> NumberedPosts:
         """Adds entries to what `number` gave, given each post's stemmer."""

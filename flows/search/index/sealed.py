@@ -21,7 +21,7 @@ BLOCK_POSTS = 64
 SUMMARIES = b"S"
 _CONTENTS = b"I"
 _OVERLAY = b"O"
-# The family of contents. Their keys only rise, so compaction moves their files without rewriting.
+# The family of contents. Their keys only rise, so compaction rewrites only the latest files.
 SEGMENTS = "segments"
 
 # A block has each post's rank between the two offsets of its id, and then the ids.

@@ -7,13 +7,13 @@ from operator import attrgetter
 from msgspec import msgpack
 
 from connectors.shard_store import ShardStore, Writes
+from flows.search.analysis import Analysis, terms_of_posts
 from flows.search.index.fresh import FreshSegment, NumberedPosts
 from flows.search.index.merging import Merge, seal
-from flows.search.index.sealed import Held, SealedSegment, Summary, stored_segments
+from flows.search.index.sealed import SEGMENTS, Held, SealedSegment, Summary, stored_segments
 from flows.search.language.matching import is_searchable
 from flows.search.settings import SearchSettings
 from flows.search.stems import VERSION_WITHOUT_STEMS, stemmer_of
-from flows.search.terms import field_terms, terms_of_texts
 from flows.shard import Transaction
 from flows.state.post_rules import Post, PostTable
 from schemas import times
@@ -23,6 +23,10 @@ Segment = FreshSegment | SealedSegment
 # Bounds a merge's memory and the longest list that a query reads.
 _MAX_SEGMENT_POSTS = 1 << 22
 _MAX_DEAD_SHARE = 0.25
+# So many of the smallest segments may be merged at once.
+_WIDE_MERGE = 16
+# The sources of so large a merge are worth a compaction, which takes them off the disk.
+_FLUSHED_MERGE_POSTS = 1 << 17
 # Bounds the fresh segment's memory where posts are long.
 _MAX_FRESH_ENTRIES = 1 << 23
 # The ids that each commit added to the fresh segment. A restart indexes those posts again.
@@ -55,16 +59,16 @@ class Index:
         self._journal_length = len(journal)
         journalled = posts.get_many([post_id for ids in journal for post_id in ids])
         live = list(filter(is_searchable, journalled.values()))
-        self.fresh.add(self.number(live, terms_of_texts([post.text for post in live])))
+        self.fresh.add(self.number(live, []))
 
     @property
     def segments(self) -> list[Segment]:
         return [self.fresh, *self.sealed] if self.fresh.size else [*self.sealed]
 
-    def number(self, posts: list[Post], terms: list[list[str]]) -> NumberedPosts:
-        """For the next `add`. `terms` are those of each post's text. Queries need not wait."""
+    def number(self, posts: list[Post], analyses: list[Analysis]) -> NumberedPosts:
+        """For the next `add`. Queries need not wait."""
         sort_keys = [(-post.at, post.post_id) for post in posts]
-        numbered = self.fresh.number(sort_keys, terms, list(map(field_terms, posts)))
+        numbered = self.fresh.number(sort_keys, terms_of_posts(posts, analyses))
         if not self.has_stems:
             return numbered
         return self.fresh.with_stems(numbered, list(map(stemmer_of, posts)))
@@ -100,13 +104,13 @@ class Index:
                 writes.delete(_JOURNAL + entry.to_bytes(4))
             self.fresh, self._journal_length = FreshSegment(), 0
 
-    def merge_step(self, transaction: Transaction) -> bool:
+    def merge_step(self, transaction: Transaction, *, is_behind: bool) -> bool:
         """One short piece of merging. False if there is none to do."""
         if self._abandoned:
             with transaction() as writes:
                 self._abandoned.pop().erase(writes)
             return True
-        self._start_merges()
+        self._start_merges(is_behind)
         if not self._merges:
             return False
         # The smallest first, so that new segments do not pile up behind a long merge.
@@ -119,6 +123,8 @@ class Index:
                 merge.target.mark_unfinished(writes)
             else:
                 self._replace_sources(self._merges.pop(tier), writes)
+        if rows is None and sum(source.size for source in merge.sources) >= _FLUSHED_MERGE_POSTS:
+            self._store.families[SEGMENTS].start_flush()
         return True
 
     def _replace_sources(self, merge: Merge, writes: Writes) -> None:
@@ -140,8 +146,11 @@ class Index:
     def _new_segment(self) -> SealedSegment:
         return SealedSegment(self._store, self._held, next(self._segment_numbers), Summary())
 
-    def _start_merges(self) -> None:
-        """At most one a tier, of neighbours in time, and one that only drops the dead."""
+    def _start_merges(self, is_behind: bool) -> None:
+        """At most one a tier, of neighbours in time, and one that only drops the dead.
+
+        A worker that is far behind lets the smallest gather until one merge can skip a tier.
+        """
         factor = self._settings.merge_factor
         busy = {source for merge in self._merges.values() for source in merge.sources}
         tiers: defaultdict[int, list[SealedSegment]] = defaultdict(list)
@@ -151,11 +160,11 @@ class Index:
             elif segment.size * 2 <= _MAX_SEGMENT_POSTS:
                 tiers[self._tier(segment)].append(segment)
         for tier, segments in tiers.items():
-            wanted = 1 if tier == _PURGE else factor
-            largest = max(segment.size for segment in segments)
-            wanted = min(wanted, max(1, _MAX_SEGMENT_POSTS // largest))
-            if tier not in self._merges and len(segments) >= wanted:
-                self._merges[tier] = Merge(segments[:wanted], self._new_segment())
+            most = 1 if tier == _PURGE else factor if tier else max(factor, _WIDE_MERGE)
+            most = min(most, max(1, _MAX_SEGMENT_POSTS // max(each.size for each in segments)))
+            least = most if is_behind else min(most, factor)
+            if tier not in self._merges and len(segments) >= least:
+                self._merges[tier] = Merge(segments[:most], self._new_segment())
 
     def _has_dead_to_drop(self, segment: SealedSegment) -> bool:
         age_hours = (times.now() - segment.summary.sealed_at) / times.HOUR

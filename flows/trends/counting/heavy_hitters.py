@@ -28,7 +28,7 @@ _STORED_TYPES = ("<u8", "<u8", "<i4", "<u8", "<i4", "<u8")
 EncodedHitters = list[bytes]
 
 
-def entry_keys(indexes: Counts, authors: Hashes, slots: Hashes) -> Hashes:
+def entry_keys(indexes: Counts, authors: Hashes, slots: Hashes | np.uint64) -> Hashes:
     return indexes.astype(np.uint64) << _TERM_SHIFT | authors << _SLOT_BITS | slots
 
 
@@ -42,6 +42,18 @@ def slots_of(keys: Hashes) -> Counts:
 
 def indexes_of(keys: Hashes) -> Counts:
     return (keys >> _TERM_SHIFT).astype(np.int64)
+
+
+def _ranges(starts: Counts, ends: Counts) -> Counts:
+    """All the numbers from each start up to its end."""
+    sizes = ends - starts
+    numbers: Counts = np.arange(sizes.sum()) + np.repeat(ends - np.cumsum(sizes), sizes)
+    return numbers
+
+
+def _bounds(keys: Hashes, term_count: int) -> Counts:
+    firsts = np.arange(term_count, dtype=np.uint64) << _TERM_SHIFT
+    return np.append(keys.searchsorted(firsts), len(keys))
 
 
 def find(sorted_values: Hashes, wanted: Hashes) -> Counts:
@@ -80,7 +92,7 @@ class HeavyHitters:
 
     def encode(self) -> EncodedHitters:
         return [
-            getattr(self, column.name).astype(stored).tobytes()
+            getattr(self, column.name).astype(stored, copy=False).tobytes()
             for column, stored in zip(fields(self), _STORED_TYPES, strict=True)
         ]
 
@@ -90,8 +102,7 @@ class HeavyHitters:
 
     def bounds(self) -> Counts:
         """The entries of term `i` run from `bounds[i]` to `bounds[i + 1]`."""
-        firsts = np.arange(len(self.terms), dtype=np.uint64) << _TERM_SHIFT
-        return np.append(self.keys.searchsorted(firsts), len(self.keys))
+        return _bounds(self.keys, len(self.terms))
 
     def distinct_authors(self) -> Floats:
         """Exact for a term whose sample never filled."""
@@ -109,10 +120,10 @@ class HeavyHitters:
         sources = sources[targets]
         blank.limits[targets], blank.uses[targets] = self.limits[sources], self.uses[sources]
         bounds = self.bounds()
-        sizes = bounds[sources + 1] - bounds[sources]
-        rows = np.arange(sizes.sum()) + np.repeat(bounds[sources + 1] - np.cumsum(sizes), sizes)
+        starts, ends = bounds[sources], bounds[sources + 1]
+        rows = _ranges(starts, ends)
         keys = self.keys[rows] & _BELOW_TERM
-        keys |= np.repeat(targets.astype(np.uint64) << _TERM_SHIFT, sizes)
+        keys |= np.repeat(targets.astype(np.uint64) << _TERM_SHIFT, ends - starts)
         return replace(blank, keys=keys, counts=self.counts[rows], signatures=self.signatures[rows])
 
     def in_parts(self, parts: list[int]) -> "HeavyHitters":
@@ -131,24 +142,33 @@ class HeavyHitters:
 def unite(
     summands: Sequence[HeavyHitters], sample_sizes: Counts | int = SAMPLE_SIZE
 ) -> HeavyHitters:
-    """The sum of heavy hitters of the same terms, whose entries may be in any order."""
+    """The sum of heavy hitters of the same terms. A summand may have an entry many times."""
     terms = summands[0].terms
     limits = np.minimum.reduce([each.limits for each in summands])
     # A term that became a candidate late can see the retraction of a use that it missed.
     uses = np.maximum(np.add.reduce([each.uses for each in summands]), 0)
     keys = np.concatenate([each.keys for each in summands])
-    rows = np.flatnonzero(authors_of(keys) < limits[indexes_of(keys)])
-    rows = rows[np.argsort(keys[rows])]
-    starts = run_starts(keys[rows])
-    keys = keys[rows[starts]]
-    counts = np.add.reduceat(np.concatenate([each.counts for each in summands])[rows], starts)
-    signatures = np.concatenate([each.signatures for each in summands])[rows]
-    signatures = np.maximum.reduceat(signatures, starts)
+    order = keys.argsort(kind="stable")  # It only has to merge, as each summand is in order.
+    keys = keys[order]
+    counts = np.concatenate([each.counts for each in summands])[order]
+    signatures = np.concatenate([each.signatures for each in summands])[order]
 
+    repeats = np.flatnonzero(keys[1:] == keys[:-1]) + 1
+    firsts = keys.searchsorted(keys[repeats])
+    np.add.at(counts, firsts, counts[repeats])
+    np.maximum.at(signatures, firsts, signatures[repeats])
+    counts[repeats] = 0
     present = np.flatnonzero(counts > 0)
-    indexes, authors = indexes_of(keys[present]), authors_of(keys[present])
-    sizes = np.bincount(indexes, minlength=len(terms))
-    is_full = sizes > sample_sizes
-    limits[is_full] = authors[(np.cumsum(sizes) - sizes + sample_sizes)[is_full]]
-    kept = present[authors < limits[indexes]]
+    kept = present[_sample(keys[present], limits, sample_sizes)]
     return HeavyHitters(terms, limits, uses, keys[kept], counts[kept], signatures[kept])
+
+
+def _sample(keys: Hashes, limits: Hashes, sample_sizes: Counts | int) -> Counts:
+    """Lowers the limits, in place, until the samples fit. Gives the entries that are below them."""
+    bounds = _bounds(keys, len(limits))
+    starts, ends = bounds[:-1], bounds[1:].copy()
+    full = np.flatnonzero(ends - starts > sample_sizes)
+    limits[full] = np.minimum(limits[full], authors_of(keys[(starts + sample_sizes)[full]]))
+    limited = np.flatnonzero(limits < EVERY_AUTHOR)
+    ends[limited] = keys.searchsorted(entry_keys(limited, limits[limited], np.uint64(0)))
+    return _ranges(starts, ends)

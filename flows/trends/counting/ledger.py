@@ -24,11 +24,10 @@ from flows.state.keys import id_part, read_signed, signed_part
 from flows.state.post_rules import Post, PostTable
 from flows.state.recounts import Recount, Recounts
 from flows.state.rows import rows_by_id
-from flows.trends.copies import is_copy
 from flows.trends.counting.authors import AUTHOR_BYTES, TIME_BYTES, Authors
+from flows.trends.counting.readings import Reading, Wording, read_posts, wording_of
 from flows.trends.counting.uses import UseWriter, author_number
-from flows.trends.links import hashed_links
-from flows.trends.terms import counted_locales, counted_text, hashed_terms
+from flows.trends.terms import counted_locales
 from schemas.events import AccountUpdated, Engagement, Event, PostPublished
 
 _POST_ID_START = 1 + AUTHOR_BYTES + TIME_BYTES
@@ -147,9 +146,9 @@ class Ledger:
         return rows_by_id(self._store, b"T", post_ids, _decode_counted)
 
     def apply(
-        self, events: list[Event], acts: list[Act], terms: dict[str, bytes], writes: Writes
+        self, events: list[Event], acts: list[Act], readings: dict[Wording, Reading], writes: Writes
     ) -> UseWriter:
-        """`terms` has those of most of the texts. With no events, it goes on with the recounts."""
+        """`readings` has those of most posts. With no events, it goes on with the recounts."""
         uses = UseWriter()
         self.authors.make_room()
         self._note_acts(acts, writes)
@@ -180,7 +179,7 @@ class Ledger:
         new = {post.post_id for earlier, post in changes if earlier is None}
         before = self.counted((posts.keys() | edges.keys()) - new)
         after = dict(before)
-        changed = self._recount(posts, after, terms, uses, writes)
+        changed = self._recount(posts, after, readings, uses, writes)
         marks = self._store.get_many([b"S" + post_id.encode() for post_id in changed])
         reposted = {
             post_id: (before.get(post_id), after.get(post_id))
@@ -205,26 +204,25 @@ class Ledger:
         self,
         posts: dict[str, Post],
         counted: dict[str, Counted],
-        terms: dict[str, bytes],
+        readings: dict[Wording, Reading],
         uses: UseWriter,
         writes: Writes,
     ) -> list[str]:
         """Brings `counted` up to date for the posts, and gives those that changed in it."""
         authors = self.authors
-        texts = {
-            post_id: counted_text(post)
+        wordings = {
+            post_id: wording_of(post)
             for post_id, post in posts.items()
             if post.audience == "public" and not (post.deleted or authors[post.author_id].is_silent)
         }
-        unread = [text for text in texts.values() if text not in terms]
-        terms.update(zip(unread, hashed_terms(unread), strict=True))
+        unread = [posts[post_id] for post_id, own in wordings.items() if own not in readings]
+        readings.update(read_posts(unread))
         changed = []
         for post_id, post in posts.items():
-            old, new = counted.get(post_id), None
-            if post_id in texts:
-                author = authors[post.author_id].number
-                own = terms[texts[post_id]] + hashed_links(post)
-                new = Counted(author, post.at, counted_locales(post), own)
+            old, new, is_copy = counted.get(post_id), None, False
+            if wording := wordings.get(post_id):
+                terms, is_copy = readings[wording]
+                new = Counted(authors[post.author_id].number, post.at, counted_locales(post), terms)
             if new == old:
                 continue
             changed.append(post_id)
@@ -234,7 +232,7 @@ class Ledger:
                 del counted[post_id]
                 writes.delete(b"T" + post_id.encode())
             else:
-                uses.add(1, new.author, new.at, new.locales, new.terms, is_copy(texts[post_id]))
+                uses.add(1, new.author, new.at, new.locales, new.terms, is_copy)
                 counted[post_id] = new
                 writes.put(b"T" + post_id.encode(), _encode(new))
         return changed

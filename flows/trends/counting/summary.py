@@ -1,5 +1,7 @@
 """A bucket in fixed space: a sketch of every term, and counts of its heavy hitters."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from flows.trends import sketch
@@ -18,51 +20,60 @@ from flows.trends.windows import SLOTS
 # From 512 entries for the 16 commonest terms down to 32 for the last: about 250,000 in all.
 _SAMPLE_SIZES = np.minimum(SAMPLE_SIZE, 2048 / np.sqrt(np.arange(MAX_TERMS) + 1)).astype(np.int64)
 _TABLE_BITS = 17
-_SHARED = -1
+_EMPTY, _SHARED = -1, -2
 
 
 def fold(counted: Floats, hitters: HeavyHitters, uses: Uses) -> HeavyHitters:
     """Adds the uses to the sketch, in place, and gives its new heavy hitters."""
-    signs = uses.signs[uses.use_of_term]
     used, counts = np.unique(uses.terms, return_counts=True)
-    retracted = used.searchsorted(uses.terms[signs < 0])
-    sketch.add(counted, used, counts - 2 * np.bincount(retracted, minlength=len(used)))
+    if (is_retraction := uses.signs < 0).any():
+        np.subtract.at(counts, used.searchsorted(uses.terms[is_retraction[uses.use_of_term]]), 2)
+    sketch.add(counted, used, counts)
 
     rivals = np.concatenate([used, hitters.terms[find(used, hitters.terms) < 0]])
-    estimates = sketch.estimate(counted, rivals)
-    chosen = _commonest(estimates)
+    chosen = _commonest(sketch.estimate(counted, rivals))
     ranks = np.argsort(rivals[chosen])
     hitters = hitters.only(rivals[chosen[ranks]])
+    return unite([hitters, _tally(hitters, uses)], _SAMPLE_SIZES[ranks])
 
-    indexes = _find_many(hitters.terms, uses.terms)
-    rows = np.flatnonzero(indexes >= 0)
-    indexes, signs, use = indexes[rows], signs[rows], uses.use_of_term[rows]
-    cells = indexes * SLOTS + uses.slots.astype(np.int64)[use]
-    by_slot = np.bincount(cells, signs, hitters.uses.size).astype(np.int64).reshape(-1, SLOTS)
 
+def _tally(hitters: HeavyHitters, uses: Uses) -> HeavyHitters:
+    """Just these uses of its terms, with an entry for each that is within its limits."""
+    rows, indexes = _find_many(hitters.terms, uses.terms)
+    use = uses.use_of_term[rows]
+    cells = indexes * SLOTS + uses.slots.view(np.int64)[use]
+    by_slot = np.bincount(cells, uses.signs.astype(np.float64)[use], hitters.uses.size)
+
+    # Numbers sort many times sooner than their places do, so each entry is made one number.
+    in_order = entry_keys(np.zeros(1, np.int64), uses.authors, uses.slots).argsort()
+    places = np.empty_like(in_order)
+    places[in_order] = np.arange(len(in_order))
     rows = np.flatnonzero(uses.authors[use] < hitters.limits[indexes])
-    use = use[rows]
-    keys = entry_keys(indexes[rows], uses.authors[use], uses.slots[use])
-    added = HeavyHitters(
-        hitters.terms, hitters.limits, by_slot, keys, signs[rows], uses.signatures[use]
+    entries = np.sort(indexes[rows] << 32 | places[use[rows]])
+    use = in_order[entries & 0xFFFFFFFF]
+    return replace(
+        hitters,
+        uses=by_slot.astype(np.int64).reshape(-1, SLOTS),
+        keys=entry_keys(entries >> 32, uses.authors[use], uses.slots[use]),
+        counts=uses.signs[use],
+        signatures=uses.signatures[use],
     )
-    return unite([hitters, added], _SAMPLE_SIZES[ranks])
 
 
-def _find_many(sorted_terms: Hashes, wanted: Hashes) -> Counts:
-    """As `find`. The top bits of a hash nearly always tell where it is, with no search."""
-    if not len(sorted_terms):
-        return find(sorted_terms, wanted)
-    table = np.zeros(1 << _TABLE_BITS, np.int16)
+def _find_many(sorted_terms: Hashes, wanted: Hashes) -> tuple[Counts, Counts]:
+    """Which of the wanted are there, and where. The top bits of a hash nearly always tell."""
+    table = np.full(1 << _TABLE_BITS, _EMPTY, np.int16)
     shift = np.uint64(64 - _TABLE_BITS)
     cells = (sorted_terms >> shift).view(np.int64)
     table[cells] = np.arange(len(cells))
     table[cells[1:][cells[1:] == cells[:-1]]] = _SHARED
-    guesses = table.take((wanted >> shift).view(np.int64)).astype(np.int64)
+    guesses = table.take((wanted >> shift).view(np.int64))
     shared = np.flatnonzero(guesses == _SHARED)
-    guesses[sorted_terms.take(guesses) != wanted] = -1
     guesses[shared] = find(sorted_terms, wanted[shared])
-    return guesses
+    rows = np.flatnonzero(guesses != _EMPTY)
+    indexes = guesses[rows].astype(np.int64)
+    is_right = sorted_terms[indexes] == wanted[rows]
+    return rows[is_right], indexes[is_right]
 
 
 def _commonest(estimates: Floats) -> Counts:

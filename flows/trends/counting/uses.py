@@ -140,8 +140,10 @@ def read_uses(block: Block, span: int) -> Uses:
         shifts = text_starts[text_of_use] - (np.cumsum(sizes) - sizes)
         terms = stored_terms[np.arange(len(use_of_term)) + shifts[use_of_term]]
     signatures = np.frombuffer(block.signatures, "<u8")[text_of_use] & ~MAY_BE_PASTED
-    words = np.add.reduceat(~is_link(stored_terms), text_starts, dtype=np.int64)[text_of_use]
-    signatures |= (words >= _FEWEST_PASTED_TERMS) & ~rows["is_repost"]
+    # Links come last, and do not count.
+    is_long = text_sizes >= _FEWEST_PASTED_TERMS
+    is_long[is_long] = ~is_link(stored_terms[text_starts[is_long] + _FEWEST_PASTED_TERMS - 1])
+    signatures |= is_long[text_of_use] & ~rows["is_repost"]
     slots = (rows["at"] % span // (span // SLOTS)).astype(np.uint64)
     signs = rows["sign"].astype(np.int64)
     return Uses(terms, use_of_term, rows["author"].copy(), slots, signs, signatures)

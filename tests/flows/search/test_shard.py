@@ -10,6 +10,7 @@ from flows.search.index import merging, postings
 from flows.search.index.sealed import SEGMENTS
 from schemas.events import PostDeleted, PostEdited, PostPublished
 from tests.flows.search import naive
+from tests.support.processes import wait_until
 from tests.support.seeds import seeds
 
 
@@ -189,3 +190,29 @@ def test_queries_between_commits_see_every_fresh_post(open_shard):
     for n in range(100):
         index.apply([post(n, f"cat cat dog{n % 2}", at=-n)])
         assert index.find("cat") == index.find("dog*") == [str(it) for it in range(n + 1)]
+
+
+def test_a_worker_that_is_far_behind_merges_seldom_and_the_rest_once_it_rests(open_shard):
+    index, seen = open_shard(fresh_posts=2), []
+    for first in range(0, 42, 2):  # Each came to the log in 1970.
+        index.apply([post(n, "cat", at=-n) for n in (first, first + 1)])
+        index.shard.maintain()
+        while index.shard.merge_step(is_behind=True):
+            pass
+        seen.append(index.shard.gauges()["segments"])
+    assert seen == [*range(1, 16), *range(1, 7)]
+    index.settle()
+    assert index.shard.gauges()["segments"] == 2
+    assert index.find("cat") == [str(n) for n in range(42)]
+
+
+def test_a_large_merge_takes_its_sources_off_the_disk(open_shard, monkeypatch):
+    monkeypatch.setattr("flows.search.index.segments._FLUSHED_MERGE_POSTS", 4)
+    index = open_shard(fresh_posts=4)
+    index.apply([post(n, "cat") for n in range(4)])
+    index.settle()
+    index.reopen()
+    files = set(index.shard.store.path.glob("*.sst"))
+    index.apply([delete(n) for n in range(4)])
+    index.settle()
+    wait_until(lambda: not all(file.exists() for file in files))

@@ -36,14 +36,22 @@ def _many_scans(monkeypatch):
     monkeypatch.setattr(batches, "_SCAN_CHARACTERS", 1_000)
 
 
+def search_terms(texts):
+    found = [set() for _ in texts]
+    for terms, places, owners in terms_of_texts(texts):
+        for place, owner in zip(places, owners, strict=True):
+            found[owner].add(terms[place])
+    return found
+
+
 def test_search_terms_are_those_of_each_token(texts):
-    for text, terms in zip(texts, terms_of_texts(texts), strict=True):
+    for text, terms in zip(texts, search_terms(texts), strict=True):
         expected = set()
         tokens = tokenize(text)
         for word, is_unspaced, tag in (unit for it in tokens for unit in units_of(it)):
             expected.update([*word, *pairs(word)] if is_unspaced else [word], [tag] if tag else [])
         of_links = {it for it in terms if it.startswith((":d", ":haslink"))}
-        assert set(terms) - of_links == set(map(stored_form, expected)), text
+        assert terms - of_links == set(map(stored_form, expected)), text
         assert bool(of_links) == any(it.kind is Kind.LINK for it in tokens), text
 
 
@@ -55,7 +63,14 @@ def test_trend_terms_are_those_that_the_text_spells(texts):
         assert np.frombuffer(hashed, "<u8").tolist() == [ALL_TRAFFIC, *expected], text
 
 
+@pytest.mark.parametrize("table_bits", [1, 17])
+def test_words_that_start_alike_or_share_a_cell_stay_apart(monkeypatch, table_bits):
+    monkeypatch.setattr(batches, "_TABLE_BITS", table_bits)
+    words = ["x" * length + last for length in range(20) for last in "xy"] * 2
+    assert search_terms(words) == [{word} for word in words]
+
+
 def test_texts_with_no_chunks_keep_their_places():
-    assert terms_of_texts([]) == hashed_terms([]) == []
-    assert terms_of_texts(["", " ", "Cat", ""]) == [[], [], ["cat"], []]
+    assert search_terms([]) == hashed_terms([]) == []
+    assert search_terms(["", " ", "Cat", ""]) == [set(), set(), {"cat"}, set()]
     assert hashed_terms(["", "\n"]) == [ALL_TRAFFIC.to_bytes(8, "little")] * 2
