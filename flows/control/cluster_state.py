@@ -169,6 +169,13 @@ class ClusterState:
         plans = map(self.plan, planned_projections(self.documents))
         return any(plan and plan.rebuild and plan.rebuild.stage == "canary" for plan in plans)
 
+    @cached_property
+    def _without_replicas(self) -> "ClusterState":
+        """What they refer to. A server makes many, and each cycle would wait for a collection."""
+        cluster = copy(self)
+        cluster._replicas = {}
+        return cluster
+
     def replicas(self, projection: str, generation: int | None = None) -> list[Progress]:
         """Of the live generation by default. There is at least one, and the main one leads."""
         if generation is None:
@@ -180,9 +187,7 @@ class ClusterState:
                 if report.projection == projection and report.generation == generation:
                     found[report.replica].append(report)
             names = sorted(found, key=lambda name: (name != MAIN_REPLICA, name)) or [MAIN_REPLICA]
-            # A server makes many of these, and each cycle would wait for a collection.
-            cluster = copy(self)
-            cluster._replicas = {}
+            cluster = self._without_replicas
             self._replicas[projection, generation] = [
                 Progress(projection, generation, name, _of_latest_topology(found[name]), cluster)
                 for name in names

@@ -3,7 +3,7 @@
 All of this is stored, so a change needs a new `flows.state.checkpoint.FORMAT_VERSION`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from xxhash import xxh3_64_intdigest
 
@@ -12,6 +12,11 @@ _BIAS = 1 << 63
 
 def id_hash(identifier: str) -> int:
     return xxh3_64_intdigest(identifier.encode())
+
+
+def id_hashes(identifiers: Iterable[str]) -> Iterator[int]:
+    """`id_hash` of each, without a call for each."""
+    return map(xxh3_64_intdigest, map(str.encode, identifiers))
 
 
 def shard_of(identifier: str, shard_count: int) -> int:

@@ -1,6 +1,7 @@
 """Loads all that a batch of candidates needs: posts, counts and accounts, in one round."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
 from flows.places import Place
 from flows.posts.rendering import PostRow
@@ -32,7 +33,7 @@ def hydrate(
     if with_counts:  # First, so that `counters` works meanwhile. Only `present` waits for it.
         ask_counts(context, post_ids)
     fields = ask_fields(context, post_ids) if ITEM_FIELDS and with_counts else None
-    post_ids = post_ids + [place.post_id for place in columns_only]
+    asked = chain(post_ids, (place.post_id for place in columns_only))
     if columns_only and viewer.has_filters:  # Their text decides too.
         places, columns_only = [*places, *columns_only], ()
     posts = PostLoader(context, source_hashes, with_links)
@@ -43,7 +44,7 @@ def hydrate(
     if fields:
         take_fields(context, fields)
     viewer.prefetched |= found.quoted
-    found.posts = viewer.apply_pending(post_ids, found.posts)
+    found.posts = viewer.apply_pending(asked, found.posts)
     return found
 
 

@@ -1,8 +1,10 @@
 """The posts behind some places: from the server's cache, and from `posts` what that lacks."""
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence, Set
+from itertools import compress
+
+import numpy as np
 
 from flows.places import Place
 from flows.posts.rendering import PostRow
@@ -10,7 +12,7 @@ from flows.posts.shard import POSTS_PER_CALL, Hydrated, PostsShard, Wanted
 from flows.query.client import Pending
 from flows.query.row_cache import RowCache
 from flows.state.change_feed import ChangedKeys
-from flows.state.keys import id_hash, shard_of
+from flows.state.keys import id_hashes, shard_of
 from serving.context import ReadContext
 
 HASH_BYTES = 8
@@ -36,13 +38,12 @@ def _new_cache() -> RowCache[PostRow]:
 
 
 def among(account_ids: Set[str], hashes: bytes) -> set[str]:
-    """Those whose hash is one of these, which rise. They are too few for NumPy to pay."""
-    known = memoryview(hashes).cast("Q")
-    return {
-        account_id
-        for account_id, asked in zip(account_ids, map(id_hash, account_ids), strict=True)
-        if known and known[bisect_right(known, asked) - 1] == asked
-    }
+    """Those whose hash is one of these, which rise."""
+    if not account_ids or not hashes:
+        return set()
+    known, asked = np.frombuffer(hashes, "<u8"), np.fromiter(id_hashes(account_ids), "<u8")
+    nearest = known.take(known.searchsorted(asked), mode="clip")
+    return set(compress(account_ids, (nearest == asked).tolist()))
 
 
 class PostLoader:

@@ -12,7 +12,7 @@ from flows.home.shard import HomeShard, InboxSlice
 from flows.places import Burst, Place
 from flows.query.client import Pending
 from flows.sampling import Sample
-from flows.state.keys import id_hash, shard_of
+from flows.state.keys import id_hashes, shard_of
 from serving.context import ReadContext
 from serving.freshness.coverage import Coverage, Fallback, is_inbox_late
 from serving.paging.pages import Candidates
@@ -127,7 +127,7 @@ def places_and_own_writes(timeline: Timeline, after: Place, limit: int) -> Candi
 
 def hashes_of(account_ids: Iterable[str]) -> bytes:
     """For `Timeline.source_hashes`."""
-    return np.sort(np.fromiter(map(id_hash, account_ids), "<u8")).tobytes()
+    return np.sort(np.fromiter(id_hashes(account_ids), "<u8")).tobytes()
 
 
 def no_places(after: Place, limit: int) -> Candidates[Place]:
