@@ -22,7 +22,7 @@ from tests.support.processes import Revivable, wait_until
 
 pytestmark = pytest.mark.cluster
 
-OLD_OUTBOX = (Path(__file__).parents[1] / "releases/0.1.0/outbox.sql").read_text()
+OLD_OUTBOX = Path(__file__).with_name("outbox-of-0.1.0.sql").read_text()
 KEY = "a key of sixteen characters"
 
 

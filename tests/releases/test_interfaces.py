@@ -1,9 +1,12 @@
 """A program that was written against any release keeps working with this one."""
 
+import re
+from hashlib import sha256
+
 import pytest
 
 from tests.releases import openapi, surface
-from tests.releases.recordings import Release, differences, every_release
+from tests.releases.recordings import FOLDER, Release, differences, every_release
 
 FIRST = Release("0.1.0")
 # Since each release, the breaks that CHANGELOG.md gives an upgrade step for.
@@ -22,10 +25,24 @@ def test_the_api_honours_its_openapi_document(release, deploy):
     assert schemas.keys() - today["components"]["schemas"].keys() <= UNUSED_SCHEMAS
 
 
+def promised(release):
+    """0.1.0 recorded whole signatures outside its client, but only what its docs showed is kept."""
+    lines = release.path("surface.txt").read_text().splitlines()
+    if release != FIRST:
+        return lines
+    kept = [line for line in lines if not re.match(r"(name|call) (?!feedloom\.client:)", line)]
+    return kept + (FOLDER / "documented-in-0.1.0.txt").read_text().splitlines()
+
+
+def test_the_first_recording_is_as_it_was_released():
+    files = sorted(FIRST.path("").iterdir())
+    digest = sha256(b"".join(file.name.encode() + file.read_bytes() for file in files))
+    assert digest.hexdigest()[:16] == "9315a1b214b22456"
+
+
 @every_release
 def test_its_commands_settings_metrics_and_python_names_are_all_still_there(release):
-    recorded = release.path("surface.txt").read_text().splitlines()
-    assert surface.breaks(recorded, surface.listing()) == []
+    assert surface.breaks(promised(release), surface.listing()) == []
 
 
 # The comparisons themselves.
