@@ -93,6 +93,7 @@ def test_two_people_use_every_feature(weft, visit, look, tmp_path):
         notify,
         update_live,
         follow_a_tag,
+        name_odd_ids,
         go_private,
         block,
         sign_in,
@@ -313,6 +314,15 @@ def follow_a_tag(ada, bo, look):
     go(ada, "Home")
     expect(post(ada, "Welcome to Weft")).to_be_visible()
     expect(post(ada, "#looms")).to_have_count(0)
+
+
+def name_odd_ids(ada, bo, look):
+    """Other producers may choose ids that a browser would take for steps in a path."""
+    open_post = "async id => location.hash = (await import('/api.js')).path`#/posts/${id}`"
+    for post_id, step in {".": ",.", "..": ",..", ",.": "%2C."}.items():
+        with ada.expect_response(re.compile(f"/v1/posts/{re.escape(step)}[/?]")):
+            ada.evaluate(open_post, post_id)
+    go(ada, "Home")
 
 
 def go_private(ada, bo, look):

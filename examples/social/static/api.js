@@ -15,8 +15,12 @@ export function endSession() {
   location.assign("/");
 }
 
+// A browser takes the ids . and .. for steps in a path, so Feedloom has them after a comma.
+const stepOf = (id) => (/^\.\.?$/.test(id) ? `,${id}` : encodeURIComponent(id));
+export const idOf = (step) => (/^,\.\.?$/.test(step) ? step.slice(1) : decodeURIComponent(step));
+
 /** A template tag that percent-encodes what it is given: path`users/${id}`. */
-export const path = (parts, ...ids) => String.raw({ raw: parts }, ...ids.map(encodeURIComponent));
+export const path = (parts, ...ids) => String.raw({ raw: parts }, ...ids.map(stepOf));
 
 /** A path under the account's own. */
 export const mine = (parts, ...ids) => path`users/${session.id}/` + path(parts, ...ids);

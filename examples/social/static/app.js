@@ -1,6 +1,6 @@
 // The frame around every screen, and the choice of a screen by the address's fragment.
 
-import { mine, path, read, session } from "./api.js";
+import { idOf, mine, path, read, session } from "./api.js";
 import { empty, fill, h, icon, refresh, screenSignal } from "./dom.js";
 import { listen } from "./live.js";
 import { accountRow } from "./people.js";
@@ -62,7 +62,7 @@ async function show() {
   const signal = screenSignal();
   let me, title, content;
   try {
-    const [name, ...rest] = location.hash.slice(2).split("/").map(decodeURIComponent);
+    const [name, ...rest] = location.hash.slice(2).split("/").map(idOf);
     me = await read(path`users/${session.id}`);
     if (signal.aborted) return;
     [title, ...content] = await (SCREENS.get(name) ?? home)(me, ...rest);
