@@ -10,8 +10,9 @@ from flows.text.links import find_links
 from flows.trends.terms import as_link, counted_text
 
 MAX_LINKS_PER_POST = 4
+# As it is shown, which is with a scheme.
+MAX_LINK_CHARACTERS = 2_048
 
-_MAX_LINK_CHARACTERS = 2_048
 # Every link has this, and most texts do not.
 _DOTTED = re.compile(r"\.[^\W\d_]{2}")
 _SHORTENED = re.compile(r"https?://(t\.co/[A-Za-z0-9]++)")
@@ -32,11 +33,11 @@ def _in_text(text: str) -> Iterator[str]:
 
 def link_term(link: str) -> int | None:
     """None unless it is a web address, as `links` may hold any text."""
+    if len(link) + (0 if "://" in link[:8] else len("https://")) > MAX_LINK_CHARACTERS:
+        return None
     if shortened := _SHORTENED.fullmatch(link):
         return as_link(id_hash(shortened[1]))
-    if len(link) > _MAX_LINK_CHARACTERS or not _WEB_ADDRESS.fullmatch(link):
-        return None
-    return as_link(id_hash(fold_link(link)))
+    return as_link(id_hash(fold_link(link))) if _WEB_ADDRESS.fullmatch(link) else None
 
 
 def shared_links(post: Post) -> dict[int, str]:

@@ -10,6 +10,7 @@ from pydantic import AfterValidator
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from flows.trends.links import MAX_LINK_CHARACTERS
 from schemas.events import check_id
 from serving.http.problems import problem
 from serving.reads.declaration import MAX_TOKEN_CHARACTERS, OptionalId
@@ -49,21 +50,30 @@ class RefuseUnknownParameters:
         await self._app(scope, receive, send)
 
 
-def _decode_id(encoded: str) -> str:
+def _decode(encoded: str) -> str:
     # Browsers take . and .. for steps in the path, even as %2E. An id's own comma comes as %2C.
     if encoded in (",.", ",.."):
         return encoded[1:]
     try:
-        return check_id(unquote_to_bytes(encoded.encode("latin-1")).decode())
+        return unquote_to_bytes(encoded.encode("latin-1")).decode()
     except UnicodeDecodeError:
         raise ValueError("an id must be percent-encoded UTF-8") from None
 
 
-PathId = Annotated[
+def _check_term(term: str) -> str:
+    if len(term) > MAX_LINK_CHARACTERS:
+        raise ValueError(f"a term or link is limited to {MAX_LINK_CHARACTERS:,} characters")
+    return term
+
+
+_PathStep = Annotated[
     str,
     Path(description="Percent-encoded. Send `.` as `,.` and `..` as `,..`."),
-    AfterValidator(_decode_id),
+    AfterValidator(_decode),
 ]
+PathId = Annotated[_PathStep, AfterValidator(check_id)]
+# A trend's. It may be a link, and so far longer than an id.
+PathTerm = Annotated[_PathStep, AfterValidator(_check_term)]
 ViewerId = Annotated[OptionalId, Query(description="Without one, only public posts are visible.")]
 MinPosition = Annotated[
     str | None,

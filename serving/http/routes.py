@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic.fields import FieldInfo
 
-from serving.http.parameters import MinPosition, PathId, ViewerId
+from serving.http.parameters import MinPosition, PathId, PathTerm, ViewerId
 from serving.http.quick_route import QuickRoute
 from serving.http.reading import Reader
 from serving.http.responses import Documentation, json_response, returns_bytes
@@ -43,7 +43,8 @@ def _add_route(router: APIRouter, read: Read[..., Any], serve: Reader, docs: Doc
 
     declared = signature(read.run)
     own = list(declared.parameters.values())[1 + len(path_names[first_argument:]) :]
-    parameters = [_parameter(name, PathId) for name in path_names] + list(map(_in_query, own))
+    parameters = [_parameter(name, PathTerm if name == "term" else PathId) for name in path_names]
+    parameters += map(_in_query, own)
     if read.viewer == "query":
         parameters.append(_parameter("viewer", ViewerId, None))
     parameters.append(_parameter("min_position", MinPosition, None))

@@ -93,3 +93,18 @@ def test_a_link_has_its_own_page_until_it_or_its_story_is_denied(deploy):
         api.http.put(denial).raise_for_status()
         assert api.http.get(address).status_code == 404
         api.http.delete(denial).raise_for_status()
+
+
+def test_the_longest_link_that_trends_can_be_opened_and_denied(deploy):
+    api, longest = deploy(projections=PROJECTIONS), "a.com/" + "页" * 2_034
+    too_long = [f"{longest}x", "https://t.co/" + "x" * 2_040]
+    api.apply(burst("h", 9, "", links=[longest, *too_long]))
+    [shown] = board(api, "link")
+    assert (shown, len(shown)) == (f"https://{longest}", 2_048)
+    step = quote(shown, safe="")
+    assert api.get(f"/v1/trends/{step}", at=AT)["authors"] == 9
+    api.command("PUT", f"admin/trends/denied/{step}")
+    assert board(api, "link") == {}
+    api.command("DELETE", f"admin/trends/denied/{step}")
+    assert list(board(api, "link")) == [shown]
+    assert "2,048 characters" in api.command("GET", f"trends/{step}x", None, 400)["detail"]
