@@ -30,6 +30,7 @@ from feedloom.settings import FILE_NAME, Settings
 from feedloom.store_record import WrongStore, missing_store, record_at_opening, require_kind
 from flows.backend import Backend
 from flows.control.disk_space import DiskSpace
+from flows.control.first_write import FirstWrite
 from flows.registry import PROJECTIONS
 from flows.runtime.state_directory import StateDirectory
 from schemas.codec import Codec
@@ -38,7 +39,7 @@ from schemas.errors import FeedloomError, refuse_later_format
 if TYPE_CHECKING:
     from connectors.registry.schemas import SchemaRegistry
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 IDENTITY, LOG, DEAD_LETTERS = "identity.toml", "log.sqlite", "dead-letters.sqlite"
 CANONICAL, BLUESKY = "canonical.sqlite", "bluesky.sqlite"
 LOCKS, UNFINISHED_RESTORE = "locks", "unfinished-restore"
@@ -61,31 +62,46 @@ class DataDirectory:
         self.state = path / "state"
         with explaining_errors(path):
             make_private_directory(path, OWN_ENTRIES)
-            with closing(FileLock(path / LOCKS / "identity")) as lock, lock:
+            with self._identity_lock():
                 if (path / UNFINISHED_RESTORE).exists():
                     raise FeedloomError(
                         f"a restore into {path} has not finished: run `feedloom restore` again,"
                         " or use another directory"
                     )
                 identity = self._identity()
-        refuse_later_format(path, identity["format_version"], FORMAT_VERSION)
+        self._format_version: int = identity["format_version"]
+        refuse_later_format(path, self._format_version, FORMAT_VERSION)
         self.secret = bytes.fromhex(identity["secret"])
         self.node_id = sha256(self.secret).hexdigest()[:16]
 
+    @contextmanager
+    def _identity_lock(self) -> Iterator[None]:
+        with closing(FileLock(self.path / LOCKS / "identity")) as lock, lock:
+            yield
+
+    def _write_identity(self, secret: bytes) -> None:
+        temporary = (self.path / IDENTITY).with_suffix(".new")
+        temporary.touch(mode=0o600)
+        with temporary.open("w") as file:
+            file.write(f'format_version = {FORMAT_VERSION}\nsecret = "{secret.hex()}"\n')
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(self.path / IDENTITY)
+
     def _identity(self) -> dict[str, Any]:
-        path = self.path / IDENTITY
-        if not path.exists():
-            temporary = path.with_suffix(".new")
-            temporary.touch(mode=0o600)
-            with temporary.open("w") as file:
-                file.write(f'format_version = {FORMAT_VERSION}\nsecret = "{secrets.token_hex()}"\n')
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(path)
+        if not (path := self.path / IDENTITY).exists():
+            self._write_identity(secrets.token_bytes())
         try:
             return tomllib.loads(path.read_text())
         except ValueError as error:
             raise FeedloomError(f"{path} is damaged: {error}") from None
+
+    def raise_format(self) -> None:
+        """From then on, earlier releases refuse the directory."""
+        if self._format_version < FORMAT_VERSION:
+            with explaining_errors(self.path), self._identity_lock():
+                self._write_identity(self.secret)
+            self._format_version = FORMAT_VERSION
 
     def remove_abandoned_scratch(self) -> None:
         """What killed commands left here, and killed workers beside their shards."""
@@ -194,6 +210,7 @@ def open_backend(
         directory.secret if secret is None else secret.get_secret_value().encode(),
         Snapshots(objects),
         DiskSpace(directory.path, settings.storage.min_free_bytes, control, node),
+        FirstWrite(control, directory.raise_format),
         allowances,
         siblings,
         canonical,

@@ -11,6 +11,7 @@ from connectors.siblings import Siblings
 from connectors.storage.snapshots import Snapshots
 from flows.control.disk_space import DiskSpace
 from flows.control.documents import Documents
+from flows.control.first_write import FirstWrite
 from schemas.codec import Codec
 
 
@@ -24,6 +25,8 @@ class Backend:
     secret: bytes
     snapshots: Snapshots
     disk_space: DiskSpace
+    # Told before anything is stored that the last release would misread.
+    first_write: FirstWrite
     allowances: Allowances
     # The other API processes of this server, if it has several.
     siblings: Siblings

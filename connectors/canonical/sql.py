@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from schemas.errors import FeedloomError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # `{serial}` never gives a number twice, even after its row has gone.
 TABLES = """
     CREATE TABLE identity (store_id TEXT NOT NULL, format_version BIGINT NOT NULL);

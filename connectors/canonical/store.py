@@ -93,12 +93,21 @@ def _read(row: Sequence[Any]) -> tuple[Subject, Fact]:
 class CanonicalStore:
     def __init__(self, sql: Sql) -> None:
         self.sql = sql
+        self._format_version = 0
 
     @cached_property
     def store_id(self) -> str:
-        [(store_id, found)] = self.sql.select("SELECT * FROM identity")
-        refuse_later_format("the canonical store", found, FORMAT_VERSION)
+        [(store_id, self._format_version)] = self.sql.select("SELECT * FROM identity")
+        refuse_later_format("the canonical store", self._format_version, FORMAT_VERSION)
         return str(store_id)
+
+    def raise_format(self) -> None:
+        """From then on, processes of earlier releases refuse the store at their first use."""
+        sql = self._checked_sql
+        if self._format_version < FORMAT_VERSION:
+            with sql.transaction(b"\0format", is_durable=True) as transaction:
+                transaction.execute("UPDATE identity SET format_version = ?", (FORMAT_VERSION,))
+            self._format_version = FORMAT_VERSION
 
     @cached_property
     def _checked_sql(self) -> Sql:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from pydantic import Field, PlainValidator
 
-from connectors.canonical.store import AuditRecord
+from connectors.canonical.store import AuditRecord, CanonicalStore
 from feedloom.api.bodies import documented, parse_body
 from feedloom.api.writing import Writer
 from feedloom.server import Server
@@ -25,7 +25,7 @@ from serving.access.policy import (
     read_policy,
 )
 from serving.canonical_reader import store_of
-from serving.http.parameters import PathId
+from serving.http.parameters import PathId, PathTerm
 from serving.http.responses import Documentation, json_response
 from serving.paging.pages import DEFAULT_LIMIT
 from serving.reads.declaration import Limit
@@ -89,13 +89,17 @@ def admin_routes(server: Server, write: Writer, docs: Documentation) -> APIRoute
     router = APIRouter(prefix="/v1/admin", tags=["administration"])
     gives_policy = docs.returns(Policy)
 
+    def store_to_change() -> CanonicalStore:
+        server.backend.first_write.announce()
+        return store_of(server.backend)
+
     def changed_to(policy: Policy) -> Response:
         server.reads.policy.take(policy)
         return json_response(policy)
 
     def change(by: Caller, edit: Callable[[Policy], Policy], action: str, **facts: Any) -> Response:
         why = AuditRecord(by.name, action, facts)
-        return changed_to(change_policy(store_of(server.backend), edit, why))
+        return changed_to(change_policy(store_to_change(), edit, why))
 
     def denied_in_settings() -> tuple[str, ...]:
         return server.reads.settings.of("trends", TrendsSettings).denied_terms
@@ -158,21 +162,21 @@ def admin_routes(server: Server, write: Writer, docs: Documentation) -> APIRoute
         responses=gives_policy,
         openapi_extra=documented(Denying, is_required=False),
     )
-    async def deny_term(request: Request, term: PathId) -> Response:
+    async def deny_term(request: Request, term: PathTerm) -> Response:
         """Keep a term or a link out of trends. Its whole story goes with it."""
 
         def work(by: Caller, content: bytes) -> Response:
             reason = parse_body(request, content, Denying).reason
-            return changed_to(deny(store_of(server.backend), term, reason, by.name))
+            return changed_to(deny(store_to_change(), term, reason, by.name))
 
         return await write(request, work)
 
     @router.delete("/trends/denied/{term}", responses=gives_policy)
-    async def allow_term(request: Request, term: PathId) -> Response:
+    async def allow_term(request: Request, term: PathTerm) -> Response:
         """Let a term trend again."""
 
         def work(by: Caller, _: bytes) -> Response:
-            return changed_to(allow(store_of(server.backend), term, denied_in_settings(), by.name))
+            return changed_to(allow(store_to_change(), term, denied_in_settings(), by.name))
 
         return await write(request, work)
 

@@ -7,6 +7,7 @@ from connectors.control import ControlUnavailable
 from feedloom.periodic import PeriodicJob
 from feedloom.store_record import WrongStore, confirm_store
 from flows.backend import Backend
+from flows.control.first_write import HAS_WRITTEN
 
 _POLL_SECONDS = 0.5
 
@@ -24,7 +25,9 @@ class StoreGuard:
     def _poll(self) -> None:
         try:
             with suppress(CanonicalUnavailable, ControlUnavailable):
-                confirm_store(self._backend, self._backend.documents())
+                confirm_store(self._backend, documents := self._backend.documents())
+                if (store := self._backend.canonical) is not None and HAS_WRITTEN.read(documents):
+                    store.raise_format()
         except WrongStore as refusal:
             self._refusal = refusal
 

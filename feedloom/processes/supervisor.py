@@ -16,6 +16,7 @@ from feedloom.rebuild.coordinator import advance_rebuild
 from feedloom.settings import Settings
 from feedloom.shared_settings import LiveSettings
 from flows.backend import Backend
+from flows.control.first_write import HAS_WRITTEN
 from flows.control.plans import Plan, plan_of
 from flows.registry import PROJECTIONS
 from flows.runtime.state_directory import StateDirectory
@@ -95,6 +96,9 @@ class Supervisor:
         documents = self._backend.control.documents()
         settings = self._settings.current(documents)
         self._reconcile_at = time.monotonic() + _RECONCILE_SECONDS
+        if HAS_WRITTEN.read(documents):
+            with suppress(FeedloomError):  # A full disk must not end the workers.
+                self._directory.raise_format()
         self._stopping = [worker for worker in self._stopping if not worker.has_stopped()]
         for name in self._names:
             if (plan := plan_of(name).read(documents)) is not None:

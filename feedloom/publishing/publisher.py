@@ -88,6 +88,7 @@ class Publisher:
     def _append(self, batch: Sequence[PreparedEvent], suppressions: list[PreparedEvent]) -> Offsets:
         if (shortage := self._backend.disk_space.shortage()) is not None:
             raise Unavailable(f"nothing was written: {shortage}")
+        self._backend.first_write.announce()
         position = self._backend.log.append([prepared.record for prepared in batch])
         now = times.now()  # The append was no later.
         held = [

@@ -73,6 +73,8 @@ def storage_lease(settings: Settings, backend: Backend, job: str) -> Iterator[St
         lease = StorageLease(backend, job, secrets.token_hex(8), scratch)
         lease.renew()
         try:
+            if job in ("purge", "expire"):  # They rewrite the log.
+                backend.first_write.announce()
             with closing(PeriodicJob(lease.renew, _RENEW_SECONDS)):
                 # One that a kill left in a directory of 0.1.0 may hold text that is to be purged.
                 shutil.rmtree(settings.data / "scratch", ignore_errors=True)

@@ -209,6 +209,7 @@ class _Group:
         if not writers:
             return
         changes = [self._decisions[member].change for member in writers]
+        self._service.backend.first_write.announce()
         try:
             rows = store_of(self._service.backend).commit_group(changes)
         except CanonicalUnavailable as error:

@@ -15,6 +15,7 @@ _BATCH_EVENTS = 500
 
 
 def append_messages(backend: Backend, messages: list[bytes]) -> Offsets:
+    backend.first_write.announce()
     decode = backend.codec.decode
     return backend.log.append([Record(actor_of(decode(each)).encode(), each) for each in messages])
 

@@ -52,6 +52,7 @@ def add(
     """Deny a term, on every server at once."""
     with open_deployment(data) as (_, backend):
         require_policy(backend)
+        backend.first_write.announce()
         policy = deny(store_of(backend), term, reason, command_caller())
     _tell(f"{term} is denied", policy, as_json)
 
