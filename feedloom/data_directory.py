@@ -14,9 +14,9 @@ from connectors.canonical.store import CanonicalStore
 from connectors.control import Control, ControlUnavailable
 from connectors.dead_letters import DeadLetters
 from connectors.embedded.control import EmbeddedControl
-from connectors.embedded.database import spill_into
 from connectors.embedded.dead_letters import EmbeddedDeadLetters
 from connectors.embedded.log import EmbeddedLog
+from connectors.embedded.scratch import spill_into
 from connectors.filesystem.locks import FileLock
 from connectors.filesystem.private_files import make_private_directory
 from connectors.filesystem.scratch import remove_abandoned_scratch

@@ -3,7 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from connectors.embedded.database import Database
+from connectors.embedded.database import open_existing
 
 # The importer waits for one step at most.
 _ROWS_PER_STEP = 5_000
@@ -25,7 +25,7 @@ def expire_records(path: Path, before: int) -> None:
     """It walks the whole table, as an index by time would slow every import."""
     if not path.exists():
         return
-    with closing(Database(path, tables="", format_version=2**31)) as database:
+    with closing(open_existing(path)) as database:
         start: tuple[object, ...] = "", "", ""
         while start != _PAST_ALL:
             [end] = database.select(_STEP_END, start) or [_PAST_ALL]

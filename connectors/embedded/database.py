@@ -1,6 +1,5 @@
 """One SQLite file that several processes and threads share."""
 
-import os
 import sqlite3
 import threading
 import time
@@ -150,14 +149,9 @@ class Database:
             self._file_lock.close()
 
 
-def spill_into(directory: Path) -> None:
-    """Where this process's sorts and VACUUMs keep their nameless files. `/tmp` is often small."""
-    if "SQLITE_TMPDIR" in os.environ:
-        return
-    # SQLite reads that variable only as it loads, and a PRAGMA takes no parameters.
-    quoted = str(directory.absolute()).replace("'", "''")
-    with closing(sqlite3.connect(":memory:")) as connection:
-        connection.execute(f"PRAGMA temp_store_directory = '{quoted}'")
+def open_existing(path: Path) -> Database:
+    """For upkeep of a file that is there, whatever its tables and their format."""
+    return Database(path, tables="", format_version=2**31)
 
 
 def copy_database(source: Path, target: Path) -> None:
@@ -183,9 +177,3 @@ def check_database(path: Path) -> str | None:
     except sqlite3.Error as error:
         return str(error)
     return None if verdict == "ok" else str(verdict)
-
-
-def scrub_database(path: Path) -> None:
-    """`Database.scrub`, for one that exists, whatever its tables."""
-    with closing(Database(path, tables="", format_version=2**31)) as database:
-        database.scrub()

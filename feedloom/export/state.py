@@ -8,7 +8,7 @@ from msgspec import msgpack
 from connectors.log import RecordBatch
 from connectors.shard_store import ShardStore
 from feedloom.export.files import COLUMNS, Row
-from feedloom.storage.compaction import decoded
+from feedloom.storage.log_access import decoded
 from flows.contents import an_id
 from flows.graph.accounts import Account
 from flows.state.edges import is_present, merge_edges, stamp_time

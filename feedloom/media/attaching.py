@@ -21,6 +21,8 @@ from serving.canonical_reader import CanonicalReader, store_of
 
 _FORMAT_VERSION = 1
 _CHECKPOINT = ("attached", "")
+# A long search saves its checkpoint this often.
+_STEP_SECONDS = 20
 # The middle of a reference. Avro leaves strings as they are, so other posts need no decoding.
 _DIGEST = re.compile(rb"\.[0-9a-f]{16}")
 _Naming = PostPublished | PostEdited | AccountUpdated
@@ -42,6 +44,13 @@ def attach_from_log(backend: Backend, end: Offsets, deadline: float) -> bool:
         return _follow(backend, end, deadline)
     finally:
         _lock.release()
+
+
+def attach_all(backend: Backend) -> None:
+    """Up to the log's present end, however long that takes."""
+    head = backend.log.head()
+    while not attach_from_log(backend, head, time.monotonic() + _STEP_SECONDS):
+        pass
 
 
 def _follow(backend: Backend, end: Offsets, deadline: float) -> bool:

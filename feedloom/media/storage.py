@@ -49,7 +49,7 @@ def load_scanner(name: str) -> Scanner:
 
 def reserve(backend: Backend, settings: MediaSettings, owner_id: str) -> Media:
     media = Media(secrets.token_hex(16), owner_id)
-    expires_at = times.now() + round(settings.unused_hours * 3_600 * times.SECOND)
+    expires_at = times.now() + round(settings.unused_hours * times.HOUR)
     put = Put(msgpack.encode(media), 0, expires_at)
     store_of(backend).commit(Change(owner_id, {(KIND, media.media_id): put}))
     return media

@@ -1,6 +1,5 @@
 """A bounded part of a log, in order of time, and the splits at which rankings are tried on it."""
 
-import sqlite3
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from random import Random
 
+from connectors.embedded.scratch import scratch_database
 from connectors.log import Offsets, read_through
 from feedloom.ranking.baselines import Act, acts_in
 from flows.backend import Backend
@@ -18,6 +18,7 @@ from schemas.events import AccountUpdated, Engagement, Event, PostEvent, PostPub
 from schemas.validation import InvalidEvent
 from serving.visibility.suppressions import as_applied
 
+_TABLE = "CREATE TABLE events (at INTEGER, message BLOB)"
 _ACT_TYPES = {"post.published", "like.created", "repost.created"}
 # Each split has the next twentieth of the engagements to foresee. The first three fifths are only
 # ever history, and the last three splits are never fitted on.
@@ -96,11 +97,7 @@ class History:
         self.splits = list(_splits(self.acts, readers, until))
         self._codec = Codec()
         self._accounts = {act.account_id for act in self.acts}
-        self._database = sqlite3.connect(scratch / "history.sqlite")
-        self._database.executescript(
-            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
-            " CREATE TABLE events (at INTEGER, message BLOB)"
-        )
+        self._database = scratch_database(scratch / "history.sqlite", _TABLE)
         if self.splits:
             needed = self._needed(_events(backend, head))
             rows = ((event.at, self._codec.encode(event)) for event in needed)

@@ -28,7 +28,7 @@ _POLL_SECONDS = 0.1
 _RETRY_SECONDS = 0.5
 # A backlog from a peer must not put `posts` and `graph` so far behind that reads are refused.
 _SHARE_OF_MAX_LAG = 1 / 8
-_PAYLOAD_LIFETIME = 7 * 24 * 3_600 * times.SECOND
+_PAYLOAD_LIFETIME = 7 * times.DAY
 
 
 class RegionJobs:

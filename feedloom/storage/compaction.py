@@ -4,14 +4,14 @@ It knows little more than that a fact's latest `at` wins. Ties are all kept, for
 settle.
 """
 
-import sqlite3
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from xxhash import xxh3_128_digest
 
+from connectors.embedded.scratch import scratch_database
 from connectors.log import RecordBatch
+from feedloom.storage.log_access import decoded
 from flows.state.future_times import ALLOWED_SKEW
 from schemas.codec import Codec
 from schemas.events import (
@@ -31,11 +31,8 @@ from schemas.events import (
     Relationship,
 )
 from schemas.horizon import Horizon
-from schemas.validation import InvalidEvent
 
 _TABLES = """
-    PRAGMA journal_mode = OFF;
-    PRAGMA synchronous = OFF;
     CREATE TABLE claims (fact BLOB, at INTEGER, content BLOB, partition INTEGER, offset INTEGER);
     CREATE TABLE future (at INTEGER PRIMARY KEY);
     CREATE TABLE kept (partition, offset, PRIMARY KEY (partition, offset)) WITHOUT ROWID;
@@ -47,12 +44,6 @@ _CHOOSE_KEPT = """
         SELECT *, max(at) OVER (PARTITION BY fact) AS latest FROM claims WHERE at NOT IN future
     ) WHERE at = latest GROUP BY fact, content, partition;
 """
-
-
-def decoded(codec: Codec, message: bytes) -> Event | None:
-    with suppress(InvalidEvent):
-        return codec.decode(message)
-    return None
 
 
 def changed_fields(event: PostEdited | AccountUpdated | ListUpdated) -> list[str]:
@@ -106,8 +97,7 @@ class Compactor:
 
     def __init__(self, scratch: Path, horizons: Collection[Horizon] = ()) -> None:
         self._horizons = horizons
-        self._database = sqlite3.connect(scratch / "winners.sqlite")
-        self._database.executescript(_TABLES)
+        self._database = scratch_database(scratch / "winners.sqlite", _TABLES)
 
     def scan(self, codec: Codec, batches: Iterable[RecordBatch]) -> None:
         for batch in batches:

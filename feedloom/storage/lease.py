@@ -11,7 +11,6 @@ from msgspec import Struct
 
 from connectors.control import ControlUnavailable
 from connectors.filesystem.scratch import scratch_directory
-from connectors.storage.archived_log import ArchivedLog
 from feedloom.periodic import PeriodicJob
 from feedloom.settings import Settings
 from flows.backend import Backend
@@ -82,8 +81,3 @@ def storage_lease(settings: Settings, backend: Backend, job: str) -> Iterator[St
         finally:
             with suppress(ControlUnavailable):
                 lease.release()
-
-
-def archived_log(backend: Backend) -> ArchivedLog:
-    assert isinstance(backend.log, ArchivedLog)
-    return backend.log

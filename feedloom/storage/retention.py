@@ -9,7 +9,8 @@ from connectors.log import Offsets, RecordBatch, Revision, covers, highest, lowe
 from connectors.storage.archive import Archive
 from feedloom.settings import Settings
 from feedloom.storage.compaction import Compactor
-from feedloom.storage.lease import StorageLease, archived_log, storage_lease
+from feedloom.storage.lease import StorageLease, storage_lease
+from feedloom.storage.log_access import archived_log
 from feedloom.storage.settings_checks import require_snapshot_location
 from feedloom.store_record import require_policy
 from flows.backend import Backend

@@ -11,7 +11,7 @@ from connectors.storage.archive import Archive
 from connectors.storage.objects import ObjectDamaged, ObjectMissing
 from feedloom.data_directory import LOG
 from feedloom.settings import Settings
-from feedloom.storage.lease import archived_log
+from feedloom.storage.log_access import archived_log
 from flows.backend import Backend
 from flows.control.storage_health import SCRUB, Scrub, scrub_of
 from schemas import times
@@ -19,7 +19,7 @@ from schemas import times
 BYTES_PER_SECOND = 4 * 1024 * 1024
 _BYTES_PER_CHECK = 64 * 1024 * 1024
 # A rest is ten times as long as the pass before it, within these.
-_SHORTEST_REST, _LONGEST_REST = 10 * times.SECOND, 86_400 * times.SECOND
+_SHORTEST_REST, _LONGEST_REST = 10 * times.SECOND, times.DAY
 
 
 def scrub_if_due(settings: Settings, backend: Backend) -> None:

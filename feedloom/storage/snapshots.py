@@ -30,7 +30,8 @@ from feedloom.processes.tasks.submit import run_task
 from feedloom.settings import Settings
 from feedloom.shared_settings import SHARED
 from feedloom.storage.checking import check_copy, check_snapshot
-from feedloom.storage.lease import archived_log, storage_lease
+from feedloom.storage.lease import storage_lease
+from feedloom.storage.log_access import archived_log
 from feedloom.storage.settings_checks import SNAPSHOT_LOCATION
 from feedloom.store_record import is_in_postgres, missing_store
 from flows.backend import Backend

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from connectors.embedded.scratch import scratch_database
 from connectors.log import Offsets, distance, highest, lowest
 from flows.backend import Backend
 from flows.contents import Comparison, Difference, differ
@@ -115,8 +116,7 @@ def _compare(
     report: ShardReport,
 ) -> None:
     path = Path(copies.directory) / "scratch.sqlite"
-    with closing(sqlite3.connect(path)) as scratch, _noting_unreadable(report):
-        scratch.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+    with closing(scratch_database(path)) as scratch, _noting_unreadable(report):
         for shard in (found, fresh):  # Both are copies, and each may be at another step.
             while shard.has_backlog:
                 shard.maintain()

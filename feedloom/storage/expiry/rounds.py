@@ -16,12 +16,11 @@ from feedloom.plugins.installed import event_types
 from feedloom.rebuild import stages
 from feedloom.rebuild.starting_points import require_disk_space
 from feedloom.settings import Settings
-from feedloom.storage.compaction import decoded
 from feedloom.storage.expiry.seeds import ask_for_seeds, seed_of
 from feedloom.storage.expiry.stored_facts import expire_facts
 from feedloom.storage.expiry.survey import Survey
-from feedloom.storage.lease import StorageLease, archived_log, is_leased, storage_lease
-from feedloom.storage.purge.purging import append
+from feedloom.storage.lease import StorageLease, is_leased, storage_lease
+from feedloom.storage.log_access import append, archived_log, decoded
 from feedloom.storage.replacing import replace_live, replaceable
 from feedloom.storage.settings_checks import require_schema_registry, require_snapshot_location
 from feedloom.store_record import require_policy

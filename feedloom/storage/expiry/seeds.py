@@ -2,7 +2,7 @@
 
 from msgspec import msgpack
 
-from feedloom.storage.lease import archived_log
+from feedloom.storage.log_access import archived_log
 from flows.backend import Backend
 from flows.control.cluster_state import ClusterState
 from flows.control.plans import Generation, Seed

@@ -1,6 +1,5 @@
 """Takes what has expired out of the canonical store, and lets go of expired posts' uploads."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 from connectors.canonical.store import CanonicalStore, Change, Conflict, Fact, Put, Subject
 from connectors.canonical.subjects import FEEDBACK, POST_KINDS
 from feedloom.media import uploads
-from feedloom.media.attaching import attach_from_log
+from feedloom.media.attaching import attach_all
 from feedloom.storage.expiry.survey import Survey
 from flows.backend import Backend
 from schemas import times
@@ -22,7 +21,6 @@ from schemas.horizon import Horizon
 # Publishes go first, so that a kill leaves none without its delete or edits.
 _EVENT_KINDS = (*POST_KINDS, "repost", "like", "bookmark", APP_EVENTS)
 _FACTS_PER_COMMIT = 200
-_ATTACHING_STEP_SECONDS = 20
 
 # Gives what to put in a fact's place, or None to leave it.
 Revise = Callable[[Fact], Put | None]
@@ -45,9 +43,7 @@ def expire_facts(backend: Backend, store: CanonicalStore, horizon: Horizon, surv
     for kind in _EVENT_KINDS:
         _revise_all(store, kind, of_event)
     _revise_all(store, FEEDBACK, of_feedback)
-    head = backend.log.head()  # To know every post that names an upload.
-    while not attach_from_log(backend, head, time.monotonic() + _ATTACHING_STEP_SECONDS):
-        pass
+    attach_all(backend)  # To know every post that names an upload.
     _revise_all(store, uploads.KIND, partial(_released, survey))
 
 

@@ -1,11 +1,11 @@
 """Finds what a horizon expires, and what would outlive the event that hides it."""
 
-import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
 from xxhash import xxh3_128_digest
 
+from connectors.embedded.scratch import scratch_database
 from connectors.log import Offsets, RecordBatch, read_through
 from flows.backend import Backend
 from flows.state.future_times import ALLOWED_SKEW
@@ -15,8 +15,6 @@ from schemas.horizon import Horizon, switches_of
 from schemas.validation import make
 
 _TABLES = """
-    PRAGMA journal_mode = OFF;
-    PRAGMA synchronous = OFF;
     CREATE TABLE ended (post BLOB);
     CREATE TABLE switches (post BLOB, name TEXT, at INTEGER, is_on INTEGER);
     CREATE INDEX switches_by_post ON switches (post);
@@ -37,8 +35,7 @@ class Survey:
         self._backend = backend
         self._horizon = horizon
         self._end = end
-        self._database = sqlite3.connect(scratch / "survey.sqlite")
-        self._database.executescript(_TABLES)
+        self._database = scratch_database(scratch / "survey.sqlite", _TABLES)
         self.finds_expired = False
 
     def scan(self) -> Iterator[list[bytes]]:

@@ -13,6 +13,7 @@ from feedloom.processes.catching_up import caught_up
 from feedloom.publishing.relay import drain
 from feedloom.settings import Settings
 from feedloom.storage.lease import storage_lease
+from feedloom.storage.log_access import append
 from feedloom.storage.purge import purging
 from feedloom.storage.purge.canonical_erasure import erase_from_store
 from feedloom.storage.purge.deletion_scan import DeletionScan, Targets
@@ -35,7 +36,7 @@ def purge_again(settings: Settings, staging: Path, erased: Targets, names: Seque
         erasure = Erasure(scan, erased, end)
         deletions = list(_missing_deletions(scan, erased))
         traced = erasure.trace(read_through(backend.log, end))
-        purging.append(settings, backend, chain(deletions, traced))
+        append(settings, backend, chain(deletions, traced))
         if store is not None:
             erase_from_store(backend, store, erasure)
         # A legal hold in the snapshot's store is no obstacle: the purge came after its release.

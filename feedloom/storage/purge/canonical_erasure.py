@@ -1,6 +1,5 @@
 """Takes out of the canonical store, and out of media storage, what a purge takes out of the log."""
 
-import time
 from contextlib import suppress
 from typing import Any
 
@@ -16,9 +15,9 @@ from connectors.canonical.subjects import (
 )
 from connectors.log import covers, read_through
 from feedloom.media import uploads
-from feedloom.media.attaching import attach_from_log
+from feedloom.media.attaching import attach_all
 from feedloom.regions.replication.replicator import Payload
-from feedloom.storage.compaction import decoded
+from feedloom.storage.log_access import decoded
 from feedloom.storage.purge.deletion_scan import erasable_values
 from feedloom.storage.purge.erasure import Erasure
 from flows.backend import Backend
@@ -35,14 +34,10 @@ from schemas.events import (
 )
 from serving.canonical_reader import CanonicalReader, skeleton_subject
 
-_ATTACHING_STEP_SECONDS = 20
-
 
 def erase_from_store(backend: Backend, store: CanonicalStore, erasure: Erasure) -> None:
     # To know every post that names an upload, while the log still says so.
-    head = backend.log.head()
-    while not attach_from_log(backend, head, time.monotonic() + _ATTACHING_STEP_SECONDS):
-        pass
+    attach_all(backend)
     eraser = _StoreEraser(backend, store, erasure)
     for subject, fact in store.scan(()):
         eraser.erase(subject, fact)

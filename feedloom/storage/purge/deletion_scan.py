@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from connectors.log import RecordBatch
-from feedloom.storage.compaction import decoded
+from feedloom.storage.log_access import decoded
 from flows.graph.feeds import record_of
 from flows.state.future_times import ALLOWED_SKEW
 from schemas.codec import Codec, event_id

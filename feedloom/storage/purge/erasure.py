@@ -7,7 +7,8 @@ from typing import Any
 from connectors.dead_letters import MAX_MESSAGE_BYTES
 from connectors.log import Offsets, RecordBatch
 from feedloom.plugins.installed import event_types
-from feedloom.storage.compaction import changed_fields, decoded
+from feedloom.storage.compaction import changed_fields
+from feedloom.storage.log_access import decoded
 from feedloom.storage.purge.deletion_scan import (
     DeletionScan,
     FieldKey,

@@ -1,24 +1,23 @@
 """Physically removes deleted posts, replaced values, and deleted accounts' data."""
 
-from collections.abc import Iterator
-from itertools import islice, takewhile
+from contextlib import closing
+from itertools import takewhile
 from pathlib import Path
 
 from msgspec import Struct
 
-from connectors.embedded.database import scrub_database
+from connectors.embedded.database import open_existing
 from connectors.embedded.log import EmbeddedLog
 from connectors.log import Offsets, covers, read_through
 from connectors.storage.objects import remove_unfinished
 from connectors.storage.snapshots import folder_of
 from feedloom.data_directory import BLUESKY, DEAD_LETTERS, LOG, DataDirectory, state_of
-from feedloom.publishing.publisher import Publisher, prepare
 from feedloom.publishing.relay import drain
 from feedloom.rebuild import stages
 from feedloom.rebuild.starting_points import PURGED_AT, require_disk_space
 from feedloom.settings import Settings
-from feedloom.shared_settings import with_shared
-from feedloom.storage.lease import StorageLease, archived_log, storage_lease
+from feedloom.storage.lease import StorageLease, storage_lease
+from feedloom.storage.log_access import append, archived_log
 from feedloom.storage.purge.canonical_erasure import erase_from_store
 from feedloom.storage.purge.deletion_scan import DeletionScan
 from feedloom.storage.purge.erasure import Erasure
@@ -32,11 +31,10 @@ from flows.control.plans import plan_of
 from flows.registry import PROJECTIONS
 from schemas import times
 from schemas.errors import FeedloomError
-from schemas.events import Event
 from serving.access.policy import refuse_under_hold
 from serving.visibility.suppressions import on_the_log
 
-_BATCH = 1_000
+_PAGE_ENTRIES = 1_000
 
 
 class Purged(Struct):
@@ -124,12 +122,6 @@ def _head_with_commands(backend: Backend) -> Offsets:
     return backend.log.head()
 
 
-def append(settings: Settings, backend: Backend, events: Iterator[Event]) -> None:
-    publisher = Publisher(backend, with_shared(settings, backend.documents()).safety)
-    while batch := [prepare(backend.codec, event) for event in islice(events, _BATCH)]:
-        publisher.load(batch)
-
-
 def erase_from_log(lease: StorageLease, erasure: Erasure) -> None:
     log = archived_log(lease.backend)
     if not isinstance(log.live, EmbeddedLog):
@@ -155,13 +147,14 @@ def erase_dead_letters(backend: Backend, erasure: Erasure) -> int:
 def scrub_databases(data: Path) -> None:
     for path in (data / name for name in (LOG, DEAD_LETTERS, BLUESKY, "control.sqlite")):
         if path.exists():
-            scrub_database(path)
+            with closing(open_existing(path)) as database:
+                database.scrub()
 
 
 def _empty_safety_channel(backend: Backend, end: Offsets) -> None:
     """Trims what the new generations have. A server that misses an entry reads the log's tail."""
     while True:
-        page = backend.control.safety_after(0, _BATCH)
+        page = backend.control.safety_after(0, _PAGE_ENTRIES)
         positions = (on_the_log(backend, entry.position) for entry in page.entries)
         old = list(takewhile(lambda at: at is not None and covers(end, at), positions))
         if not old:

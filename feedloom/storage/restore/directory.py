@@ -65,7 +65,7 @@ def _fill(
             f"snapshot {manifest.id} has no copy of a log: name the projections to restore"
         )
     has_store = any(stored.name == CANONICAL for stored in copy.files)
-    # In a snapshot from before the checks, that file may be a stray beside PostgreSQL.
+    # In an unchecked snapshot, which 0.1.0 took, that file may be a stray beside PostgreSQL.
     if settings.postgres.url is not None and has_store and manifest.is_checked:
         raise FeedloomError(
             f"snapshot {manifest.id} has its own canonical store: unset postgres.url"

@@ -10,7 +10,7 @@ from schemas import times
 from serving.errors import Forbidden
 from serving.reads.follow_requests import is_waiting, note_of_request
 
-_REQUEST_LIFETIME = 30 * 24 * 3_600 * times.SECOND
+_REQUEST_LIFETIME = 30 * times.DAY
 
 
 def needs_approval(work: UnitOfWork, target: str) -> bool:

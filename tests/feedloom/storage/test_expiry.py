@@ -12,8 +12,8 @@ from feedloom.data_directory import BLUESKY
 from feedloom.rebuild.starting_points import why_unusable
 from feedloom.regions.replication.replay_point import Cursor
 from feedloom.regions.replication.sender import PullRequest, Sender
-from feedloom.storage.compaction import decoded
 from feedloom.storage.expiry import rounds
+from feedloom.storage.log_access import decoded
 from feedloom.storage.retention import trim
 from feedloom.writes import expiry as server_upkeep
 from flows.control.plans import plan_of
