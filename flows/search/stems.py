@@ -14,6 +14,7 @@ from Stemmer import Stemmer
 from flows.search.terms import stored_form
 from flows.state.post_rules import Post
 from flows.text.folding import fold_word
+from flows.text.languages import primary_language
 from flows.text.memo import ChunkMemo
 
 # Before a stem, and before the stemmer of a post that does not have the default.
@@ -46,11 +47,6 @@ _RESPELLINGS: dict[str, dict[str, str | Callable[[re.Match[str]], str]]] = {
     "pt": {"cao$": "ção", "coes$": "ções"},
     "tr": {"a[^aeiou]+(?:i[^aeiou]*)+": lambda back: back[0].replace("i", "ı")},
 }
-
-
-def primary_language(lang: str) -> str:
-    """`pt` for `pt-BR`."""
-    return lang.lower().replace("_", "-").partition("-")[0]
 
 
 def language_of(post: Post) -> str:

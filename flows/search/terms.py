@@ -13,8 +13,9 @@ from flows.text.batches import Numbers, scan_texts
 from flows.text.entities import hashtags_of
 from flows.text.folding import fold
 from flows.text.link_forms import fold_link, link_host
+from flows.text.links import SHORT_LINK_HOST
 from flows.text.memo import ChunkMemo
-from flows.text.tokens import SHORT_LINK, Kind, Token, plain_tokens, tokenize_chunk
+from flows.text.tokens import Kind, Token, plain_tokens, tokenize_chunk
 
 MAX_TERM_CHARACTERS = 96
 _MAX_HOST_CHARACTERS = 253
@@ -141,13 +142,7 @@ def _terms_of(tokens: list[Token]) -> tuple[str, ...]:
     return tuple(terms)
 
 
-def _terms_of_chunk(chunk: str) -> tuple[str, ...]:
-    if short := SHORT_LINK.fullmatch(chunk):
-        return (LINK + short[1])[:MAX_TERM_CHARACTERS], *_domain_terms["t.co"]
-    return _terms_of(tokenize_chunk(chunk))
-
-
-_chunk_terms = ChunkMemo(_terms_of_chunk).__getitem__
+_chunk_terms = ChunkMemo(lambda chunk: _terms_of(tokenize_chunk(chunk))).__getitem__
 
 
 def terms_of_texts(texts: Sequence[str]) -> Iterator[TermUses]:
@@ -162,9 +157,14 @@ def terms_of_texts(texts: Sequence[str]) -> Iterator[TermUses]:
         tagged = np.flatnonzero(is_tag[scan.tokens])
         yield TermUses(insides, is_tag.cumsum()[scan.tokens[tagged]] - 1, owners[tagged])
 
+        owners = scan.texts_of(scan.short_link_chunks) + first
+        yield TermUses([LINK + link for link in scan.short_links], np.arange(len(owners)), owners)
+        for term in _domain_terms[SHORT_LINK_HOST] if len(owners) else ():
+            yield TermUses([term], np.zeros_like(owners), owners)
+
         others = list(map(_chunk_terms, scan.others))
         yield TermUses.of_lists(others, scan.texts_of(scan.other_chunks) + first)
-        first += len(scan.bounds) - 1
+        first += scan.size
 
 
 def field_terms(post: Post) -> list[str]:

@@ -1,16 +1,20 @@
 """Tokenizes many texts at once.
 
 Most chunks are ASCII words, hashtags and mentions amid punctuation. NumPy finds those in all the
-texts together, and leaves the other chunks to `tokenize_chunk`. Most tokens are repeats, so Python
+texts together. It leaves the other chunks to `tokenize_chunk`. Most tokens are repeats, so Python
 sees each about once.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
+from operator import not_
 from string import ascii_letters, digits
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from flows.text.links import SHORT_LINK
 
 Numbers = NDArray[np.intp]
 Flags = NDArray[np.bool_]
@@ -36,23 +40,26 @@ _FOLDED = bytes(
 )
 
 
-def _complex_pairs() -> Flags:
-    """For a byte times 256 plus the next, whether a chunk with them needs the full rules."""
+def _all_but(characters: str) -> str:
+    return "".join(set(_CHARACTERS) - set(characters))
 
-    def among(characters: str) -> Flags:
-        return np.array([character in characters for character in _CHARACTERS])
 
-    pairs = np.zeros((256, 256), np.bool_)
-    pairs[among("\x80$_")] = True
+# A chunk needs the full rules if it has one of the first characters before one of the second.
+_COMPLEX_PAIRS = (
+    ("\x80$_", _all_but("")),
     # What may be a link.
-    pairs[ord("."), among(ascii_letters)] = pairs[ord(":"), ord("/")] = True
+    (".", ascii_letters),
+    (":", "/"),
     # A sign that does not open both its chunk and a tag.
-    pairs[np.ix_(~among(" "), among("#@"))] = True
-    pairs[ord("#"), ~among(ascii_letters)] = pairs[ord("@"), ~among(ascii_letters + digits)] = True
-    return pairs.ravel()
-
-
-_COMPLEX_PAIRS = _complex_pairs()
+    (_all_but(" "), "#@"),
+    ("#", _all_but(ascii_letters)),
+    ("@", _all_but(ascii_letters + digits)),
+)
+# For each byte, a bit for each of those pairs that it can start, and that it can end.
+_STARTS_PAIRS, _ENDS_PAIRS = (
+    bytes(sum(1 << bit for bit, own in enumerate(side) if each in own) for each in _CHARACTERS)
+    for side in zip(*_COMPLEX_PAIRS, strict=True)
+)
 
 
 class Scan(NamedTuple):
@@ -68,12 +75,19 @@ class Scan(NamedTuple):
     # And whether nothing comes before it, and nothing after it, in its chunk.
     opens: Flags
     closes: Flags
+    # The chunks that are just a short link: those links folded, and the chunks' numbers.
+    short_links: list[str]
+    short_link_chunks: Numbers
     # The other chunks as they are written, and their numbers.
     others: list[str]
     other_chunks: Numbers
 
+    @property
+    def size(self) -> int:
+        return len(self.bounds) - 1
+
     def texts_of(self, chunks: Numbers) -> Numbers:
-        texts: Numbers = np.arange(len(self.bounds) - 1).repeat(np.diff(self.bounds))[chunks]
+        texts: Numbers = np.arange(self.size).repeat(np.diff(self.bounds))[chunks]
         return texts
 
 
@@ -98,10 +112,15 @@ def _scan(texts: Sequence[str]) -> Scan:
     starts, ends = _runs(codes)
     text_ends = np.cumsum([0, *map(len, encoded)]) + np.arange(len(encoded) + 1)
 
-    pairs = codes[:-1].astype(np.uint16) << 8 | codes[1:]
+    firsts = np.frombuffer(line.translate(_STARTS_PAIRS), np.uint8)
+    seconds = np.frombuffer(line.translate(_ENDS_PAIRS), np.uint8)
     is_other = ends - starts > MAX_SIMPLE_CHUNK
-    is_other[ends.searchsorted(_COMPLEX_PAIRS.take(pairs).nonzero()[0], "right")] = True
-    other_spans = zip(starts[is_other].tolist(), ends[is_other].tolist(), strict=True)
+    is_other[ends.searchsorted(np.flatnonzero(firsts[:-1] & seconds[1:] != 0), "right")] = True
+    other_chunks = np.flatnonzero(is_other)
+    spans = zip(starts[other_chunks].tolist(), ends[other_chunks].tolist(), strict=True)
+    others = [line[start:end].decode() for start, end in spans]
+    links = list(map(SHORT_LINK.fullmatch, others))
+    is_link = np.frombuffer(bytes(map(bool, links)), np.bool_)
 
     folded = line.translate(_FOLDED)
     token_starts, token_ends = _runs(np.frombuffer(folded, np.uint8))
@@ -116,8 +135,10 @@ def _scan(texts: Sequence[str]) -> Scan:
         chunks=chunks[simple],
         opens=codes[token_starts - 1] == _SPACE,
         closes=codes[token_ends] == _SPACE,
-        others=[line[start:end].decode() for start, end in other_spans],
-        other_chunks=is_other.nonzero()[0],
+        short_links=[link[1] for link in links if link],
+        short_link_chunks=other_chunks[is_link],
+        others=list(compress(others, map(not_, links))),
+        other_chunks=other_chunks[~is_link],
     )
 
 

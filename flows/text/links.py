@@ -38,6 +38,9 @@ _TAIL = re.compile(
 )
 # Twitter's shortener has only letters and digits in its paths, so punctuation after one is prose.
 _SHORTENED = re.compile(rf"https?://t\.co/[A-Za-z0-9]++{_QUERY}")
+SHORT_LINK_HOST = "t.co"
+# A usual one, whose group is its folded form. Each is new, so no memo spares it the full rules.
+SHORT_LINK = re.compile(r"https?://(t\.co/[A-Za-z0-9]{1,32})")
 
 
 def find_links(chunk: str) -> Iterator[tuple[int, int]]:

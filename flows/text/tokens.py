@@ -10,7 +10,7 @@ import regex
 
 from flows.text.folding import fold, fold_tag, fold_word
 from flows.text.link_forms import fold_link
-from flows.text.links import LATIN_ACCENTED, find_links
+from flows.text.links import LATIN_ACCENTED, SHORT_LINK, find_links
 from flows.text.memo import ChunkMemo
 
 
@@ -69,8 +69,6 @@ _ANY_PATTERN = f"{_ENTITY_PATTERN}|{_PLAIN_PATTERN}"
 _SIMPLE = re.compile(
     r"""["'“(.]*+(@[A-Za-z0-9_]++|(?:#(?=[A-Za-z]))?[A-Za-z0-9]++)["'”).,:;!?…]*+"""
 )
-# Twitter's, with its folded form. Each is new, so those who read many chunks try this first.
-SHORT_LINK = re.compile(r"https?://(t\.co/[A-Za-z0-9]++)")
 _SIGNS = {"@": Kind.MENTION, "#": Kind.HASHTAG}
 _KINDS = dict(Kind.__members__)
 _WORD, _LINK, _EMOJI_KIND = Kind.WORD, Kind.LINK, Kind.EMOJI

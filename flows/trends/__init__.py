@@ -4,9 +4,11 @@
 shards' aggregates into a ranked list.
 """
 
+from connectors.shard_store import FamilyLayout
 from flows.projection import POST_EVENTS, REPOST_EVENTS, Projection
 from flows.text import ANALYZER_VERSION
 from flows.trends.counting.authors import affects_trends
+from flows.trends.counting.buckets import BUCKETS
 from flows.trends.counting.readings import Reading, Wording, read_posts
 from flows.trends.shard import TrendsSettings, TrendsShard
 from flows.trends.verification import VERIFICATION
@@ -42,5 +44,5 @@ PROJECTION = Projection(
     niceness=10,
     is_regional=True,
     counters=("folds",),
-    blob_bytes=64 * 1024,
+    families=(FamilyLayout(BUCKETS, blob_bytes=64 * 1024),),
 )

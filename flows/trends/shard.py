@@ -13,10 +13,11 @@ from connectors.shard_store import MIB, Writes
 from flows.shard import ProjectionSettings, Shard, query
 from flows.state.keys import id_hash
 from flows.trends import scoring
+from flows.trends.counting.acts import acts_among
 from flows.trends.counting.buckets import History
 from flows.trends.counting.heavy_hitters import MAX_TERMS, EncodedHitters, HeavyHitters, unite
 from flows.trends.counting.latest import latest_time
-from flows.trends.counting.ledger import Ledger, acts_among
+from flows.trends.counting.ledger import Ledger
 from flows.trends.links import spelled_links
 from flows.trends.proper_names import is_written_as_name
 from flows.trends.sketch import Floats, Hashes
@@ -99,7 +100,8 @@ class TrendsShard(Shard[TrendsSettings]):
     def load(self) -> None:
         kept = {HOUR: self.settings.hourly_buckets, FIVE_MINUTES: self.settings.five_minute_buckets}
         self._ledger = Ledger(self.store, _HELD_AUTHORS // self.identity.count)
-        self._history = History(self.store, kept, _HITTERS_CACHE_BYTES // self.identity.count)
+        cache_bytes = _HITTERS_CACHE_BYTES // self.identity.count
+        self._history = History(self.store, self.identity.version, kept, cache_bytes)
 
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
         acts = acts_among(events)

@@ -23,12 +23,6 @@ _ROW_STARTS = (np.arange(DEPTH) * WIDTH)[:, None]
 _STORED = np.dtype("<u4")
 
 
-def run_starts(sorted_values: NDArray[Any]) -> Counts:
-    is_start = np.ones(len(sorted_values), bool)
-    is_start[1:] = sorted_values[1:] != sorted_values[:-1]
-    return np.flatnonzero(is_start)
-
-
 def cells_of(terms: Hashes) -> Counts:
     """One row for each row of the sketch, one column a term."""
     return ((terms >> _SHIFTS) & np.uint64(WIDTH - 1)).astype(np.int64) + _ROW_STARTS

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from importlib.resources import files
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from icu4py.breakers import WordBreaker
@@ -23,7 +23,8 @@ from flows.text.languages import post_languages
 from flows.text.memo import ChunkMemo
 from flows.text.tokens import Kind, tokenize_chunk
 from flows.trends.copies import without_cut_off_end
-from flows.trends.sketch import Hashes, run_starts
+from flows.trends.sketch import Hashes
+from flows.trends.sorted_arrays import run_starts
 from schemas.events import PostPublished
 
 # Every text has this term, so that the whole traffic is measured just as a term is.
@@ -43,10 +44,12 @@ _STOP_WORDS = frozenset(
 )
 # Particles and verb endings, which ICU gives as words of their own.
 _SHORT_HIRAGANA = re.compile(r"[\u3041-\u309fー]{1,3}")
-# Short links and mentions are most of the chunks that have not been seen before.
-_SURELY_NO_TERM = re.compile(r"https?://t\.co/[A-Za-z0-9]++|@[A-Za-z0-9_]++:?")
+# Such are many of the chunks that have not been seen before.
+_MENTION = re.compile(r"@[A-Za-z0-9_]++:?")
 _LANGUAGE = re.compile(r"([a-z]{2,3})(?:[-_].*)?", re.DOTALL)
 _LANGUAGE_ALIASES = {"in": "id", "iw": "he", "fil": "tl", "nb": "no"}
+
+Hashed = TypeVar("Hashed", int, Hashes)
 
 
 class _Chunk(NamedTuple):
@@ -67,9 +70,9 @@ def is_link(term: Any) -> Any:
     return term & _LINK_MARK == _link_mark(term)
 
 
-def as_link(hashed: int) -> int:
+def as_link(hashed: Hashed) -> Hashed:
     """Its low 24 bits follow from the rest, as those of only one word in 8 million do."""
-    marked: int = hashed & ~_LINK_MARK | _link_mark(hashed)
+    marked: Hashed = hashed >> 24 << 24 | _link_mark(hashed)
     return marked
 
 
@@ -112,14 +115,25 @@ def hashed_terms(texts: Sequence[str]) -> list[bytes]:
 
 def terms_in(scan: Scan) -> list[bytes]:
     """`hashed_terms` of its texts."""
-    terms, owners = _terms_in_order(scan)
-    kept = _first_uses(terms, owners)
-    bounds = owners[kept].searchsorted(np.arange(len(scan.bounds)))
+    found = packed_by_text(*_terms_in_order(scan), scan.size)
+    most_bytes = 8 * (1 + MAX_TERMS_PER_POST)
+    return [packed if len(packed) <= most_bytes else _shortened(packed) for packed in found]
+
+
+def packed_by_text(terms: Hashes, owners: Numbers, text_count: int) -> list[bytes]:
+    """Each text's terms once, in order. `owners` are their texts' numbers, which do not descend."""
+    # A hash of the term and its text together.
+    uses = terms + owners.astype(np.uint64) * np.uint64(_OWNER_FACTOR)
+    order = uses.argsort()
+    kept = np.sort(np.minimum.reduceat(order, run_starts(uses[order])))
+    bounds = owners[kept].searchsorted(np.arange(text_count + 1))
     packed = terms[kept].astype("<u8").tobytes()
-    found = [packed[start:end] for start, end in pairwise((bounds * 8).tolist())]
-    for long in np.flatnonzero(np.diff(bounds) > 1 + MAX_TERMS_PER_POST).tolist():
-        found[long] = _shortened(found[long])
-    return found
+    return [packed[start:end] for start, end in pairwise((bounds * 8).tolist())]
+
+
+def hashes_of(folded: list[str]) -> Hashes:
+    """`id_hash` of each, without a call for each."""
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, folded)), np.uint64, len(folded))
 
 
 def _terms_in_order(scan: Scan) -> tuple[Hashes, Numbers]:
@@ -159,18 +173,9 @@ def _simple_terms(tokens: list[str]) -> Hashes:
     is_no_term = (seconds == 0) | (initials == ord("@"))
     for rules_out in (_STOP_WORDS.__contains__, str.isdigit):
         is_no_term |= np.frombuffer(bytes(map(rules_out, tokens)), np.bool_)
-    hashes = np.fromiter(map(xxh3_64_intdigest, map(str.encode, tokens)), np.uint64, len(tokens))
-    terms: Hashes = hashes & np.uint64(_NOT_HASHTAG) | (initials == ord("#"))
+    terms: Hashes = hashes_of(tokens) & np.uint64(_NOT_HASHTAG) | (initials == ord("#"))
     terms[is_no_term] = 0
     return terms
-
-
-def _first_uses(terms: Hashes, owners: Numbers) -> Numbers:
-    """Where each text first has each of its terms, in order."""
-    # A hash of the term and its text together.
-    uses = terms + owners.astype(np.uint64) * np.uint64(_OWNER_FACTOR)
-    order = uses.argsort()
-    return np.sort(np.minimum.reduceat(order, run_starts(uses[order])))
 
 
 def _shortened(packed: bytes) -> bytes:
@@ -255,7 +260,7 @@ def _read_chunk(chunk: str) -> _Chunk:
 
 
 def _hash_chunk(chunk: str) -> tuple[tuple[int, ...], int, int]:
-    if _SURELY_NO_TERM.fullmatch(chunk):
+    if _MENTION.fullmatch(chunk):
         return (), 0, 0
     spellings, first_word, last_word = _read_chunk(chunk)
     return tuple(spellings), first_word, last_word

@@ -8,8 +8,8 @@ import numpy as np
 
 from flows.search.stems import stem, stemmer_for
 from flows.text.frequencies import WORDS_A_POST, words_by_share
-from flows.trends.counting.heavy_hitters import find
 from flows.trends.sketch import Floats, Hashes
+from flows.trends.sorted_arrays import find
 from flows.trends.terms import word_term
 from flows.trends.windows import ALL_LOCALES
 

@@ -26,7 +26,7 @@ from flows.graph.accounts import Account
 from flows.state.keys import read_signed
 from flows.trends import sketch
 from flows.trends.counting.authors import AUTHOR_BYTES, TIME_BYTES
-from flows.trends.counting.buckets import SPAN_LETTERS, History
+from flows.trends.counting.buckets import SPAN_LETTERS, VERSION_OF_FIRST_RELEASE, History
 from flows.trends.counting.heavy_hitters import MAX_TERMS, HeavyHitters, authors_of, indexes_of
 from flows.trends.links import MAX_LINKS_PER_POST
 from flows.trends.sketch import Counts, Hashes
@@ -45,8 +45,6 @@ _LEDGER = (
 # Heavy hitters miss the uses from before a term was among the commonest in the sketch: at
 # most this share of all that the bucket has counted.
 _MISSED_SHARE = 1 / MAX_TERMS + math.e / sketch.WIDTH
-# That of 0.1.0, whose analyzer is gone. What it counted cannot be worked out again.
-_VERSION_WITH_OTHER_TERMS = 3
 _SPANS = {letter: span for span, letter in SPAN_LETTERS.items()}
 
 
@@ -88,7 +86,8 @@ def _compare_hitters(
 def _buckets(comparison: Comparison) -> Iterator[Difference]:
     stores = comparison.found.store, comparison.fresh.store
     spans = dict.fromkeys(_SPANS.values(), 0)
-    found, fresh = (History(store, spans, cache_bytes=0) for store in stores)
+    version = comparison.found.identity.version
+    found, fresh = (History(store, version, spans, cache_bytes=0) for store in stores)
     # The bound on buckets may have been another when one of them was built.
     horizons = {span: max(found.horizons[span], fresh.horizons[span]) for span in spans}
     for key, ours, theirs in paired(*(store.scan(b"N") for store in stores)):
@@ -123,7 +122,8 @@ def _buckets(comparison: Comparison) -> Iterator[Difference]:
 
 def _differences(comparison: Comparison) -> Iterator[Difference]:
     yield from comparison.rows(*_LEDGER)
-    if comparison.found.identity.version > _VERSION_WITH_OTHER_TERMS:
+    # 0.1.0's analyzer is gone, so what it counted cannot be worked out again.
+    if comparison.found.identity.version > VERSION_OF_FIRST_RELEASE:
         yield from comparison.rows(Table("contribution", b"T"))
         yield from _buckets(comparison)
 

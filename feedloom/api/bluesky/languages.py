@@ -5,14 +5,14 @@ from itertools import islice
 
 from flows.search.language.parser import parse
 from flows.search.language.query import Filter, leaves
-from flows.search.stems import primary_language
 from flows.state.post_rules import Post
+from flows.text.languages import primary_language
 from serving.feeds.document import FeedDocument
 
 _MAX_LANGUAGES = 32
 _RANGE = re.compile(r"(\*|[a-z]{2,3})(?:[-_][\w-]*)?(?:;q=([01](?:\.\d*)?))?", re.ASCII)
-# Undetermined, several, and no language at all.
-_UNSPECIFIC = frozenset({"", "und", "mul", "zxx"})
+# Not known, several, and no language at all.
+_UNSPECIFIC = frozenset({"", "mul", "zxx"})
 
 
 def accepted_languages(header: str) -> frozenset[str]:

@@ -9,8 +9,9 @@ from itertools import chain
 from math import inf, log1p
 
 from flows.search.language.query import Filter, Query, leaves
-from flows.search.stems import primary_language, remembered_stem, stemmer_for, stems_of
+from flows.search.stems import remembered_stem, stemmer_for, stems_of
 from flows.text.frequencies import WORDS_A_POST, has_word_list, words_by_share
+from flows.text.languages import primary_language
 
 # For posts that name no language, or one with no list.
 DEFAULT_LANGUAGE = "en"

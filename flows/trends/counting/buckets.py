@@ -5,6 +5,9 @@ for rewriting it. Reads fold in whatever is left, so they never wait for `mainta
 
 N span, start                  some post or repost has a time in this bucket
 W bucket                       the blocks that wait to be folded (see `_Waiting`)
+
+And in the family `BUCKETS`:
+
 K bucket, "b", number          those blocks
 K bucket, "s" and "t"          the sketch and the tally
 """
@@ -20,7 +23,7 @@ from connectors.shard_store import ShardStore, Writes
 from flows.state.keys import read_signed, signed_part
 from flows.state.lru_cache import BoundedCache
 from flows.trends import sketch
-from flows.trends.counting.heavy_hitters import EncodedHitters, HeavyHitters, find
+from flows.trends.counting.heavy_hitters import EncodedHitters, HeavyHitters
 from flows.trends.counting.summary import fold
 from flows.trends.counting.uses import (
     BLOCK_TERMS,
@@ -32,6 +35,7 @@ from flows.trends.counting.uses import (
     weighted_terms,
 )
 from flows.trends.sketch import Floats, Hashes
+from flows.trends.sorted_arrays import find
 from flows.trends.terms import ALL_TRAFFIC
 from flows.trends.windows import ALL_LOCALES, FIVE_MINUTES, HOUR, Baseline, Bucket, floor_to
 from schemas.times import EARLIEST
@@ -43,7 +47,12 @@ _FIRST_FOLD_WORK = 1 << 17
 _LATER_FOLD_WORK = BLOCK_TERMS * 7 // 8
 # A bucket that time has left behind gets little more, and is read as a baseline for days.
 _LAST_FOLD_WORK = 1 << 15
+# Its rows are most of what is written. Among the ledger's, they would have those compacted often.
+BUCKETS = "buckets"
+# That of 0.1.0, which serves until it is rebuilt. It has other terms, and only one family.
+VERSION_OF_FIRST_RELEASE = 3
 SPAN_LETTERS = {HOUR: b"h", FIVE_MINUTES: b"m"}
+_SKETCH, _TALLY = b"s", b"t"
 _TRAFFIC = np.array([ALL_TRAFFIC], np.uint64)
 
 
@@ -75,11 +84,24 @@ def _bucket_part(bucket: Bucket) -> bytes:
     return _time_part(bucket.span, bucket.start) + bucket.locale.encode() + b"/"
 
 
+def _row_key(bucket: Bucket, kind: bytes) -> bytes:
+    return b"K" + _bucket_part(bucket) + kind
+
+
+def _block_key(bucket: Bucket, number: int) -> bytes:
+    return _row_key(bucket, b"b" + number.to_bytes(4))
+
+
+def _waiting_key(bucket: Bucket) -> bytes:
+    return b"W" + _bucket_part(bucket)
+
+
 class History:
     def __init__(
-        self, store: ShardStore, kept_buckets: Mapping[int, int], cache_bytes: int
+        self, store: ShardStore, version: int, kept_buckets: Mapping[int, int], cache_bytes: int
     ) -> None:
         self._store = store
+        self._rows = store.families[BUCKETS] if version > VERSION_OF_FIRST_RELEASE else store
         self._kept_buckets = kept_buckets
         self._hitters: BoundedCache[Bucket, HeavyHitters] = BoundedCache(cache_bytes)
         self._starts = {
@@ -123,9 +145,9 @@ class History:
             self._locale_uses.subtract(self.uses_by_locale(span, start))
         time_part = _time_part(span, start)
         writes.delete(b"N" + time_part)
-        for prefix in (b"W", b"K"):
-            for key, _ in self._store.scan(prefix + time_part):
-                writes.delete(key)
+        for prefix, family in ((b"W", self._store), (b"K", self._rows)):
+            for key, _ in family.scan(prefix + time_part):
+                writes.delete(key, family.handle)
 
     def append(self, uses: UseWriter, writes: Writes) -> None:
         blocks: defaultdict[Bucket, list[Block]] = defaultdict(list)
@@ -134,17 +156,18 @@ class History:
                 if (start := floor_to(at, span)) >= horizon:
                     for locale in (ALL_LOCALES, *(locales or "").split()):
                         blocks[Bucket(span, start, locale)].append(block)
-        parts = [_bucket_part(bucket) for bucket in blocks]
-        rows = self._store.get_many([b"W" + part for part in parts])
-        for (bucket, added), part, stored in zip(blocks.items(), parts, rows, strict=True):
+        keys = list(map(_waiting_key, blocks))
+        rows = self._store.get_many(keys)
+        for (bucket, added), key, stored in zip(blocks.items(), keys, rows, strict=True):
             waiting = _decode_waiting(stored) if stored else _Waiting()
             uses_before = waiting.uses
             for block in join_blocks(added):
-                writes.put(b"K" + part + b"b" + waiting.blocks.to_bytes(4), msgpack.encode(block))
+                encoded = msgpack.encode(block)
+                writes.put(_block_key(bucket, waiting.blocks), encoded, self._rows.handle)
                 waiting.blocks += 1
                 waiting.uses += net_uses(block)
                 waiting.work += block.term_count + _BLOCK_WORK
-            writes.put(b"W" + part, msgpack.encode(waiting))
+            writes.put(key, msgpack.encode(waiting))
             if bucket.span == HOUR and self._locale_uses is not None:
                 self._locale_uses[bucket.locale] += waiting.uses - uses_before
             self._hitters.discard(bucket)
@@ -163,19 +186,20 @@ class History:
         return Folded(bucket, len(blocks), sketch.encode(counted), msgpack.encode(hitters.encode()))
 
     def store(self, folded: Folded, writes: Writes) -> None:
-        part, [uses] = _bucket_part(folded.bucket), self.uses([folded.bucket])
-        writes.put(b"K" + part + b"s", folded.sketch)
-        writes.put(b"K" + part + b"t", folded.hitters)
+        bucket, family = folded.bucket, self._rows.handle
+        writes.put(_row_key(bucket, _SKETCH), folded.sketch, family)
+        writes.put(_row_key(bucket, _TALLY), folded.hitters, family)
         for number in range(folded.block_count):
-            writes.delete(b"K" + part + b"b" + number.to_bytes(4))
-        writes.put(b"W" + part, msgpack.encode(_Waiting(0, 0, _LATER_FOLD_WORK, uses)))
+            writes.delete(_block_key(bucket, number), family)
+        [uses] = self.uses([bucket])
+        writes.put(_waiting_key(bucket), msgpack.encode(_Waiting(0, 0, _LATER_FOLD_WORK, uses)))
 
     def buckets(self, span: int, locale: str) -> list[Bucket]:
         """All that are kept, oldest first."""
         return [Bucket(span, start, locale) for start in self._starts[span]]
 
     def uses(self, buckets: list[Bucket]) -> list[int]:
-        rows = self._store.get_many([b"W" + _bucket_part(bucket) for bucket in buckets])
+        rows = self._store.get_many(list(map(_waiting_key, buckets)))
         return [_decode_waiting(row).uses if row else 0 for row in rows]
 
     def uses_by_locale(self, span: int, start: int) -> dict[str, int]:
@@ -221,7 +245,7 @@ class History:
     def decayed_sketch(self, baseline: Baseline) -> Floats:
         decayed = np.zeros(sketch.CELLS)
         for bucket, weight in baseline:
-            stored = self._store.get(b"K" + _bucket_part(bucket) + b"s") or b""
+            stored = self._rows.get(_row_key(bucket, _SKETCH)) or b""
             if blocks := self._blocks(bucket):
                 # Whole counts cancel exactly. Weighted first, a use and its retraction may not.
                 counted = np.zeros(sketch.CELLS)
@@ -234,20 +258,19 @@ class History:
         return decayed
 
     def _blocks(self, bucket: Bucket) -> list[Block]:
-        part = _bucket_part(bucket)
-        stored = self._store.get(b"W" + part)
+        stored = self._store.get(_waiting_key(bucket))
         numbers = range(_decode_waiting(stored).blocks if stored else 0)
-        keys = [b"K" + part + b"b" + number.to_bytes(4) for number in numbers]
-        return [_decode_block(data) for data in self._store.get_many(keys) if data]
+        keys = [_block_key(bucket, number) for number in numbers]
+        return [_decode_block(data) for data in self._rows.get_many(keys) if data]
 
     def _stored_hitters(self, bucket: Bucket) -> HeavyHitters:
-        if stored := self._store.get(b"K" + _bucket_part(bucket) + b"t"):
+        if stored := self._rows.get(_row_key(bucket, _TALLY)):
             return HeavyHitters.decode(_decode_hitters(stored))
         return HeavyHitters.empty(np.empty(0, np.uint64))
 
     def _summary(self, bucket: Bucket, blocks: list[Block]) -> tuple[Floats, HeavyHitters]:
         counted, hitters = np.zeros(sketch.CELLS), self._stored_hitters(bucket)
-        sketch.add_encoded(counted, self._store.get(b"K" + _bucket_part(bucket) + b"s") or b"")
+        sketch.add_encoded(counted, self._rows.get(_row_key(bucket, _SKETCH)) or b"")
         for block in join_blocks(blocks):
             hitters = fold(counted, hitters, read_uses(block, bucket.span))
         return counted, hitters

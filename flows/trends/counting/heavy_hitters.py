@@ -11,7 +11,8 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from flows.trends.counting.uses import AUTHOR_BITS
-from flows.trends.sketch import Counts, Floats, Hashes, run_starts
+from flows.trends.sketch import Counts, Floats, Hashes
+from flows.trends.sorted_arrays import find, ranges, run_starts
 from flows.trends.windows import SLOTS
 
 # An entry's key is 12 bits of term index, 48 of author and 4 of slot, so one sort orders all three.
@@ -44,24 +45,9 @@ def indexes_of(keys: Hashes) -> Counts:
     return (keys >> _TERM_SHIFT).astype(np.int64)
 
 
-def _ranges(starts: Counts, ends: Counts) -> Counts:
-    """All the numbers from each start up to its end."""
-    sizes = ends - starts
-    numbers: Counts = np.arange(sizes.sum()) + np.repeat(ends - np.cumsum(sizes), sizes)
-    return numbers
-
-
 def _bounds(keys: Hashes, term_count: int) -> Counts:
     firsts = np.arange(term_count, dtype=np.uint64) << _TERM_SHIFT
     return np.append(keys.searchsorted(firsts), len(keys))
-
-
-def find(sorted_values: Hashes, wanted: Hashes) -> Counts:
-    """Where each wanted value is, or -1."""
-    if not len(sorted_values):
-        return np.full(len(wanted), -1)
-    nearest = np.minimum(sorted_values.searchsorted(wanted), len(sorted_values) - 1)
-    return np.where(sorted_values[nearest] == wanted, nearest, -1)
 
 
 @dataclass(frozen=True)
@@ -121,7 +107,7 @@ class HeavyHitters:
         blank.limits[targets], blank.uses[targets] = self.limits[sources], self.uses[sources]
         bounds = self.bounds()
         starts, ends = bounds[sources], bounds[sources + 1]
-        rows = _ranges(starts, ends)
+        rows = ranges(starts, ends)
         keys = self.keys[rows] & _BELOW_TERM
         keys |= np.repeat(targets.astype(np.uint64) << _TERM_SHIFT, ends - starts)
         return replace(blank, keys=keys, counts=self.counts[rows], signatures=self.signatures[rows])
@@ -171,4 +157,4 @@ def _sample(keys: Hashes, limits: Hashes, sample_sizes: Counts | int) -> Counts:
     limits[full] = np.minimum(limits[full], authors_of(keys[(starts + sample_sizes)[full]]))
     limited = np.flatnonzero(limits < EVERY_AUTHOR)
     ends[limited] = keys.searchsorted(entry_keys(limited, limits[limited], np.uint64(0)))
-    return _ranges(starts, ends)
+    return ranges(starts, ends)

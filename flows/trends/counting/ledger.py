@@ -9,28 +9,27 @@ T post                  how a post counts, while it does
 R post, actor           a repost's edge
 S post                  some event has named a repost of it
 A, F                    accounts (see `Authors`)
-B author, time, post    the account posted or reposted this
+B                       acts (see `acts`)
 Qa account, Qp post     recounts under way (see `Recounts`)
 """
 
 from collections.abc import Collection, Iterator
-from itertools import islice, takewhile
 
 from msgspec import Struct, msgpack
 
 from connectors.shard_store import ShardStore, Writes
 from flows.state.edges import NEVER, edge_stamp, is_present, stamp_time
-from flows.state.keys import id_part, read_signed, signed_part
+from flows.state.keys import id_part
 from flows.state.post_rules import Post, PostTable
 from flows.state.recounts import Recount, Recounts
 from flows.state.rows import rows_by_id
-from flows.trends.counting.authors import AUTHOR_BYTES, TIME_BYTES, Authors
+from flows.trends.counting.acts import Act, act_row, acts_by, acts_prefix, read_act_row, save_acts
+from flows.trends.counting.authors import Authors
 from flows.trends.counting.readings import Reading, Wording, read_posts, wording_of
 from flows.trends.counting.uses import UseWriter, author_number
 from flows.trends.terms import counted_locales
-from schemas.events import AccountUpdated, Engagement, Event, PostPublished
+from schemas.events import AccountUpdated, Engagement, Event
 
-_POST_ID_START = 1 + AUTHOR_BYTES + TIME_BYTES
 # The rows of one step. An account's are fewer, as each is a post whose text is read.
 _ACCOUNT_STEP_ROWS = 256
 _POST_STEP_ROWS = 1_024
@@ -49,25 +48,6 @@ class Counted(Struct, array_like=True, gc=False):
 
 _decode_counted = msgpack.Decoder(Counted).decode
 _encode = msgpack.Encoder().encode
-# An account id, a post id and a time.
-Act = tuple[str, str, int]
-
-
-def acts_among(events: list[Event]) -> list[Act]:
-    """Every publish and repost, whether it counts or not."""
-    return [(e.author_id, e.post_id, e.at) for e in events if isinstance(e, PostPublished)] + [
-        (e.actor_id, e.post_id, e.at)
-        for e in events
-        if isinstance(e, Engagement) and e.type == "repost.created"
-    ]
-
-
-def _acts_prefix(author: int) -> bytes:
-    return b"B" + author.to_bytes(AUTHOR_BYTES)
-
-
-def _act_row(at: int, post_id: str) -> bytes:
-    return signed_part(at) + post_id.encode()
 
 
 def _edge_key(post_id: str, actor_id: str) -> bytes:
@@ -87,7 +67,7 @@ class _Basis(Struct):
             return None
         is_silent = self.is_silent[actor_id]
         if of_account := self.account_recounts.get(actor_id):
-            is_silent = of_account.value_at(_act_row(stamp_time(stamp), post_id))
+            is_silent = of_account.value_at(act_row(stamp_time(stamp), post_id))
         if is_silent:
             return None
         of_post = self.post_recounts.get(post_id)
@@ -101,7 +81,7 @@ class Ledger:
         self.authors = Authors(store, held_authors)
         # Of whether an account is silent, over its acts.
         self._account_recounts: Recounts[bool] = Recounts(
-            store, b"Qa", bool, lambda actor: _acts_prefix(author_number(actor)), _ACCOUNT_STEP_ROWS
+            store, b"Qa", bool, lambda actor: acts_prefix(author_number(actor)), _ACCOUNT_STEP_ROWS
         )
         # Of how a post counts, over its reposts.
         self._post_recounts: Recounts[Counted | None] = Recounts(
@@ -112,19 +92,14 @@ class Ledger:
     def recounts(self) -> int:
         return self._account_recounts.count + self._post_recounts.count
 
-    def _note_acts(self, acts: list[Act], writes: Writes) -> None:
-        for account_id, post_id, at in acts:
-            author = self.authors.note_act(account_id, at, writes)
-            writes.put(_acts_prefix(author.number) + _act_row(at, post_id), b"")
-
     def post_ids_by(self, author: int, start: int, end: int, limit: int) -> list[str]:
         """What the author posted or reposted from `start` up to `end`."""
-        return [post_id for _, post_id in self._acts_by(author, start, end, limit)]
+        return [post_id for _, post_id in acts_by(self._store, author, start, end, limit)]
 
     def counted_times(self, authors: list[int], start: int, end: int) -> Iterator[int]:
         """Of their posts and reposts from `start` up to `end`, less those that do not count."""
         for author, account_id in self.authors.ids_of(authors).items():
-            acts = self._acts_by(author, start, end, _TIMED_ACTS)
+            acts = acts_by(self._store, author, start, end, _TIMED_ACTS)
             counted = self.counted({post_id for _, post_id in acts})
             edges = self._store.get_many([_edge_key(post_id, account_id) for _, post_id in acts])
             for (at, post_id), edge in zip(acts, edges, strict=True):
@@ -132,15 +107,6 @@ class Ledger:
                 is_reposted = is_present(stamp) and stamp_time(stamp) == at
                 if post and (is_reposted or (post.author, post.at) == (author, at)):
                     yield at
-
-    def _acts_by(self, author: int, start: int, end: int, limit: int) -> list[tuple[int, str]]:
-        prefix = _acts_prefix(author)
-        last = prefix + signed_part(end)
-        rows = takewhile(lambda row: row[0] < last, self._store.scan(prefix, signed_part(start)))
-        return [
-            (read_signed(key[len(prefix) : _POST_ID_START]), key[_POST_ID_START:].decode())
-            for key, _ in islice(rows, limit)
-        ]
 
     def counted(self, post_ids: Collection[str]) -> dict[str, Counted]:
         return rows_by_id(self._store, b"T", post_ids, _decode_counted)
@@ -151,7 +117,7 @@ class Ledger:
         """`readings` has those of most posts. With no events, it goes on with the recounts."""
         uses = UseWriter()
         self.authors.make_room()
-        self._note_acts(acts, writes)
+        save_acts(acts, self.authors, writes)
         flipped = self.authors.take([e for e in events if isinstance(e, AccountUpdated)], writes)
         changes = self.posts.apply(events, writes)
         posts = {post.post_id: post for _, post in changes}
@@ -169,7 +135,7 @@ class Ledger:
             for account_id in flipped
         }
         of_accounts = self._account_recounts.step(flips, writes, resumes=not events)
-        passed = {(account_id, row[TIME_BYTES:].decode()) for account_id, row in of_accounts.rows}
+        passed = {(account_id, read_act_row(row)[1]) for account_id, row in of_accounts.rows}
         for account_id, post_id in passed:
             edges.setdefault(post_id, {}).setdefault(account_id, NEVER)
         for post in self.posts.get_many([post_id for _, post_id in passed]).values():

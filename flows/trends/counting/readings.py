@@ -5,9 +5,9 @@ from itertools import chain
 from operator import attrgetter
 
 from flows.state.post_rules import Post
-from flows.text.batches import Scan, scan_texts
+from flows.text.batches import scan_texts
 from flows.trends.copies import is_copy
-from flows.trends.links import hashed_links
+from flows.trends.links import hashed_links, links_in
 from flows.trends.terms import counted_text, terms_in
 from schemas.events import PostPublished
 
@@ -23,19 +23,10 @@ def read_posts(posts: Sequence[Post | PostPublished]) -> list[tuple[Wording, Rea
     texts = list(map(counted_text, posts))
     scans = list(scan_texts(texts))
     terms = chain.from_iterable(map(terms_in, scans))
-    dotted = chain.from_iterable(map(_dotted_chunks, scans))
+    links = chain.from_iterable(map(links_in, scans))
     with_links = [
-        own + hashed_links(post) if chunks or post.links else own
-        for post, own, chunks in zip(posts, terms, dotted, strict=True)
+        own + (hashed_links(post.links) if post.links else in_text)
+        for post, own, in_text in zip(posts, terms, links, strict=True)
     ]
     readings = zip(with_links, map(is_copy, texts), strict=True)
     return list(zip(map(wording_of, posts), readings, strict=True))
-
-
-def _dotted_chunks(scan: Scan) -> list[tuple[str, ...]]:
-    """For each text, those that may have links. No simple chunk does."""
-    found: list[tuple[str, ...]] = [()] * (len(scan.bounds) - 1)
-    for text, chunk in zip(scan.texts_of(scan.other_chunks).tolist(), scan.others, strict=True):
-        if "." in chunk:
-            found[text] += (chunk,)
-    return found

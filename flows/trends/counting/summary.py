@@ -10,11 +10,11 @@ from flows.trends.counting.heavy_hitters import (
     SAMPLE_SIZE,
     HeavyHitters,
     entry_keys,
-    find,
     unite,
 )
 from flows.trends.counting.uses import Uses
 from flows.trends.sketch import Counts, Floats, Hashes
+from flows.trends.sorted_arrays import find
 from flows.trends.windows import SLOTS
 
 # From 512 entries for the 16 commonest terms down to 32 for the last: about 250,000 in all.

@@ -1,15 +1,19 @@
 """Uses: each post or repost that counts, or that has stopped counting, in columns."""
 
-import struct
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
+from operator import ne
 
 import numpy as np
 from msgspec import Struct
 
 from flows.state.keys import id_hash
+from flows.trends.links import MAX_LINKS_PER_POST
 from flows.trends.sketch import Counts, Hashes
-from flows.trends.terms import is_link
+from flows.trends.sorted_arrays import ranges
+from flows.trends.terms import MAX_TERMS_PER_POST, is_link
 from flows.trends.windows import FIVE_MINUTES, SLOTS
 
 AUTHOR_BITS = 48
@@ -20,7 +24,7 @@ MAY_BE_PASTED = np.uint64(1)
 BLOCK_TERMS = 1 << 19
 
 _FEWEST_PASTED_TERMS = 5  # Counting the one that stands for all traffic.
-_ROW = struct.Struct("<Qqb?H")
+_BLOCK_USES = BLOCK_TERMS // (1 + MAX_TERMS_PER_POST + MAX_LINKS_PER_POST)
 _ROW_TYPE = np.dtype(
     [("author", "<u8"), ("at", "<i8"), ("sign", "i1"), ("is_repost", "?"), ("new_terms", "<u2")]
 )
@@ -56,50 +60,37 @@ def join_blocks(blocks: list[Block]) -> Iterator[Block]:
             start, term_count = end, 0
 
 
-class _BlockBuilder:
-    __slots__ = ("last_terms", "rows", "term_count", "terms")
-
-    def __init__(self) -> None:
-        self.rows = bytearray()
-        self.terms = bytearray()
-        self.last_terms = b""
-        self.term_count = 0
-
-    def finish(self) -> Block:
-        sizes = np.frombuffer(self.rows, _ROW_TYPE)["new_terms"].astype(np.int64)
-        starts = (sizes.cumsum() - sizes)[sizes > 0]
-        signatures = _min_hash(np.frombuffer(self.terms, "<u8"), starts)
-        return Block(bytes(self.rows), bytes(self.terms), signatures, self.term_count)
+# A sign, an author, a time, whether it is a repost, and the terms.
+_Use = tuple[int, int, int, bool, bytes]
 
 
 class UseWriter:
     """Collects one transaction's uses by five-minute bucket and locales."""
 
     def __init__(self) -> None:
-        self._builders: dict[tuple[int, str | None], list[_BlockBuilder]] = {}
+        self._uses: defaultdict[tuple[int, str | None], list[_Use]] = defaultdict(list)
 
     def add(
         self, sign: int, author: int, at: int, locales: str | None, terms: bytes, is_repost: bool
     ) -> None:
-        place = (at - at % FIVE_MINUTES, locales)
-        builders = self._builders.get(place)
-        if builders is None:
-            builders = self._builders[place] = [_BlockBuilder()]
-        elif builders[-1].term_count >= BLOCK_TERMS:
-            builders.append(_BlockBuilder())
-        builder, count = builders[-1], len(terms) >> 3
-        builder.term_count += count
-        if terms == builder.last_terms:
-            count = 0
-        else:
-            builder.terms += terms
-            builder.last_terms = terms
-        builder.rows += _ROW.pack(author, at, sign, is_repost, count)
+        self._uses[at // FIVE_MINUTES, locales].append((sign, author, at, is_repost, terms))
 
     def blocks(self) -> Iterator[tuple[int, str | None, Block]]:
-        for (start, locales), builders in self._builders.items():
-            for builder in builders:
-                yield start, locales, builder.finish()
+        for (number, locales), uses in self._uses.items():
+            for first in range(0, len(uses), _BLOCK_USES):
+                yield number * FIVE_MINUTES, locales, _block_of(uses[first : first + _BLOCK_USES])
+
+
+def _block_of(uses: list[_Use]) -> Block:
+    rows = np.empty(len(uses), _ROW_TYPE)
+    rows["sign"], rows["author"], rows["at"], rows["is_repost"], texts = zip(*uses, strict=True)
+    sizes = np.fromiter(map(len, texts), np.int64, len(texts)) // 8
+    is_new = bytes(map(ne, texts, (b"", *texts)))
+    rows["new_terms"] = new_sizes = sizes * np.frombuffer(is_new, np.bool_)
+    terms = b"".join(compress(texts, is_new))
+    starts = (new_sizes.cumsum() - new_sizes)[new_sizes > 0]
+    signatures = _min_hash(np.frombuffer(terms, "<u8"), starts)
+    return Block(rows.tobytes(), terms, signatures, int(sizes.sum()))
 
 
 @dataclass(frozen=True)
@@ -137,8 +128,7 @@ def read_uses(block: Block, span: int) -> Uses:
     use_of_term = np.repeat(np.arange(len(rows)), sizes)
     terms = stored_terms
     if len(use_of_term) > len(stored_terms):
-        shifts = text_starts[text_of_use] - (np.cumsum(sizes) - sizes)
-        terms = stored_terms[np.arange(len(use_of_term)) + shifts[use_of_term]]
+        terms = stored_terms[ranges(starts := text_starts[text_of_use], starts + sizes)]
     signatures = np.frombuffer(block.signatures, "<u8")[text_of_use] & ~MAY_BE_PASTED
     # Links come last, and do not count.
     is_long = text_sizes >= _FEWEST_PASTED_TERMS

@@ -10,7 +10,8 @@ import numpy as np
 from flows.trends import scoring
 from flows.trends.counting.heavy_hitters import EVERY_AUTHOR, HeavyHitters, authors_of, slots_of
 from flows.trends.ranking.crowds import Crowds
-from flows.trends.sketch import Counts, Floats, Hashes, run_starts
+from flows.trends.sketch import Counts, Floats, Hashes
+from flows.trends.sorted_arrays import run_starts
 from flows.trends.terms import ALL_TRAFFIC, is_link
 from flows.trends.usage import Usage
 

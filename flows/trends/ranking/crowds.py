@@ -3,7 +3,8 @@
 import numpy as np
 
 from flows.trends.counting.heavy_hitters import HeavyHitters, authors_of, indexes_of
-from flows.trends.sketch import Counts, Hashes, run_starts
+from flows.trends.sketch import Counts, Hashes
+from flows.trends.sorted_arrays import ranges, run_starts
 
 # A word is a crowd's own if the crowd has this share of its authors.
 _OWN_WORD_SHARE = 0.5
@@ -44,6 +45,4 @@ class Crowds:
 
     def _rows(self, authors: Hashes) -> Counts:
         starts = self._authors.searchsorted(authors)
-        sizes = self._authors.searchsorted(authors, "right") - starts
-        rows: Counts = np.arange(sizes.sum()) + np.repeat(starts + sizes - np.cumsum(sizes), sizes)
-        return rows
+        return ranges(starts, self._authors.searchsorted(authors, "right"))

@@ -11,6 +11,7 @@ from pyroaring import BitMap
 from flows.home.layout import GRAPH, INBOXES
 from flows.registry import PROJECTIONS
 from flows.state.keys import id_part
+from flows.trends.counting.buckets import BUCKETS
 from flows.trends.counting.heavy_hitters import HeavyHitters
 from flows.trends.windows import HOUR, Bucket
 from tests.support.deployment import START, Deployment, edge, event, follow, post, repost
@@ -137,13 +138,19 @@ DAMAGE = [
     ("search", "segments", b"I" + SEGMENT + b"T", lose, "unreadable"),
     ("trends", None, b"Tp1", lose, "contribution"),
     ("trends", None, b"R", lose, "repost"),
-    ("trends", None, b"Km", lose, "sketch"),
+    ("trends", BUCKETS, b"Km", lose, "sketch"),
     ("trends", None, b"Wm", lose, "sketch"),
-    ("trends", None, HOURLY + b"s", lose, "sketch"),
-    ("trends", None, HOURLY + b"t", with_tally(lambda it: replace(it, uses=it.uses * 2)), "tally"),
+    ("trends", BUCKETS, HOURLY + b"s", lose, "sketch"),
     (
         "trends",
-        None,
+        BUCKETS,
+        HOURLY + b"t",
+        with_tally(lambda it: replace(it, uses=it.uses * 2)),
+        "tally",
+    ),
+    (
+        "trends",
+        BUCKETS,
         HOURLY + b"t",
         with_tally(lambda it: replace(it, keys=it.keys ^ np.uint64(16))),
         "authors",

@@ -6,17 +6,23 @@ import numpy as np
 import pytest
 
 from flows.search.terms import pairs, stored_form, terms_of_texts, units_of
+from flows.state.post_rules import published
 from flows.text import batches
 from flows.text.tokens import Kind, tokenize
+from flows.trends.counting.readings import read_posts
+from flows.trends.links import shared_links
 from flows.trends.terms import (
     ALL_TRAFFIC,
     MAX_TERMS_PER_POST,
+    counted_text,
     hashed_terms,
     is_hashtag,
     spelled_terms,
 )
+from schemas.events import PostPublished
 
 WORDS = ["Storm", "york", "the", "RT", "a", "7", "2026", "b2", "x" * 60, "com", "http", "é", "東京"]
+WORDS += [" http://t.co/Ab1", " https://t.co/" + "y" * 30]
 SIGNS = [*"#@$_.:/'&-,!\0\x7f…😀", "://", "t.co/", *" " * 12, *"\n\t\x1c\x85\xa0\u3000"]
 
 
@@ -68,6 +74,20 @@ def test_words_that_start_alike_or_share_a_cell_stay_apart(monkeypatch, table_bi
     monkeypatch.setattr(batches, "_TABLE_BITS", table_bits)
     words = ["x" * length + last for length in range(20) for last in "xy"] * 2
     assert search_terms(words) == [{word} for word in words]
+
+
+def test_trend_links_are_those_that_the_post_shares(texts):
+    links = [f"{host}/{n}" for n in range(5) for host in ("http://t.co", "a.com", "https://t.co")]
+    rng = random.Random(1)
+    linked = [" ".join(rng.choices([*links, "and", "é"], k=rng.randrange(9))) for _ in range(300)]
+    posts = [
+        PostPublished(at=0, post_id="p", author_id="ada", text=text, links=given)
+        for text in texts[:2_000] + linked
+        for given in [tuple(rng.choices([*links, "no link"], k=rng.choice([0, 0, 0, 1, 7])))]
+    ]
+    words = hashed_terms(list(map(counted_text, posts)))
+    for post, own, (_, (terms, _)) in zip(posts, words, read_posts(posts), strict=True):
+        assert terms == own + np.array(list(shared_links(published(post))), "<u8").tobytes(), post
 
 
 def test_texts_with_no_chunks_keep_their_places():

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from flows.trends.counting.buckets import BUCKETS
 from schemas.events import AccountUpdated, PostDeleted, PostEdited
 from tests.flows.trends.rig import MINUTE, NOON, background, chatter, post, repost
 
@@ -111,7 +112,8 @@ def test_history_keeps_the_newest_non_empty_buckets_however_old(new_rig):
     rig.reopen()
     for window in ("5m", "1h", "24h"):
         assert [rig.authors(end, window).get("#news") for end in ends] == [9, 9, 9, None, None]
-    assert len({key[:10] for key, _ in rig.shards[0].store.scan(b"K")}) == 3 + 1
+    rows = rig.shards[0].store.families[BUCKETS].scan(b"K")
+    assert len({key[:10] for key, _ in rows}) == 3 + 1
 
 
 def test_accounts_that_are_no_longer_held_are_read_again(new_rig, monkeypatch):

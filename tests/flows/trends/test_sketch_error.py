@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from flows.trends import sketch
-from flows.trends.counting.heavy_hitters import MAX_TERMS, HeavyHitters, find
+from flows.trends.counting.heavy_hitters import MAX_TERMS, HeavyHitters
 from flows.trends.counting.summary import fold
 from flows.trends.counting.uses import Uses
+from flows.trends.sorted_arrays import find
 
 USES = 600_000
 
