@@ -89,12 +89,14 @@ def _run_worker(
 
 def main(name: str, generation: str, *flags: str) -> int:
     """`generation` is JSON. With the flag --once, it stops when it has caught up."""
+    once = "--once" in flags
     try:
-        settings = set_up_child(name, PROJECTIONS[name].niceness)
+        # Such a run ends with its slowest worker, which would be left to finish on one core.
+        settings = set_up_child(name, 0 if once else PROJECTIONS[name].niceness)
         with process.stop_signals() as stopping:
             stop_with_parent(stopping)
             decoded = json.decode(generation, type=Generation)
-            _run_worker(name, decoded, settings, stopping, once="--once" in flags)
+            _run_worker(name, decoded, settings, stopping, once)
     except PeerLost as loss:
         if not stopping.is_set():
             logger.warning("restarting with its peers: %s", loss)
