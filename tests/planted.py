@@ -29,8 +29,8 @@ BUGS = {
     ),
     "a repeated like counts again": (
         "flows/counters/acts.py",
-        "edges.get(key) or held.get(key)",
-        "edges.get(key)",
+        "del winners[key]",
+        "pass",
         PROPERTIES + "replaying_any_event_twice_gives_the_same_projection",
     ),
     "a block by the author is not checked": (

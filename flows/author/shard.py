@@ -21,6 +21,7 @@ _RANK_BYTES = 8
 
 class AuthorShard(Shard[ProjectionSettings]):
     def apply(self, events: list[Event], analyses: list[Any], writes: Writes) -> None:
+        keys: list[bytes] = []
         heads: dict[bytes, bytes] = {}
         for event in events:
             if isinstance(event, PostPublished):
@@ -29,12 +30,15 @@ class AuthorShard(Shard[ProjectionSettings]):
                 assert isinstance(event, Engagement)
                 stream = b"R" + id_part(event.actor_id)
             rank = signed_part(-event.at)
-            writes.put(stream + rank + event.post_id.encode(), b"")
-            heads[stream] = min(rank, heads.get(stream, rank))
-        keys = [b"H" + stream for stream in heads]
-        for key, rank, stored in zip(keys, heads.values(), self.store.get_many(keys), strict=True):
-            if stored is None or rank < stored:
-                writes.put(key, rank)
+            keys.append(stream + rank + event.post_id.encode())
+            if rank <= heads.get(head := b"H" + stream, rank):
+                heads[head] = rank
+        for key in sorted(keys):  # RocksDB finds and inserts keys sooner in order.
+            writes.put(key, b"")
+        ordered = sorted(heads)
+        for head, stored in zip(ordered, self.store.get_many(ordered), strict=True):
+            if stored is None or heads[head] < stored:
+                writes.put(head, heads[head])
 
     @query
     def merge(

@@ -18,7 +18,8 @@ from connectors.shard_store import MIB, ShardStore, Writes
 from flows.counters.post_counts import LIKES, REPOSTS, Gains
 from flows.counters.weights import Exceptions
 from flows.places import Place
-from flows.state.edges import edge_stamps, is_present, merge_edges, stamp_time
+from flows.projection import LIKE_EVENTS, REPOST_EVENTS
+from flows.state.edges import edge_stamps, is_present, merge_edges, packed, signed, stamp_time
 from flows.state.keys import id_part, id_parts, read_signed, signed_part
 from flows.state.query_cache import ReadThrough
 from schemas.events import Bookmark, Engagement
@@ -34,6 +35,7 @@ _MAX_HELD = 128
 _CACHE_BYTES = 16 * MIB
 _STAMP_BYTES = 120
 _SCANNED_ROWS = 2_000
+_COLUMNS = dict.fromkeys(LIKE_EVENTS, LIKES) | dict.fromkeys(REPOST_EVENTS, REPOSTS)
 
 
 def _edges_prefix(act: Act, actor_id: str) -> bytes:
@@ -50,45 +52,40 @@ class ActTable:
     def apply_engagement(
         self, events: list[Engagement], actors: Exceptions, writes: Writes
     ) -> Gains:
-        """Events are taken as they lie in memory, and only keys are sorted: that spares the cache.
-
-        RocksDB finds and inserts keys sooner in order.
-        """
         starts = id_parts([event.actor_id for event in events])
         ends = [(event.type[0] + event.post_id).encode() for event in events]
         keys = [b"E" + start + end for start, end in zip(starts, ends, strict=True)]
-        stored = self._store.get_many(ordered := sorted(keys))
-        found = compress(zip(ordered, stored, strict=True), stored)
-        held = {key: int.from_bytes(row or b"") for key, row in found}
-        edges: dict[bytes, int] = {}
-        # By edge, the key in `A` that this batch has given it.
-        listed: dict[bytes, bytes] = {}
-        gained, lost = [], []
-        offers = zip(events, edge_stamps(events), keys, starts, ends, strict=True)
-        for event, stamp, key, start, end in offers:
-            column = LIKES if event.type[0] == "l" else REPOSTS
-            if before := edges.get(key) or held.get(key):
-                if stamp <= before:
-                    continue
-                if is_present(before):
-                    rank = signed_part(-(at := stamp_time(before)))
-                    if listed.pop(key, None) is None:
-                        writes.delete(b"A" + start + rank + end)
-                    if actors.weight(event.actor_id, rank + end):
-                        lost.append((event.post_id, column, at // HOUR))
-            edges[key] = stamp
-            if not stamp & 1:
-                rank = signed_part(-event.at)
-                listed[key] = b"A%b%b%b" % (start, rank, end)
-                if not actors or actors.weight(event.actor_id, rank + end):
-                    gained.append((event.post_id, column, event.at // HOUR))
-        put = writes.put
-        for key in filter(edges.__contains__, ordered):
-            put(key, edges.pop(key).to_bytes(8))
-        for key in filter(listed.__contains__, ordered):
-            put(listed.pop(key), b"")
-        gains = Counter(gained)
-        gains.subtract(lost)
+        stamps = edge_stamps(events)
+        # By edge, the index of the event that wins.
+        winners = {keys[index]: index for index in stamps.argsort(kind="stable").tolist()}
+        ordered = sorted(winners)  # RocksDB finds and inserts keys sooner in order.
+        stored = self._store.get_many(ordered)
+        gains: Gains = Counter()
+        for key, row in compress(zip(ordered, stored, strict=True), stored):
+            index, before = winners[key], int.from_bytes(row or b"")
+            if stamps[index] <= before:
+                del winners[key]
+            elif is_present(before):
+                event, at = events[index], stamp_time(before)
+                writes.delete(b"A" + starts[index] + (listed := signed_part(-at) + ends[index]))
+                if actors.weight(event.actor_id, listed):
+                    gains[event.post_id, _COLUMNS[event.type], at // HOUR] -= 1
+
+        times, put = stamp_time(stamps), writes.put
+        rows, ranks, hours = packed(stamps), packed(signed(-times)), (times // HOUR).tolist()
+        indexes = [winners[key] for key in ordered if key in winners]
+        for index in indexes:
+            put(keys[index], rows[index])
+        is_made = (stamps & 1 == 0).tolist()
+        for index in filter(is_made.__getitem__, indexes):
+            put(b"A" + starts[index] + ranks[index] + ends[index], b"")
+        gains.update(
+            [
+                ((event := events[index]).post_id, _COLUMNS[event.type], hours[index])
+                for index in filter(is_made.__getitem__, winners.values())
+                if not actors or actors.weight(events[index].actor_id, ranks[index] + ends[index])
+            ]
+        )
         return gains
 
     def apply_bookmarks(self, events: list[Bookmark], writes: Writes) -> None:

@@ -175,21 +175,21 @@ def facts_in(events: list[Event], holds: Callable[[str], bool]) -> Facts:
     kinds, post_ids, account_ids, details, times, are_made = (
         zip(*said, strict=True) if said else [()] * 6
     )
-    named = [
-        *[act.post_id for act in acts],
-        *post_ids,
-        *[act.actor_id for act in acts],
-        *account_ids,
-        *[""] * len(acts),
-        *details,
-    ]
     numbering = defaultdict[str, int](count().__next__)
-    numbers = np.fromiter(map(numbering.__getitem__, named), np.int32, len(named))
+
+    def numbers_of(ids: Iterable[str]) -> Array:
+        return np.fromiter(map(numbering.__getitem__, ids), np.int32)
+
+    numbers = (
+        numbers_of([act.post_id for act in acts] + list(post_ids)),
+        numbers_of([act.actor_id for act in acts] + list(account_ids)),
+        np.concatenate([numbers_of([""]).repeat(len(acts)), numbers_of(details)]),
+    )
     stamps = np.array(times, np.int64) * 2 + removal_stamp(0) - np.array(are_made, bool)
     return Facts(
         np.array(list(numbering), object),
         hashes_of(numbering),
         np.frombuffer(bytes([act.type[0] == "r" for act in acts]) + bytes(kinds), np.uint8),
-        numbers.reshape(3, len(named) // 3),
-        np.concatenate([np.array(edge_stamps(acts), np.int64), stamps]),
+        np.stack(numbers),
+        np.concatenate([edge_stamps(acts), stamps]),
     )

@@ -1,10 +1,11 @@
 """Likes, reposts and follows as stored: 8 bytes of stamp, then the origin if it was ever made."""
 
-import struct
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from flows.notifications.origins import BIAS, PROMPT, origin_of
-from flows.state.edges import edge_stamps, stamp_time
+from flows.state.edges import edge_stamps, packed, signed, stamp_time
 from schemas.events import Engagement, Relationship
 
 # By actor, the edges of one kind to one post.
@@ -12,19 +13,18 @@ Edges = dict[bytes, bytes]
 
 # A rank is this less half of the stamp.
 _RANK_BASE = BIAS - stamp_time(0)
-_pack_made = struct.Struct(">QQQ").pack
 
 
 def offered_edges(
     events: Sequence[Engagement | Relationship], appended_at: Iterable[int]
 ) -> list[bytes]:
     """With `origin_of`, but without a call for each."""
-    return [
-        stamp.to_bytes(8)
-        if stamp & 1
-        else _pack_made(stamp, event.at + BIAS, arrived if arrived > event.at + PROMPT else 0)
-        for event, stamp, arrived in zip(events, edge_stamps(events), appended_at, strict=True)
-    ]
+    times = stamp_time(stamps := edge_stamps(events))
+    arrivals = np.fromiter(appended_at, np.int64, len(events))
+    edges = packed(stamps, signed(times), np.where(arrivals > times + PROMPT, arrivals, 0))
+    for removal in np.flatnonzero(stamps & 1).tolist():
+        edges[removal] = edges[removal][:8]
+    return edges
 
 
 def merged(one: bytes, other: bytes) -> bytes:
@@ -45,9 +45,15 @@ def is_made(edge: bytes) -> bool:
     return not edge[7] & 1
 
 
-def all_made(edges: Edges) -> list[bytes]:
-    """Those that `is_made` holds for, without a call for each. The greatest is the newest."""
-    return [edge for edge in edges.values() if not edge[7] & 1]
+def count_and_rank(edges: Edges) -> tuple[int, bytes]:
+    """How many are made, and the rank of the newest of those."""
+    count, newest = 0, b""
+    for edge in edges.values():
+        if not edge[7] & 1:
+            count += 1
+            if edge > newest:
+                newest = edge
+    return count, newest and edge_rank(newest)
 
 
 def with_origin(edge: bytes) -> bytes:

@@ -40,13 +40,9 @@ class Group(Struct, array_like=True, frozen=True, order=True, gc=False):
     def key(self) -> bytes:
         """Starts with `anchor_key`. The parts are spelt out, as nearly every event asks for one."""
         anchor, detail = self.anchor.encode(), self.detail.encode()
-        return b"%b%b%b%b%b%b" % (
-            b"p" if self.is_on_post else b"a",
-            len(anchor).to_bytes(2),
-            anchor,
-            _KIND_PARTS[self.kind],
-            len(detail).to_bytes(2),
-            detail,
+        start, kind = b"p" if self.is_on_post else b"a", _KIND_PARTS[self.kind]
+        return b"".join(
+            (start, len(anchor).to_bytes(2), anchor, kind, len(detail).to_bytes(2), detail)
         )
 
 

@@ -43,18 +43,16 @@ class OpenHeads:
     def open(self, groups: Collection[Group], *, packs: bool = False) -> dict[bytes, Head]:
         """By key, in the same order. With `packs`, a new group starts as one."""
         heads, packs = self._heads, packs and self._is_compact
-        keys = [group.key for group in groups]
-        rows = self._store.get_many([b"G" + key for key in keys if key not in heads])
-        next_row = iter(rows).__next__
-        for group, key in zip(groups, keys, strict=True):
-            if key in heads:
-                continue
-            if row := next_row():
+        wanted = {group.key: group for group in groups}
+        unread = [key for key in wanted if key not in heads]
+        rows = self._store.get_many([b"G" + key for key in unread])
+        for key, row in zip(unread, rows, strict=True):
+            if row:
                 head = heads[key] = decode_head(row)
                 self._places[key] = _place(head, key)
             else:
-                heads[key] = Head(group, 0, b"", None, {} if packs else None)
-        return {key: heads[key] for key in keys}
+                heads[key] = Head(wanted[key], 0, b"", None, {} if packs else None)
+        return {key: heads[key] for key in wanted}
 
     def unsettled_posts(self) -> set[str]:
         """The anchors of those that have no recipient yet."""
@@ -92,5 +90,5 @@ class OpenHeads:
 
 def _place(head: Head, key: bytes) -> bytes:
     if head.count and head.recipient is not None:
-        return b"N%b%b%b" % (id_part(head.recipient), head.rank, key)
+        return b"N" + id_part(head.recipient) + head.rank + key
     return b""

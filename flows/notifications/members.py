@@ -14,7 +14,7 @@ from msgspec import Struct
 from connectors.shard_store import ShardStore, Writes
 from flows.notifications.edges import (
     Edges,
-    all_made,
+    count_and_rank,
     edge_rank,
     edge_time,
     is_made,
@@ -110,18 +110,13 @@ class MemberChanges:
             if (pack := head.pack) is None:
                 large.append((head.group, edges))
                 continue
-            if pack.keys().isdisjoint(edges):
-                pack |= edges
-            else:
-                for actor, edge in edges.items():
-                    pack[actor] = merged(pack[actor], edge) if actor in pack else edge
+            for actor, edge in edges.items():
+                pack[actor] = merged(pack[actor], edge) if actor in pack else edge
             if len(pack) > _MAX_PACKED:
                 head.count, head.rank, head.pack = 0, b"", None
                 overflowed.append((head.group, pack))
             else:
-                made = all_made(pack)
-                head.count = len(made)
-                head.rank = edge_rank(max(made)) if made else b""
+                head.count, head.rank = count_and_rank(pack)
         self._merge_rows(large)
         self._merge_rows(overflowed, are_new=True)
 

@@ -1,7 +1,10 @@
 """An edge (a follow, block, mute or repost) as one number, so that the greater always wins."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from connectors.shard_store import ShardStore, Writes
 from schemas.events import EVENT_CLASSES, EdgeEvent
@@ -11,6 +14,7 @@ NEVER = 0
 # By event type: the stamp at time zero.
 _BASES = {name: (1 - EARLIEST) * 2 + name.endswith("removed") for name in EVENT_CLASSES}
 
+StampT = TypeVar("StampT", int, NDArray[np.int64])
 EdgeT = TypeVar("EdgeT", bound=EdgeEvent)
 
 
@@ -19,9 +23,22 @@ def edge_stamp(event: EdgeEvent) -> int:
     return event.at * 2 + _BASES[event.type]
 
 
-def edge_stamps(events: Iterable[EdgeEvent]) -> list[int]:
+def edge_stamps(events: Sequence[EdgeEvent]) -> NDArray[np.int64]:
     """`edge_stamp` of each, without a call for each."""
-    return [event.at * 2 + _BASES[event.type] for event in events]
+    times = np.array([event.at for event in events], np.int64)
+    return times * 2 + np.array([_BASES[event.type] for event in events], np.int64)
+
+
+def packed(*columns: NDArray[Any]) -> list[bytes]:
+    """Each row's numbers as `to_bytes(8)` gives them, joined."""
+    rows = np.stack(columns, axis=1, dtype=">u8", casting="unsafe")
+    joined: list[bytes] = rows.view(f"V{8 * len(columns)}").ravel().tolist()
+    return joined
+
+
+def signed(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Once `packed`, each is its `signed_part`."""
+    return numbers ^ np.int64(-1 << 63)
 
 
 def removal_stamp(at: int) -> int:
@@ -37,7 +54,7 @@ def gain_between(before: int, after: int) -> int:
     return (before & 1 if before else 1) - (after & 1)
 
 
-def stamp_time(stamp: int) -> int:
+def stamp_time(stamp: StampT) -> StampT:
     return (stamp >> 1) + EARLIEST - 1
 
 
@@ -65,7 +82,7 @@ def merge_edges(
     store: ShardStore, keys: list[bytes], events: Sequence[EdgeT], writes: Writes
 ) -> list[tuple[EdgeT, int, int]]:
     """`merge_stamps` for events, which it gives in place of their indexes."""
-    winners = merge_stamps(store, keys, edge_stamps(events), writes)
+    winners = merge_stamps(store, keys, edge_stamps(events).tolist(), writes)
     return [(events[index], before, after) for index, before, after in winners]
 
 

@@ -1,7 +1,6 @@
 """Which of a post's publishes, edits and deletes win, whatever order they came in."""
 
-from collections.abc import Iterable
-from operator import attrgetter
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct, msgpack
@@ -97,17 +96,22 @@ class Changes(Struct, array_like=True, gc=False):
         return replace(post, **values)
 
 
-_FIRST_NAMES = Post.__struct_fields__[: Post.__struct_fields__.index("deleted")]
-_LAST_NAMES = Post.__struct_fields__[len(_FIRST_NAMES) + 3 :]
-_first_values, _last_values = attrgetter(*_FIRST_NAMES), attrgetter(*_LAST_NAMES)
+_LAST_NAMES = Post.__struct_fields__[Post.__struct_fields__.index("data") :]
+_UNCHANGED = {"deleted": False, "edited_at": None, "detached_quote": None}
 _DELETED = {"deleted": True} | {
     name: _ERASED[name] for name in ("text", *_LAST_NAMES) if name in _ERASED
 }
 
 
-def published(event: PostPublished) -> Post:
-    values: tuple[Any, ...] = (*_first_values(event), False, None, None, *_last_values(event))
-    return Post(*values)
+def _compile_publishing(fixed: Mapping[str, object]) -> Callable[[PostPublished], Post]:
+    """Projections call it for every post, and a loop over the fields takes twice as long."""
+    values = (repr(fixed[n]) if n in fixed else f"event.{n}" for n in Post.__struct_fields__)
+    publish: Callable[[PostPublished], Post] = eval(f"lambda event: Post({', '.join(values)})")
+    return publish
+
+
+published = _compile_publishing(_UNCHANGED)
+_published_without_text = _compile_publishing(_UNCHANGED | _ERASED)
 
 
 def winning_publish(one: Post, other: Post) -> Post:
@@ -162,11 +166,10 @@ class PostTable:
         """Takes the post events among these. Gives each changed post, before and after."""
         offered: dict[str, Post] = {}
         edits: list[PostEdited | PostDeleted] = []
+        publish = published if self._keeps_text else _published_without_text
         for event in events:
             if isinstance(event, PostPublished):
-                post, rival = published(event), offered.get(event.post_id)
-                if not self._keeps_text:
-                    post = replace(post, **_ERASED)
+                post, rival = publish(event), offered.get(event.post_id)
                 offered[event.post_id] = post if rival is None else winning_publish(rival, post)
             elif isinstance(event, _CHANGES):
                 edits.append(event)
