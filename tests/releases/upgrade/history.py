@@ -21,20 +21,37 @@ SETTINGS = {
     # `graph` stays paused through the upgrade.
     "safety.max_lag_seconds": 3_600,
 }
+LATER_FORMAT = "has format 2, but this release reads up to 1"
 AUTHORS = ("ann", "cat", "dan", "eve", "fay", "gus")
 _APPEND_JUNK = """
+import sys
 from connectors.log import Record
 from feedloom.configuration import load_settings
 from feedloom.data_directory import open_backend
 backend = open_backend(load_settings({}))
-backend.log.append([Record(b"ann", b"no event")])
+backend.log.append([Record(b"ann", b"no event")] * int(sys.argv[1]))
 backend.close()
 """
+
+
+def run_python(cli, script, *arguments):
+    """With the release that `cli` runs. Gives what it printed."""
+    command = [cli.program[0], "-P", "-c", script, *map(str, arguments)]
+    return subprocess.check_output(command, env=cli.environment(), cwd=cli.directory, text=True)
+
+
+def append_junk(cli, count=1):
+    run_python(cli, _APPEND_JUNK, count)
 
 
 def signed_in(server):
     server.http.headers["Authorization"] = f"Bearer {KEY}"
     return server
+
+
+def stop(running):
+    running.process.terminate()
+    assert running.wait() == 0, running.log
 
 
 def as_user(account):
@@ -43,6 +60,10 @@ def as_user(account):
 
 def projections(server):
     return server.get("/v1/status")["projections"]
+
+
+def are_current(statuses, names=PROJECTIONS):
+    return all(statuses[name]["version"] == PROJECTIONS[name].version for name in names)
 
 
 class History:
@@ -79,12 +100,7 @@ class History:
         ]
         self._hide("p0", "p1", "p7")
         cli.run("ingest", "-", input=ndjson(events).decode())
-        subprocess.run(
-            [cli.program[0], "-P", "-c", _APPEND_JUNK],
-            env=cli.environment(),
-            cwd=cli.directory,
-            check=True,
-        )
+        append_junk(cli)
         server.caught_up()
         self._command(server)
         server.caught_up()
@@ -167,8 +183,7 @@ class History:
     def wait_for_rebuilds(self, server):
         def are_done():
             self.assert_no_leak(server)
-            now = projections(server)
-            return all(now[name]["version"] == PROJECTIONS[name].version for name in PROJECTIONS)
+            return are_current(projections(server))
 
         wait_until(are_done, "the rebuilds", 300)
 

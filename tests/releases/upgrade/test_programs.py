@@ -1,12 +1,14 @@
 """Programs that were written for 0.1.0: its Python client, and scripts that read `--json`."""
 
 import json
+import re
 import subprocess
 
 import pytest
 
+from tests.releases.upgrade.history import run_python
 from tests.support.deployment import event, follow, ndjson, post
-from tests.support.processes import FEEDLOOM, Cli
+from tests.support.processes import FEEDLOOM, Cli, FreshCli, wait_until
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
 CLIENT = """
@@ -87,3 +89,40 @@ def test_commands_print_every_field_that_they_did(earlier, tmp_path, keep):
         }
 
     assert printed("old", earlier) - printed("new", FEEDLOOM) == set()
+
+
+def test_a_projection_from_its_docs_goes_on_with_its_state(earlier, tmp_path, keep, monkeypatch):
+    def install(name):
+        (info / "entry_points.txt").write_text(
+            "[feedloom.projections]\nfans = first_fans:PROJECTION"
+        )
+        (site / "first_fans.py").write_text(module.replace('name="first_fans"', f'name="{name}"'))
+
+    page = subprocess.check_output(["git", "show", "954d766:docs/extending.md"], text=True)
+    module, script = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (info := (site := tmp_path / "site") / "first_fans-1.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Name: first-fans\nVersion: 1\n")
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    cli = keep(FreshCli(tmp_path, program=earlier))
+    cli.run("ingest", "-", input=ndjson([follow("bo", "ada", 2), follow("cy", "ada", 5)]).decode())
+    for name in ("streams", "first_fans"):
+        install(name)
+        cli.run("run", name, "posts", "graph", "--once")
+    port = "from flows.registry import number_of; print(4 * number_of('first_fans'))"
+    old_port = int(run_python(cli, port))
+
+    cli.program = list(FEEDLOOM)
+    install("streams")
+    assert "streams" in cli.run("status", status=2).stderr
+    install("first_fans")
+    assert int(run_python(cli, port)) == old_port + 4
+    cli.start("run", "first_fans", "posts", "graph")
+
+    def states():
+        statuses = cli.json("status")["projections"]
+        return {statuses[name]["state"] for name in ("first_fans", "posts", "graph")}
+
+    wait_until(lambda: states() == {"running"}, "the workers")
+    assert run_python(cli, script) == "bo\n"
+    assert cli.json("status")["projections"]["first_fans"]["generation"] == 1

@@ -6,17 +6,20 @@ from uuid import uuid4
 import pytest
 
 from tests.cluster.rig import Cluster, free_addresses
-from tests.releases.upgrade.history import SETTINGS, History, projections, signed_in
-from tests.support.deployment import ndjson, post
+from tests.releases.upgrade.history import (
+    LATER_FORMAT,
+    SETTINGS,
+    History,
+    projections,
+    signed_in,
+    stop,
+)
+from tests.support.api import update
+from tests.support.deployment import ids, ndjson, post
 from tests.support.processes import FEEDLOOM, Cli, wait_until
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
 REFUSAL = "run an earlier release"
-
-
-def stop(running):
-    running.process.terminate()
-    assert running.wait() == 0, running.log
 
 
 def assert_writes_nothing(cli):
@@ -61,6 +64,21 @@ def test_it_can_be_gone_back_to_until_this_release_has_written(earlier, tmp_path
     history.write(old)
     history.assert_whole(old)
     assert cli.json("verify", "graph", "home", "search", "trends")["ok"]
+
+
+def test_it_refuses_a_directory_that_this_release_has_written_to(earlier, tmp_path, keep):
+    old, new = keep(Cli(tmp_path, program=earlier)), keep(Cli(tmp_path))
+    old.run("ingest", "-", input=ndjson([post("1", "ann")]).decode())
+    old.run("run", "posts", "graph", "--once")
+    new.run("status")
+    snapshot = old.json("snapshot")["id"]
+    new.run("ingest", "-", input=ndjson([update("ann", 1, protected=True)]).decode())
+    for command in ("up --port 0", "run --once", "home ann", "purge --unreadable"):
+        assert LATER_FORMAT in old.run(*command.split(), status=2).stderr
+
+    back = Cli(tmp_path / "back", program=earlier)
+    back.run("restore", snapshot, "--from", old.data / "storage")
+    assert ids(back.json("home", "ann")["items"]) == ["1"]
 
 
 @pytest.fixture
