@@ -38,7 +38,7 @@ def _open_tracer(server: Server, settings: Settings) -> "Tracer | None":
         from feedloom.monitoring.tracing import Tracer
     except ImportError:
         raise FeedloomError(
-            "monitoring.traces_url needs OpenTelemetry: install Feedloom's `traces` extra"
+            "monitoring.traces_url needs `pip install 'feedloom[traces]'`"
         ) from None
     return Tracer(settings.monitoring, server.backend.log)
 

@@ -111,5 +111,5 @@ def test_a_callers_trace_is_joined_though_reads_are_not_sampled(traced, collecto
 
 def test_without_the_extra_it_says_what_to_install(traced, monkeypatch):
     monkeypatch.setitem(sys.modules, "feedloom.monitoring.tracing", None)
-    with pytest.raises(FeedloomError, match="`traces` extra"):
+    with pytest.raises(FeedloomError, match=r"feedloom\[traces\]"):
         traced(read_share=1)
