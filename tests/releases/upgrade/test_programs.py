@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from infra.references import DOCS
 from tests.releases.upgrade.history import run_python
 from tests.support.deployment import event, follow, ndjson, post
 from tests.support.processes import FEEDLOOM, Cli, FreshCli, wait_until
@@ -98,7 +99,8 @@ def test_a_projection_from_its_docs_goes_on_with_its_state(earlier, tmp_path, ke
         )
         (site / "first_fans.py").write_text(module.replace('name="first_fans"', f'name="{name}"'))
 
-    page = subprocess.check_output(["git", "show", "954d766:docs/extending.md"], text=True)
+    show = "git", "-C", DOCS, "show", "954d766:./extending.md"
+    page = subprocess.check_output(show, text=True)
     module, script = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     (info := (site := tmp_path / "site") / "first_fans-1.dist-info").mkdir(parents=True)
     (info / "METADATA").write_text("Name: first-fans\nVersion: 1\n")
