@@ -4,11 +4,13 @@
 shards' aggregates into a ranked list.
 """
 
+from dataclasses import replace
+
 from connectors.shard_store import FamilyLayout
 from flows.projection import POST_EVENTS, REPOST_EVENTS, Projection
 from flows.text import ANALYZER_VERSION
 from flows.trends.counting.authors import affects_trends
-from flows.trends.counting.buckets import BUCKETS
+from flows.trends.counting.buckets import BUCKETS, VERSION_OF_FIRST_RELEASE
 from flows.trends.counting.readings import Reading, Wording, read_posts
 from flows.trends.shard import TrendsSettings, TrendsShard
 from flows.trends.verification import VERIFICATION
@@ -30,7 +32,7 @@ def _analyse(events: list[Event]) -> list[tuple[Wording, Reading]]:
     return read_posts([post for post in posts if post.audience == "public"])
 
 
-PROJECTION = Projection(
+_LATEST = Projection(
     name="trends",
     description="Sketches of terms",
     version=_LAYOUT_VERSION + ANALYZER_VERSION,
@@ -46,3 +48,6 @@ PROJECTION = Projection(
     counters=("folds",),
     families=(FamilyLayout(BUCKETS, blob_bytes=64 * 1024),),
 )
+# 0.1.0 could not open its shards again if they gained a column family.
+_FIRST = replace(_LATEST, version=VERSION_OF_FIRST_RELEASE, families=())
+PROJECTION = replace(_LATEST, earlier={_FIRST.version: _FIRST})

@@ -4,11 +4,13 @@ import tomllib
 from contextlib import closing
 
 import pytest
+from rocksdict import Rdict
 
 from feedloom.data_directory import IDENTITY, DataDirectory
 from feedloom.processes.store_guard import StoreGuard
 from flows.control.first_write import HAS_WRITTEN
 from tests.releases.recordings import Release
+from tests.releases.test_owners import open_data
 from tests.support.deployment import Deployment, post
 from tests.support.processes import wait_until
 
@@ -44,6 +46,17 @@ def test_the_first_write_raises_the_formats_and_nothing_before_it(api, cli, writ
     WRITES[write](api, cli)
     assert (identity(cli.data), format_of_store(api)) == (before | {"format_version": 2}, 2)
     assert DataDirectory(cli.data).secret == api.backend.secret
+
+
+def test_its_shards_gain_no_column_family(tmp_path, keep):
+    def families():
+        return {shard: sorted(Rdict.list_cf(str(shard))) for shard in shards}
+
+    data = Release("0.1.0").unpack(tmp_path / "data")
+    shards = [current.parent for current in data.glob("state/*/*/*/CURRENT")]
+    before = families()
+    open_data(data, keep)
+    assert families() == before != {}
 
 
 @pytest.mark.slow

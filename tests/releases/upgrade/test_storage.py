@@ -106,16 +106,15 @@ def test_a_purge_and_a_trim_need_the_location_of_its_snapshots(cli, tmp_path):
     cli.run("purge")
 
 
-def test_its_snapshot_restores_all_but_two_projections_alone(cli):
-    names = "posts", "graph", "counters", "search", "notifications", "trends"
+def test_its_snapshot_restores_each_projection_alone_but_one(cli):
+    names = "posts", "graph", "counters", "search", "trends", "notifications"
     cli.run("run", *names, "--once")
     snapshot = cli.json("snapshot")["id"]
     upgrade(cli)
     rebuild_by_itself(cli, *names)
-    cli.run("restore", snapshot, *names[:4])
-    for name in names[4:]:
-        assert "version" in cli.run("restore", snapshot, name, status=2).stderr
-    cli.run("restore", cli.json("snapshot")["id"], *names[4:])
+    cli.run("restore", snapshot, *names[:-1])
+    assert "version" in cli.run("restore", snapshot, "notifications", status=2).stderr
+    cli.run("restore", cli.json("snapshot")["id"], "notifications")
     assert ids(cli.json("search", "early")["items"]) == ["first"]
 
 
