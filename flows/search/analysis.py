@@ -33,7 +33,7 @@ def terms_of_posts(posts: list[Post], analyses: list[Analysis]) -> Iterator[Term
 
     def taken_from(analysis: Analysis) -> list[TermUses]:
         places = np.array([unread.pop(text, -1) for text in analysis.texts], np.intp)
-        return [uses.renumbered(places) for uses in analysis.uses]
+        return [uses.renumbered(places) for uses in analysis.uses if uses.terms]
 
     for analysis in analyses:
         yield from taken_from(analysis)

@@ -14,7 +14,11 @@ class SearchSettings(LargeBatchSettings):
         " another begun.",
     )
     merge_factor: int = Field(
-        4, ge=2, le=32, description="How many segments of one size are merged into one."
+        4,
+        ge=2,
+        le=32,
+        description="How many segments of one size it takes for them to be merged. A worker that is"
+        " far behind waits for at least 16 of the smallest.",
     )
     query_seconds: float = Field(
         0.2,

@@ -63,12 +63,10 @@ class SearchShard(Shard[SearchSettings]):
         # One step can take several commits' share. That is paid back, or a long merge would put
         # indexing further behind with each. A lull forgives it.
         owed = self._merge_overrun_seconds if self._added_since_maintain else 0
-        is_behind = self._added_since_maintain > 0 and (
-            times.now() - max(self.appended_at) > _FAR_BEHIND
-        )
+        lag = times.now() - max(self.appended_at, default=0) if self._added_since_maintain else 0
         self._added_since_maintain = 0
         until = time.monotonic() + allowed - owed
-        while time.monotonic() < until and self.merge_step(is_behind=is_behind):
+        while time.monotonic() < until and self.merge_step(is_behind=lag > _FAR_BEHIND):
             pass
         self._merge_overrun_seconds = max(time.monotonic() - until, 0)
 

@@ -57,8 +57,10 @@ class TermUses(NamedTuple):
         owners = new_owners[self.owners]
         if (is_kept := owners >= 0).all():
             return TermUses(self.terms, self.places, owners)
-        used, places = np.unique(self.places[is_kept], return_inverse=True)
-        return TermUses([self.terms[place] for place in used.tolist()], places, owners[is_kept])
+        places = self.places[is_kept]
+        is_used = np.bincount(places, minlength=len(self.terms)) > 0
+        terms = list(compress(self.terms, is_used.tolist()))
+        return TermUses(terms, is_used.cumsum()[places] - 1, owners[is_kept])
 
 
 def units_of(token: Token) -> list[Unit]:
@@ -152,7 +154,8 @@ def terms_of_texts(texts: Sequence[str]) -> Iterator[TermUses]:
         terms, owners = scan.vocabulary, scan.texts_of(scan.chunks) + first
         yield TermUses(terms, scan.tokens, owners)
 
-        is_tag = np.isin(np.array(terms, "S1"), (b"#", b"@"))
+        initials = np.array(terms, "S1")
+        is_tag = (initials == b"#") | (initials == b"@")
         insides = [tag[1:] for tag in compress(terms, is_tag.tolist())]
         tagged = np.flatnonzero(is_tag[scan.tokens])
         yield TermUses(insides, is_tag.cumsum()[scan.tokens[tagged]] - 1, owners[tagged])

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from pyroaring import BitMap
 
 from flows.search.index.postings import Numbers, bitmap_of, numbers_of, prefix_end
-from flows.search.index.sealed import SortKey
+from flows.search.index.sealed import LAST, SortKey
 from flows.search.stems import DEFAULT_STEMMER, STEMMER, stem_term, stems_of
 from flows.search.terms import TermUses
 
@@ -43,7 +43,7 @@ class FreshSegment:
         self.sort_keys: list[SortKey] = []
         self.dead = BitMap()
         # No post here is before it.
-        self.first: SortKey = (1 << 62, "")
+        self.first = LAST
         # Those that do not have the default.
         self.posts_by_stemmer: dict[str, BitMap] = {}
         self._ranks = array("q")

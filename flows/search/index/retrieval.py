@@ -11,7 +11,7 @@ from pyroaring import BitMap
 
 from flows.search.hits import Matches, PlaceT
 from flows.search.index.candidates import Candidates
-from flows.search.index.sealed import SortKey
+from flows.search.index.sealed import LAST, SortKey
 from flows.search.index.segments import Index, Segment
 from flows.search.language.matching import Matcher, TokenizedPost, lacks_target
 from flows.search.language.query import Accounts, Query, filter_values
@@ -20,7 +20,6 @@ from flows.state.post_rules import PostTable
 # However late it is, a call checks this many posts, so that every traversal ends.
 _MIN_CHECKS = 16
 _CHECKED_AT_ONCE = 24
-_LAST: SortKey = (1 << 62, "")
 
 
 class _Walk(Struct):
@@ -93,7 +92,7 @@ class Retrieval:
                 walk = self._open(segment, posts_in(segment), start, count - len(found) + 1)
             else:
                 # All that it has before any other segment's next.
-                sort_keys = walk.take(heap[0][0] if heap else _LAST, count - len(found))
+                sort_keys = walk.take(heap[0][0] if heap else LAST, count - len(found))
                 checks += len(sort_keys) * is_work
                 found += self._matching(sort_keys) if is_work else sort_keys
             if walk is not None and walk.ahead:

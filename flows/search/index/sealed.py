@@ -16,6 +16,8 @@ from flows.search.stems import OTHER_STEMMERS, STEMMER
 
 # A `Place` as a plain tuple, which sorts the same and is cheaper to make.
 SortKey = tuple[int, str]
+# After every post.
+LAST: SortKey = (1 << 62, "")
 
 BLOCK_POSTS = 64
 SUMMARIES = b"S"

@@ -160,7 +160,7 @@ class Index:
             elif segment.size * 2 <= _MAX_SEGMENT_POSTS:
                 tiers[self._tier(segment)].append(segment)
         for tier, segments in tiers.items():
-            most = 1 if tier == _PURGE else factor if tier else max(factor, _WIDE_MERGE)
+            most = {_PURGE: 1, 0: max(factor, _WIDE_MERGE)}.get(tier, factor)
             most = min(most, max(1, _MAX_SEGMENT_POSTS // max(each.size for each in segments)))
             least = most if is_behind else min(most, factor)
             if tier not in self._merges and len(segments) >= least:
