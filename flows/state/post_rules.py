@@ -96,8 +96,8 @@ class Changes(Struct, array_like=True, gc=False):
         return replace(post, **values)
 
 
-_LAST_NAMES = Post.__struct_fields__[Post.__struct_fields__.index("data") :]
 _UNCHANGED = {"deleted": False, "edited_at": None, "detached_quote": None}
+_LAST_NAMES = Post.__struct_fields__[Post.__struct_fields__.index("data") :]
 _DELETED = {"deleted": True} | {
     name: _ERASED[name] for name in ("text", *_LAST_NAMES) if name in _ERASED
 }

@@ -1,5 +1,6 @@
 """The languages that a post says it is in."""
 
+from functools import lru_cache
 from typing import Protocol
 
 # Each costs a post's counting again in `trends`. Bluesky allows as many.
@@ -21,5 +22,9 @@ def primary_language(tag: str | None) -> str:
 
 def post_languages(post: InLanguages) -> list[str]:
     """The first few that are known, each once, as `primary_language` gives them."""
-    named = dict.fromkeys(map(primary_language, (post.lang, *post.langs)))
-    return list(filter(None, named))[:MAX_COUNTED_LANGUAGES]
+    return list(_known_languages(post.lang, *post.langs))
+
+
+@lru_cache(1_024)
+def _known_languages(*tags: str | None) -> tuple[str, ...]:
+    return tuple(filter(None, dict.fromkeys(map(primary_language, tags))))[:MAX_COUNTED_LANGUAGES]
