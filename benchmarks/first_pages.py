@@ -4,8 +4,8 @@ import json
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from math import inf
 from statistics import median
 from typing import Any
@@ -20,6 +20,7 @@ from benchmarks.product import Product
 
 _FOLLOWS = 280
 _CLIENTS = 8
+_TURN = 250
 # Of one core, and above what either release takes when idle.
 _QUIET_SHARE = 0.4
 _MOST_SETTLING_SECONDS = 300
@@ -30,9 +31,9 @@ _OTHERS = ("search", "trends", "notifications")
 @dataclass
 class Measured:
     # For each page, by process.
-    cpu_ms: dict[str, float]
-    first_per_second: float
-    again_per_second: float
+    cpu_ms: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    first_per_second: float = 0
+    again_per_second: float = 0
 
 
 def cpu_seconds(pid: int) -> dict[str, float]:
@@ -61,7 +62,7 @@ def _read(url: str, readers: list[str]) -> list[bytes]:
         return [client.get(home_path(reader_id))[1] for reader_id in readers]
 
 
-def _pages_per_second(url: str, readers: list[str]) -> float:
+def _seconds_together(url: str, readers: list[str]) -> float:
     waiting = iter(readers)
 
     def keep_reading(_: int) -> None:
@@ -72,25 +73,43 @@ def _pages_per_second(url: str, readers: list[str]) -> float:
     started = time.perf_counter()
     with ThreadPoolExecutor(_CLIENTS) as pool:
         list(pool.map(keep_reading, range(_CLIENTS)))
-    return len(readers) / (time.perf_counter() - started)
+    return time.perf_counter() - started
 
 
-def _measure(bench: Bench, prepared: Product) -> tuple[Measured, list[bytes]]:
-    """On a new start, so that every reader is new to it. Also gives the lone client's pages."""
+def _turns(readers: list[str]) -> list[list[str]]:
+    return [readers[start : start + _TURN] for start in range(0, len(readers), _TURN)]
+
+
+def _pages_per_second(urls: list[str], readers: list[str]) -> list[float]:
+    seconds = [[_seconds_together(url, turn) for url in urls] for turn in _turns(readers)]
+    return [len(readers) / sum(own) for own in zip(*seconds, strict=True)]
+
+
+def _measure(bench: Bench, *releases: Product) -> list[Measured]:
+    """On a new start, so that every reader is new. Short turns share a machine's drift evenly."""
     readers = home_workload.reader_ids(bench, _FOLLOWS)
     alone, together = readers[: len(readers) // 3], readers[len(readers) // 3 :]
-    with bench.scratch() as data, prepared.copy_to(data).up() as (process, url):
-        wait_until_caught_up(url)
-        wait_until_quiet(process.pid)
-        _pages_per_second(url, home_workload.warm_up_ids(_FOLLOWS) * 10)
-        before = cpu_seconds(process.pid)
-        pages = _read(url, alone)
-        cpu_ms = {
-            name: (seconds - before[name]) * 1_000 / len(alone)
-            for name, seconds in cpu_seconds(process.pid).items()
-        }
-        first = _pages_per_second(url, together)
-        return Measured(cpu_ms, first, _pages_per_second(url, readers)), pages
+    with ExitStack() as stack:
+        copies = [each.copy_to(stack.enter_context(bench.scratch())) for each in releases]
+        servers = [stack.enter_context(product.up()) for product in copies]
+        for process, url in servers:
+            wait_until_caught_up(url)
+            wait_until_quiet(process.pid)
+            _seconds_together(url, home_workload.warm_up_ids(_FOLLOWS) * 10)
+        results = [Measured() for _ in servers]
+        for turn in _turns(alone):
+            pages = []
+            for (process, url), result in zip(servers, results, strict=True):
+                before = cpu_seconds(process.pid)
+                pages.append(_read(url, turn))
+                for name, seconds in cpu_seconds(process.pid).items():
+                    result.cpu_ms[name] += (seconds - before[name]) * 1_000 / len(alone)
+            _require_same_items(*pages)
+        urls = [url for _, url in servers]
+        rates = _pages_per_second(urls, together), _pages_per_second(urls, readers)
+        for result, first, again in zip(results, *rates, strict=True):
+            result.first_per_second, result.again_per_second = first, again
+        return results
 
 
 def _has_all_of(item: dict[str, Any], earlier: dict[str, Any]) -> bool:
@@ -116,9 +135,7 @@ def run(bench: Bench) -> list[Comparison]:
     current = home_workload.loaded_product(bench)
     ours, theirs = [], []
     for _ in range(bench.repeats):
-        before, earlier_pages = _measure(bench, earlier)
-        now, pages = _measure(bench, current)
-        _require_same_items(pages, earlier_pages)
+        now, before = _measure(bench, current, earlier)
         ours.append(now)
         theirs.append(before)
         bench.say(f"{now.first_per_second:,.0f} against {before.first_per_second:,.0f} pages/s")
